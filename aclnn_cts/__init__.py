@@ -1,0 +1,1 @@
+"""Conformance test suite for the aclnn operators of Huawei CANN."""

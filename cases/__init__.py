@@ -1,0 +1,1 @@
+"""What the documents claim and which calls to make."""

@@ -1,0 +1,1 @@
+"""What must happen: expectations, reference values, known deviations and the verdict."""

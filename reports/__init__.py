@@ -1,0 +1,1 @@
+"""Stored runs and all that is made from them."""
