@@ -1,0 +1,23 @@
+"""The two ways in which a command stops with a message instead of a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(Exception):
+    """A file or an option is wrong. The message names the cause."""
+
+    exit_status = 4
+
+
+class EnvironmentProblem(Exception):
+    """The machine cannot run what was asked. The message says how to mend it."""
+
+    exit_status = 3
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence to append to a message about an unknown name; empty when nothing is close."""
+    by_case = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(word[:100].lower(), by_case, n=3)
+    return f" Did you mean {' or '.join(by_case[name] for name in close)}?" if close else ""

@@ -1,0 +1,138 @@
+"""What one set of documents claims about an entry point. The file format is these classes as JSON."""
+
+from functools import cache, cached_property
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+NULL_STATUS = 161001
+INVALID_STATUS = 161002
+
+ParamKind: TypeAlias = Literal["tensor", "scalar", "plain", "other"]
+RuleKind: TypeAlias = Literal[
+    "null", "dtype", "same-dtype", "promotion", "cast", "rank", "shape", "broadcast", "format", "empty", "view", "value"
+]
+PLAIN_TYPES = frozenset({"bool", "int", "int8_t", "int32_t", "int64_t", "uint64_t", "float", "double", "aclDataType"})
+
+
+@cache
+def base_type(ctype: str) -> str:
+    """`const aclTensor *` is `aclTensor*`."""
+    return "".join(word for word in ctype.replace("*", " * ").split() if word != "const")
+
+
+def holds_on(products: str, product: str) -> bool:
+    """`products` lists product keys between spaces; empty means all."""
+    return not products or product in products.split()
+
+
+class Claim(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
+    products: str = ""  # "a2 a3"; empty for all
+    source: str = ""  # where on the page, such as "error row 2" or "parameter out"
+    taken_from: str = ""  # the other page that filled a gap in this one
+
+
+class Rule(Claim, frozen=True, kw_only=True):
+    """A call for which `when` holds breaks the rule. `conditions.py` defines the language."""
+
+    kind: RuleKind
+    when: str
+    says: str  # what is wrong with such a call, in our own short words
+    status: int | None = INVALID_STATUS  # None: the documents leave such a call open
+    inferred: bool = False  # a stated requirement that no error row gives a status
+
+
+class Promotion(Claim, frozen=True, kw_only=True):
+    """These inputs are converted to one dtype by the tensor-tensor or the tensor-scalar table."""
+
+    params: tuple[str, ...]
+    table: Literal["tensor", "scalar"]
+
+
+class Limit(Claim, frozen=True, kw_only=True):
+    """A caveat: calls for which `when` holds may time out, or are accurate only for inputs from `low` to `high`."""
+
+    kind: Literal["timeout", "accuracy"]
+    when: str = "True"
+    says: str
+    low: float | None = None
+    high: float | None = None
+
+
+class Param(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """One argument of the first phase, `workspaceSize` and `executor` aside. None means "not stated"."""
+
+    name: str
+    ctype: str
+    role: Literal["in", "out", "inout"]
+    dtypes: dict[str, str] = {}  # {"910 310p": "FLOAT INT8", "a2": "FLOAT BFLOAT16 INT8"}
+    rank: tuple[int, int] | None = None
+    formats: str | None = None  # "ND NCHW"
+    strided: bool | None = None
+    empty: bool | None = None
+    optional: bool = False  # may be a null pointer
+    promoted_list: bool = False  # `dtypes` limits the promoted dtype, not this parameter's own
+    taken_from: dict[str, str] = {}  # field name: the other page that filled it
+
+    @property
+    def kind(self) -> ParamKind:
+        return _kind(self.ctype)
+
+    def dtypes_on(self, product: str) -> tuple[str, ...] | None:
+        return next((tuple(names.split()) for key, names in self.dtypes.items() if holds_on(key, product)), None)
+
+
+@cache
+def _kind(ctype: str) -> ParamKind:
+    base = base_type(ctype)
+    if base in PLAIN_TYPES:
+        return "plain"
+    return "tensor" if base == "aclTensor*" else "scalar" if base == "aclScalar*" else "other"
+
+
+class Spec(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, eq=False, dict=True):
+    """Compared and hashed by identity, so that it is a cheap cache key."""
+
+    api: str
+    page: str
+    release: str
+    products: dict[str, bool]  # False is the page's cross; a product left out is not stated
+    params: tuple[Param, ...]
+    rules: tuple[Rule, ...] = ()
+    promotions: tuple[Promotion, ...] = ()
+    limits: tuple[Limit, ...] = ()
+    deterministic: bool | None = None
+    statuses: tuple[int, ...] = ()  # every status that the error list names, checkable or not
+    unread: tuple[str, ...] = ()  # places such as "error row 5" whose condition did not become a rule
+    borrowed: dict[str, str] = {}  # product: the release whose claims stand in where this one states none
+    taken_from: dict[str, str] = {}  # field name: the other page that filled it
+
+    @cached_property
+    def by_name(self) -> dict[str, Param]:
+        return {param.name: param for param in self.params}
+
+    @cached_property
+    def inputs(self) -> tuple[Param, ...]:
+        """In the prototype's order: tensors, scalars and plain arguments."""
+        return tuple(param for param in self.params if param.role != "out")
+
+    @cached_property
+    def outputs(self) -> tuple[Param, ...]:
+        return tuple(param for param in self.params if param.role != "in")
+
+    @cached_property
+    def tensors(self) -> tuple[Param, ...]:
+        return tuple(param for param in self.params if param.kind == "tensor")
+
+    @cached_property
+    def input_tensors(self) -> tuple[Param, ...]:
+        return tuple(param for param in self.tensors if param.role != "out")
+
+
+class Documents(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """All that one release, or one folder of pages, claims."""
+
+    release: str
+    specs: dict[str, Spec]
+    documented: dict[str, str] = {}  # every entry point, with a spec here or not: its supported products
+    notices: tuple[str, ...] = ()  # for the user: borrowed products, pages that were not read
