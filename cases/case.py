@@ -103,7 +103,7 @@ class Scalar(Struct, frozen=True):
 
 
 class Alias(Struct, frozen=True):
-    """The very tensor that another parameter gets."""
+    """The very tensor that another parameter gets. That parameter is an input, and no alias itself."""
 
     same_as: str
 

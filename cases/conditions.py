@@ -110,7 +110,7 @@ _COMPARISONS: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
 class Expression(NamedTuple):
     code: _Code
     names: frozenset[str]  # what it needs from the scope
-    facets: frozenset[str]  # which of dtype, shape, view and value it reads
+    facets: frozenset[str]  # which of dtype, shape, view and value it reads from tensors and scalars
 
     def value(self, scope: Scope) -> Any:
         """None when undecided."""
@@ -144,10 +144,9 @@ class _Compiler:
         self.names: set[str] = set()
         self.facets: set[str] = set()
 
-    def name(self, name: str, facet: str) -> _Code:
+    def name(self, name: str, facet: str) -> None:
         self.names.add(name)
         self.facets.add(facet)
-        return operator.itemgetter(name)
 
     def compile(self, node: ast.expr) -> _Code:
         match node:
@@ -156,7 +155,8 @@ class _Compiler:
             case ast.Name(id=name) if name in CONSTANTS:
                 return lambda scope: CONSTANTS[name]
             case ast.Name(id=name):
-                return self.name(name, "value")
+                self.names.add(name)
+                return operator.itemgetter(name)
             case ast.Attribute(value=ast.Name(id=name), attr=attribute):
                 return self.attribute(name, attribute)
             case ast.Call(func=ast.Name(id="null"), args=[ast.Name(id=name)], keywords=[]):

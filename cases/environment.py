@@ -1,0 +1,21 @@
+"""What a backend says about itself and the machine; stored with every run."""
+
+from msgspec import Struct
+
+
+class Device(Struct, frozen=True, omit_defaults=True):
+    index: int  # as the runtime counts: visible devices are renumbered from 0
+    physical: int
+    problem: str = ""  # empty when healthy
+
+
+class Environment(Struct, frozen=True, omit_defaults=True):
+    backend: str
+    version: str = ""  # of the library under test: the CANN release, or torch's
+    product: str | None = None  # None: it serves any product
+    has_statuses: bool = False  # it returns aclnn statuses, so known deviations of `version` apply
+    hardware: bool = False  # its results are evidence about an NPU
+    # Products on which Inf and NaN saturate, by the device's overflow mode or the product's lack of one.
+    saturating: tuple[str, ...] = ()
+    devices: tuple[Device, ...] = ()
+    facts: dict[str, str] = {}  # anything else worth showing and comparing: SoC, driver, libraries

@@ -1,0 +1,62 @@
+"""The judged result of one case on one backend and product."""
+
+from typing import Literal, TypeAlias, get_args
+
+from msgspec import Struct
+
+Form: TypeAlias = Literal["success", "error", "unspecified"]
+Outcome: TypeAlias = Literal[
+    "fail", "crash", "timeout", "flaky", "missing", "not-run", "pass", "known", "observed", "unsupported", "reference"
+]
+OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+FAILING = frozenset({"fail", "crash", "timeout", "flaky", "missing", "not-run"})
+# Held against an expectation, whichever way it went.
+JUDGED = (FAILING - {"not-run"}) | {"pass", "known"}
+
+
+class Mismatch(Struct, frozen=True, omit_defaults=True):
+    """One wrong element. Numbers are text, so that NaN and 64-bit integers survive any reader."""
+
+    output: str
+    index: tuple[int, ...]
+    expected: str
+    actual: str
+    expected_bits: str
+    actual_bits: str
+    inputs: dict[str, str] = {}
+
+
+class Detail(Struct, omit_defaults=True):
+    """What a reader needs about a result that is not a plain pass."""
+
+    message: str = ""  # one sentence of ours
+    error_text: str = ""  # the backend's own words: untrusted
+    wrong: int = 0  # elements
+    mismatches: tuple[Mismatch, ...] = ()  # the first few
+    phase: str = ""
+    signal: str = ""
+    log: str = ""
+    rerun: Literal["", "reproducible", "order-dependent", "flaky"] = ""
+
+
+class Result(Struct, omit_defaults=True, gc=False):
+    id: str
+    outcome: Outcome
+    expect: Form | None = None  # None when the case did not run
+    expected_status: int | None = None
+    status: int | None = None
+    why: str = ""  # the clause, in our words
+    claims: tuple[str, ...] = ()  # `Check.key` of each rule that the call breaks: see `cases/rules.py`
+    compute: str = ""  # the documented compute dtype
+    # How it differs from the expectation: wrong-status, rejected, accepted, wrong-values, zero-sign,
+    # subnormal-flushed, inaccurate, stray-write, device-error, nondeterministic, documented-limit; or why it is
+    # unsupported: product, backend, hazardous, no-memory, skipped. A pass may carry one that the profile allows.
+    kind: str = ""
+    reading: str = ""  # which reading was seen, where the documents allow more than one
+    known: tuple[str, ...] = ()  # the deviations that it matches, when the outcome is `known`
+    # Deviations that predicted otherwise: on a pass they are fixed, on a failure it fails differently.
+    unmet: tuple[str, ...] = ()
+    digest: str = ""  # of the outputs, with every NaN alike
+    ulp: float | None = None  # the worst error, for arithmetic
+    curve: tuple[tuple[float, float], ...] = ()  # (input, worst ULP error near it), for sweeps
+    detail: Detail | None = None
