@@ -1,0 +1,123 @@
+"""The small values of a case file: numbers, names and plain C arguments, checked as they are read."""
+
+import json
+import math
+from collections.abc import Collection
+from functools import lru_cache
+from typing import Any
+
+from aclnn_cts.cases.case import Plain
+from aclnn_cts.cases.convert import float_limits
+from aclnn_cts.cases.dtypes import DTYPES, FLOATS, FORMATS, INT_RANGE, KIND, REAL_PART, Number, canonical_dtype
+from aclnn_cts.cases.errors import InputError, did_you_mean
+from aclnn_cts.cases.spec import base_type
+
+C_DTYPES = {
+    **{"bool": "BOOL", "float": "FLOAT", "double": "DOUBLE", "int": "INT32"},
+    **{"int8_t": "INT8", "int32_t": "INT32", "int64_t": "INT64", "uint64_t": "UINT64"},
+}
+NON_FINITE = {sign + word: float(sign + word) for sign in ("", "+", "-") for word in ("nan", "inf", "infinity")}
+_BY_CODE = {dtype.code: name for name, dtype in DTYPES.items()}
+
+
+class Unsupported(InputError):
+    """The case is well formed, but the suite cannot make it. It is listed with this reason."""
+
+
+def _overflow_point(dtype: str) -> float:
+    _, _, step, largest = float_limits(dtype)
+    return largest + math.ldexp(step, math.frexp(largest)[1] - 2)
+
+
+# The least magnitude that rounds to infinity.
+OVERFLOW = {dtype: _overflow_point(REAL_PART.get(dtype, dtype)) for dtype in (*FLOATS, *REAL_PART)}
+
+
+def shown(value: object) -> str:
+    """A value from a file, short enough for a message."""
+    try:
+        text = json.dumps(value, ensure_ascii=False, default=repr).encode(errors="replace").decode()
+    except (ValueError, TypeError, RecursionError):
+        return "that value"
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def check_keys(given: dict[str, Any], known: Collection[str], what: str = "key") -> None:
+    for key in given:
+        if key not in known:
+            advice = did_you_mean(str(key), known) or f" Choose from {', '.join(known)}."
+            raise InputError(f"unknown {what} {shown(key)}.{advice}")
+
+
+def json_number(number: Number) -> Any:
+    """Strict JSON has no NaN, infinity or complex number."""
+    if isinstance(number, complex):
+        return [json_number(number.real), json_number(number.imag)]
+    return repr(float(number)) if isinstance(number, float) and not math.isfinite(number) else number
+
+
+def read_real(given: object) -> int | float:
+    if isinstance(given, int | float):
+        return given
+    if isinstance(given, str) and given.strip().lower() in NON_FINITE:
+        return NON_FINITE[given.strip().lower()]
+    raise InputError(f'{shown(given)} is not a number; only "nan", "inf" and "-inf" are written as strings')
+
+
+def _read_float(given: object, dtype: str) -> float:
+    number = read_real(given)
+    if OVERFLOW[dtype] <= abs(number) != math.inf or (isinstance(number, int) and number.bit_length() > 1023):
+        raise InputError(f"{dtype} cannot hold {shown(given)}")
+    return float(number)
+
+
+def read_number(given: object, dtype: str) -> Number:
+    """As the Python type of the dtype's kind. A float may round, but not to infinity."""
+    kind = KIND[dtype]
+    if kind == "complex":
+        parts = given if isinstance(given, list) else (given, 0)
+        if len(parts) != 2:
+            raise InputError(f"a complex number is [re, im], not {shown(given)}")
+        return complex(_read_float(parts[0], dtype), _read_float(parts[1], dtype))
+    if kind == "float":
+        return _read_float(given, dtype)
+    number = read_real(given)
+    least, most = INT_RANGE.get(dtype, (0, 1))
+    if not least <= number <= most or number != int(number):
+        raise InputError(f"{dtype} cannot hold {shown(given)}")
+    return bool(number) if kind == "bool" else int(number)
+
+
+_canonical_dtype = lru_cache(maxsize=256)(canonical_dtype)
+
+
+def read_dtype(given: object) -> str:
+    if not isinstance(given, str):
+        raise InputError(f'a dtype is a name such as "FLOAT", not {shown(given)}')
+    name = _canonical_dtype(given)
+    if name is None:
+        raise InputError(f"unknown dtype {shown(given)}.{did_you_mean(given, DTYPES)}")
+    if name not in DTYPES:
+        raise Unsupported(f"the suite makes no data of dtype {name}")
+    return name
+
+
+def read_format(given: object) -> str:
+    name = str(given).strip().upper().removeprefix("ACL_").removeprefix("FORMAT_")
+    name = "FRACTAL_NZ" if name == "NZ" else name
+    if name not in FORMATS:
+        raise InputError(f"unknown format {shown(given)}.{did_you_mean(name, FORMATS)}")
+    return name
+
+
+def read_plain(given: object, ctype: str) -> Plain:
+    """An aclDataType is its name or its code."""
+    base = base_type(ctype)
+    if base == "aclDataType":
+        return read_dtype(_BY_CODE.get(given, given) if type(given) is int else given)
+    try:
+        number = read_number(given, C_DTYPES[base])
+    except InputError:
+        raise InputError(f"{shown(given)} does not fit the C type {base}") from None
+    assert not isinstance(number, complex)
+    return number
