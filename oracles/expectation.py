@@ -1,0 +1,94 @@
+"""What the documents say must happen to a call, and why."""
+
+from functools import lru_cache
+
+from msgspec import Struct
+
+from aclnn_cts.cases.case import Arg, Case, Tensor
+from aclnn_cts.cases.conditions import expression
+from aclnn_cts.cases.dtypes import Array
+from aclnn_cts.cases.rules import Check, rulebook
+from aclnn_cts.cases.spec import NULL_STATUS, Limit, Spec, holds_on
+from aclnn_cts.oracles.operators.definition import LeftOpen, Operator
+from aclnn_cts.oracles.reference import Expected, Reading, reference_outputs
+from aclnn_cts.oracles.result import Form
+
+HAZARDOUS_BYTES = 1 << 30
+
+
+class Expectation(Struct):
+    form: Form
+    status: int | None  # None when unspecified
+    why: str
+    broken: tuple[Check, ...] = ()
+    compute: str | None = None
+    also_allowed: tuple[int, ...] = ()  # other statuses that the documents permit
+    readings: tuple[Reading, ...] = ()  # the permitted ways to compute a success, the plainest first
+    outputs: dict[str, Expected] | None = None  # by the first reading, when the inputs were given
+    launch: bool = False
+    limits: tuple[Limit, ...] = ()  # the page's caveats that apply
+    hazardous: bool = False  # launching it may hang or fault a shared card, or needs over 1 GiB
+
+
+class Oracle:
+    """One entry point on one product."""
+
+    def __init__(self, spec: Spec, operator: Operator, product: str) -> None:
+        self.spec, self.operator, self.product = spec, operator, product
+        self.rules = rulebook(spec, operator.traits, product)
+        self._limits = [(limit, expression(limit.when)) for limit in spec.limits if holds_on(limit.products, product)]
+        self._page = f"{spec.page} ({spec.borrowed.get(product, spec.release)})"
+
+    def expect(self, case: Case, inputs: dict[str, Array] | None = None) -> Expectation:
+        """Without `inputs`, values are not computed."""
+        args = case.resolved()
+        broken, compute, _ = self.rules.check(args)
+        errors = [check for check in broken if check.rule.status is not None]
+        supported = self.spec.products.get(self.product)
+        if errors and supported:
+            # The pages give no order to their checks, so a call with two faults may get either status.
+            first = next((check for check in errors if check.rule.status == NULL_STATUS), errors[0])
+            others = {check.rule.status or 0 for check in errors if check.rule.status != first.rule.status}
+            return Expectation("error", first.rule.status, first.clause, broken, compute, tuple(sorted(others)))
+        if not supported:
+            why = f"{self._page}: {self.product} is {'not stated' if supported is None else 'marked as not supported'}"
+            expectation = Expectation("unspecified", None, why, broken, compute)
+        elif broken:
+            expectation = Expectation("unspecified", None, broken[0].clause, broken, compute)
+        else:
+            assert compute is not None
+            why = f"{self._page}, formula: a valid call, computed in {compute}"
+            expectation = Expectation("success", 0, why, (), compute, readings=(Reading(compute),))
+        if not errors:
+            self._plan_launch(expectation, case, args)
+        if inputs is not None and expectation.form == "success":
+            try:
+                expectation.outputs = self.outputs(case, inputs, expectation.readings[0])
+            except LeftOpen as silence:
+                expectation.form, expectation.status, expectation.readings = "unspecified", None, ()
+                expectation.why = f"{self._page}, formula: nothing is stated where {silence}"
+        return expectation
+
+    def outputs(self, case: Case, inputs: dict[str, Array], reading: Reading) -> dict[str, Expected]:
+        """Raises `LeftOpen`."""
+        return reference_outputs(self.operator, self.spec.params, case.resolved(), inputs, reading)
+
+    def _plan_launch(self, expectation: Expectation, case: Case, args: dict[str, Arg]) -> None:
+        expectation.launch = True
+        expectation.hazardous = case.storage_bytes > HAZARDOUS_BYTES
+        if self._limits:
+            scope = self.rules.scope(args, expectation.compute)
+            expectation.limits = tuple(limit for limit, condition in self._limits if condition.holds(scope))
+            expectation.hazardous |= any(limit.kind == "timeout" for limit in expectation.limits)
+        if expectation.broken:
+            tensors = [(param, arg) for param in self.spec.tensors if isinstance(arg := args[param.name], Tensor)]
+            expectation.hazardous |= any(param.role != "in" and tensor.overlaps for param, tensor in tensors)
+            # These would read or write foreign memory, or are documented to fail on the device.
+            expectation.launch = not any(tensor.beyond_storage for _, tensor in tensors) and not any(
+                check.rule.kind == "broadcast" for check in expectation.broken
+            )
+
+
+@lru_cache(maxsize=64)
+def oracle_for(spec: Spec, operator: Operator, product: str) -> Oracle:
+    return Oracle(spec, operator, product)

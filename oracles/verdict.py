@@ -1,0 +1,163 @@
+"""The verdict: a pure function of what was expected and what was observed."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from aclnn_cts.cases.call import Observation
+from aclnn_cts.cases.case import Case
+from aclnn_cts.cases.dtypes import Array
+from aclnn_cts.oracles.compare import Comparison, Policy, compare
+from aclnn_cts.oracles.expectation import Expectation, Oracle
+from aclnn_cts.oracles.known.book import Book, Prediction
+from aclnn_cts.oracles.mismatch import digest, first_mismatches
+from aclnn_cts.oracles.operators.definition import LeftOpen
+from aclnn_cts.oracles.reference import Expected
+from aclnn_cts.oracles.result import FAILING, Detail, Outcome, Result
+
+_DEVICE_ERRORS = range(507000, 508000)
+_ERROR_TEXT_LIMIT = 2000
+
+
+class Trial(NamedTuple):
+    """A case with its data and what must happen to it."""
+
+    oracle: Oracle
+    case: Case
+    inputs: dict[str, Array]
+    expectation: Expectation
+
+
+def unjudged(case: Case, expectation: Expectation, outcome: Outcome) -> Result:
+    claims = tuple([check.key for check in expectation.broken])
+    why, compute = expectation.why, expectation.compute or ""
+    return Result(case.id, outcome, expectation.form, expectation.status, None, why, claims, compute)
+
+
+def judge(trial: Trial, observation: Observation, policy: Policy, book: Book) -> Result:
+    result = unjudged(trial.case, trial.expectation, "pass")
+    result.status = observation.status
+    if observation.outputs:
+        result.digest = digest(observation.outputs)
+    _against_documents(result, trial, observation, policy)
+    failing = result.outcome in FAILING
+    if book.entries and (failing or (book.tracks_fixes and result.outcome == "pass")):
+        predictions = book.predictions(trial.oracle, trial.case, trial.expectation)
+        met = [each for each in predictions if _bears_out(each, trial, observation, policy)]
+        if failing and met:
+            result.outcome, result.known = "known", met[0].ids
+        elif not met:
+            result.unmet = tuple(dict.fromkeys(name for each in predictions for name in each.ids))
+    return result
+
+
+def _mark(result: Result, observation: Observation, outcome: Outcome, kind: str, message: str) -> Detail:
+    result.outcome, result.kind = outcome, kind
+    text = observation.message[:_ERROR_TEXT_LIMIT]
+    result.detail = Detail(message, text, phase=observation.phase, signal=observation.signal, log=observation.log)
+    return result.detail
+
+
+def _mishap(trial: Trial, seen: Observation) -> tuple[Outcome, str, str] | None:
+    """What decides the outcome whatever the documents expect."""
+    match seen.state:
+        case "unsupported":
+            return "unsupported", "backend", "the backend does not offer this call"
+        case "no-memory":
+            return "unsupported", "no-memory", "the device ran out of memory, which says nothing about the operator"
+        case "missing" if trial.oracle.spec.products.get(trial.oracle.product):
+            return "missing", "", "no library exports this documented entry point"
+        case "missing":
+            return "unsupported", "product", "no library exports it, and the page does not promise it here"
+        case "crash":
+            return "crash", "", f"the process died ({seen.signal or 'no signal'})"
+        case "timeout":
+            warning = next((limit for limit in trial.expectation.limits if limit.kind == "timeout"), None)
+            if warning:
+                return "timeout", "documented-limit", f"a documented limit: {warning.says}"
+            return "timeout", "", "the call did not finish"
+    if seen.status is not None and seen.status in _DEVICE_ERRORS:
+        return "crash", "device-error", f"the device faulted with {seen.status}"
+    return ("fail", "stray-write", "; ".join(seen.stray)) if seen.stray else None
+
+
+def _against_documents(result: Result, trial: Trial, seen: Observation, policy: Policy) -> None:
+    expectation = trial.expectation
+    refused = seen.state == "raised" or bool(seen.status)
+    if mishap := _mishap(trial, seen):
+        _mark(result, seen, *mishap)
+    elif expectation.form == "unspecified" or (expectation.form == "error" and seen.status is None):
+        result.outcome = "observed"
+        if seen.status is None:
+            result.reading = "raised" if refused else "accepted"
+    elif seen.status in expectation.also_allowed:
+        result.reading = f"status {seen.status}"
+    elif expectation.form == "error":
+        if seen.status != expectation.status:
+            message = f"returned {seen.status} where {expectation.status} is due"
+            _mark(result, seen, "fail", "wrong-status" if refused else "accepted", message)
+    elif refused:
+        _mark(result, seen, "fail", "rejected", f"refused a valid call{f' with {seen.status}' if seen.status else ''}")
+    elif seen.outputs is None:
+        result.outcome, result.reading = "observed", "accepted, without outputs"
+    else:
+        _against_values(result, trial, seen, policy)
+
+
+def _worst(expected: dict[str, Expected], trial: Trial, seen: Observation, policy: Policy) -> tuple[str, Comparison]:
+    """The output that disagrees, or else the first."""
+    comparisons = []
+    for name, output in expected.items():
+        actual = (seen.outputs or {}).get(name)
+        if actual is None or actual.shape != output.values.shape or actual.dtype != output.values.dtype:
+            return name, Comparison("wrong-values")
+        comparison = compare(output, actual, trial.inputs, policy, trial.case.recipe in ("sweep", "patterns"))
+        if not _acceptable(comparison, policy):
+            return name, comparison
+        comparisons.append((name, comparison))
+    return comparisons[0]
+
+
+def _acceptable(comparison: Comparison, policy: Policy) -> bool:
+    return not comparison.kind or comparison.kind in policy.allowed
+
+
+def _against_values(result: Result, trial: Trial, seen: Observation, policy: Policy) -> None:
+    expected, (reading, *other_readings) = trial.expectation.outputs, trial.expectation.readings
+    assert expected is not None
+    name, comparison = _worst(expected, trial, seen, policy)
+    for other in other_readings:
+        if not _acceptable(comparison, policy):
+            try:
+                _, second = _worst(trial.oracle.outputs(trial.case, trial.inputs, other), trial, seen, policy)
+            except LeftOpen:
+                continue
+            if _acceptable(second, policy):
+                reading, comparison = other, second
+    result.kind, result.ulp, result.curve = comparison.kind, comparison.ulp, comparison.curve
+    if _acceptable(comparison, policy):
+        result.reading = reading.name
+    elif comparison.wrong is None or seen.outputs is None:
+        _mark(result, seen, "fail", comparison.kind, f"{name} is missing, or has another shape or dtype")
+    else:
+        actual = seen.outputs[name]
+        count = int(np.count_nonzero(np.broadcast_to(comparison.wrong, actual.shape)))
+        detail = _mark(result, seen, "fail", comparison.kind, f"{count} of {actual.size} elements of {name} are wrong")
+        detail.wrong = count
+        detail.mismatches = first_mismatches(name, expected[name].values, actual, comparison.wrong, trial.inputs)
+
+
+def _bears_out(prediction: Prediction, trial: Trial, seen: Observation, policy: Policy) -> bool:
+    if seen.stray or seen.state != prediction.state:
+        return False
+    if seen.state != "returned":
+        return True
+    if (seen.status or 0) != (prediction.status or 0):
+        return False
+    if seen.outputs is None or trial.expectation.form != "success":
+        return True
+    try:
+        expected = trial.oracle.outputs(trial.case, trial.inputs, prediction.reading or trial.expectation.readings[0])
+    except LeftOpen:
+        return True
+    return _acceptable(_worst(expected, trial, seen, policy)[1], policy)
