@@ -56,6 +56,17 @@ class Deviation(Struct, frozen=True, omit_defaults=True):
     file: str = ""
 
 
+class Part(Struct, frozen=True, omit_defaults=True):
+    """One of the runs that `merge` joined."""
+
+    name: str
+    backends: tuple[str, ...]
+    products: tuple[str, ...]
+    environments: dict[str, Environment]
+    shard: tuple[int, int] | None = None
+    host: dict[str, str] = {}
+
+
 class Manifest(Struct, frozen=True):
     """`run.json`."""
 
@@ -69,6 +80,7 @@ class Manifest(Struct, frozen=True):
     notices: tuple[str, ...] = ()  # nearest release chosen, deviations inherited, a dead card left out
     problems: tuple[str, ...] = ()  # environment errors and bad rows of case files; any of them fails the gate
     finished: str | None = None
+    parts: tuple[Part, ...] = ()  # of a merged run
 
 
 class Batch(Struct, frozen=True):
