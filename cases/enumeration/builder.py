@@ -1,0 +1,144 @@
+"""Assemble the arguments of a call, valid unless asked otherwise."""
+
+from collections.abc import Mapping
+from functools import cached_property, lru_cache
+from itertools import islice, product
+from typing import TypeAlias
+
+from aclnn_cts.cases.case import Arg, Case, Scalar, Shape
+from aclnn_cts.cases.dtypes import DTYPES, KIND, NUMPY
+from aclnn_cts.cases.enumeration.scalars import plain_values, scalar_values
+from aclnn_cts.cases.ids import make_case
+from aclnn_cts.cases.layouts import lay_out
+from aclnn_cts.cases.promotion import broadcast
+from aclnn_cts.cases.rules import result_dtype, rulebook
+from aclnn_cts.cases.spec import Param, Spec, base_type
+from aclnn_cts.cases.traits import ANY_INPUT, Traits
+
+# A dtype for each tensor and scalar parameter.
+Typing: TypeAlias = dict[str, str]
+
+SMALL: Shape = (3, 5)
+# COMPLEX32 is tried only where a page lists it.
+COMMON_DTYPES = tuple(dtype for dtype in DTYPES if dtype != "COMPLEX32")
+_SEARCH_LIMIT = 300
+
+
+def lead_param(spec: Spec, traits: Traits) -> Param:
+    """The tensor whose dtype files a case in the matrix: the first that is no mask."""
+    operands = (p for i, p in enumerate(spec.inputs) if p.kind == "tensor" and traits.input(i).part != "mask")
+    return next(operands, spec.tensors[0])
+
+
+def lead_dtypes(spec: Spec, traits: Traits) -> tuple[str, ...]:
+    named = " ".join(lead_param(spec, traits).dtypes.values()).split()
+    return tuple(dtype for dtype in DTYPES if dtype in COMMON_DTYPES or dtype in named)
+
+
+def listed_dtypes(param: Param, product: str) -> tuple[str, ...]:
+    """On a product without a list, what any other product has."""
+    named = param.dtypes_on(product) or " ".join(param.dtypes.values()).split()
+    return tuple(dtype for dtype in DTYPES if dtype in named) or COMMON_DTYPES
+
+
+class Builder:
+    """One entry point on one product."""
+
+    def __init__(self, spec: Spec, traits: Traits, product: str) -> None:
+        self.spec, self.traits, self.product = spec, traits, product
+        self.rules = rulebook(spec, traits, product)
+        self.lead = lead_param(spec, traits)
+        self.hints = {param.name: traits.input(position) for position, param in enumerate(spec.inputs)}
+        self.typed = tuple(param for param in spec.params if param.kind in ("tensor", "scalar"))
+        self.listed = {param.name: listed_dtypes(param, product) for param in self.typed}
+        self.output = spec.outputs[0].name
+        self._typings: dict[str, Typing | None] = {}
+        self._usual: dict[tuple[str, str], Arg] = {}
+
+    def usual(self, param: Param, typing: Typing) -> Arg:
+        """The everyday value of a scalar or plain argument."""
+        key = param.name, typing.get(param.name) or typing[self.output]
+        if key not in self._usual:
+            self._usual[key] = self.choices(param, key[1])[0]
+        return self._usual[key]
+
+    def choices(self, param: Param, dtype: str) -> tuple[Arg, ...]:
+        hint = self.hints.get(param.name, ANY_INPUT)
+        if param.kind == "scalar":
+            return tuple(Scalar(dtype, value) for value in scalar_values(hint, self.traits.exact, dtype))
+        return (dtype,) if base_type(param.ctype) == "aclDataType" else plain_values(hint, param.ctype)
+
+    def args(
+        self,
+        typing: Typing,
+        shape: Shape = SMALL,
+        shapes: Mapping[str, Shape] | None = None,
+        layouts: Mapping[str, str] | None = None,
+    ) -> dict[str, Arg]:
+        """Inputs have `shape` unless `shapes` names them; outputs, unless named, have what the inputs broadcast to."""
+        common = broadcast([shapes.get(param.name, shape) for param in self.spec.input_tensors]) if shapes else None
+        out_shape = shape if common is None else common
+        args: dict[str, Arg] = {}
+        for param in self.spec.params:
+            name = param.name
+            if param.kind != "tensor":
+                args[name] = self.usual(param, typing)
+                continue
+            own = out_shape if param.role == "out" else shape
+            own = shapes.get(name, own) if shapes else own
+            if param.rank == (0, 0) and not (shapes and name in shapes):
+                own = ()
+            args[name] = lay_out(typing[name], own, layouts.get(name, "dense") if layouts and own else "dense")
+        return args
+
+    def case(self, args: dict[str, Arg], recipe: str = "random", sequence: str = "") -> Case:
+        return make_case(self.spec.api, args, recipe, sequence)
+
+    def is_valid(self, args: dict[str, Arg]) -> bool:
+        return all(check.rule.status is None for check in self.rules.check(args).broken)
+
+    def plain_typing(self, dtype: str) -> Typing:
+        """Everything in `dtype` that can be, whether or not that is valid."""
+        masks = {name for name, hint in self.hints.items() if hint.part == "mask"}
+        typing = {param.name: "BOOL" if param.name in masks else dtype for param in self.typed}
+        return self.with_natural_outputs(typing)
+
+    def with_natural_outputs(self, typing: Typing) -> Typing:
+        """Pure outputs in the result's own dtype."""
+        result = result_dtype(self.traits, self.rules.compute_dtype(self.args(typing)))
+        return typing | {param.name: result for param in self.typed if param.role == "out" and result}
+
+    def typing(self, dtype: str) -> Typing | None:
+        """The valid typing nearest to `plain_typing` whose lead has `dtype`; None where there is none."""
+        if dtype not in self._typings:
+            self._typings[dtype] = self._search(dtype) if dtype in self.listed[self.lead.name] else None
+        return self._typings[dtype]
+
+    def _search(self, dtype: str) -> Typing | None:
+        wanted = self.plain_typing(dtype)
+        names = [param.name for param in self.typed]
+        options = [
+            [dtype] if name == self.lead.name else sorted(self.listed[name], key=lambda d: _distance(d, wanted[name]))
+            for name in names
+        ]
+        typings = (dict(zip(names, choice, strict=True)) for choice in islice(product(*options), _SEARCH_LIMIT))
+        return next((typing for typing in typings if self.is_valid(self.args(typing))), None)
+
+    @cached_property
+    def valid_dtypes(self) -> tuple[str, ...]:
+        return tuple(dtype for dtype in self.listed[self.lead.name] if self.typing(dtype))
+
+    @cached_property
+    def one_per_width(self) -> frozenset[str]:
+        """The dtypes that stand for the rest in costly cases: one of each size that is computed as it is."""
+        native = [d for d in self.valid_dtypes if not self.traits.floating or KIND[d] in ("float", "complex")]
+        return frozenset({NUMPY[dtype].itemsize: dtype for dtype in reversed(native)}.values())
+
+
+def _distance(dtype: str, wanted: str) -> tuple[bool, bool]:
+    return dtype != wanted, KIND[dtype] != KIND[wanted]
+
+
+@lru_cache(maxsize=8)
+def builder_for(spec: Spec, traits: Traits, product: str) -> Builder:
+    return Builder(spec, traits, product)
