@@ -1,0 +1,124 @@
+"""`aclnn-cts doctor`: is this machine ready for the npu backend?"""
+
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Literal, NamedTuple
+
+import click
+
+from aclnn_cts.backends.npu.backend import NpuBackend
+from aclnn_cts.backends.npu.remedies import REMEDIES, SetupProblem
+from aclnn_cts.backends.protocol import BackendOptions
+from aclnn_cts.cases.documents import bundled_releases, load_documents, nearest_release
+from aclnn_cts.cases.environment import Environment
+from aclnn_cts.cases.errors import EnvironmentProblem, InputError
+from aclnn_cts.cases.products import PRODUCT_NAMES, parse_product
+from aclnn_cts.reports.text import one_line
+
+# The steps in the order in which they are checked, by the part that a problem blames.
+_STEPS = {
+    "pyacl": "pyACL",
+    "impostor": "pyACL",
+    "driver": "driver",
+    "libraries": "libraries",
+    "loader": "libraries",
+    "chip": "chip",
+    "operators": "operators",
+    "device": "devices",
+}
+_MISSING_SHOWN = 5
+
+
+class Finding(NamedTuple):
+    grade: Literal["ok", "warning", "FAILED"]
+    subject: str
+    text: str
+    remedy: str = ""
+
+
+def _installation(environment: Environment) -> Iterator[Finding]:
+    facts = environment.facts
+    yield Finding("ok", "pyACL", facts["pyacl"])
+    yield Finding("ok", "libraries", f"{facts['libraries']} in {facts.get('home', 'LD_LIBRARY_PATH')}")
+    if failures := facts.get("libraries that did not load"):
+        yield Finding(
+            "warning", "libraries", failures, "Their entry points will be missing. Install that package again."
+        )
+    if environment.version == "unknown":
+        remedy = "Set ASCEND_HOME_PATH to the toolkit, or choose the documents with --docs."
+        yield Finding("warning", "CANN", "no file or call names the release", remedy)
+    else:
+        yield Finding("ok", "CANN", ", ".join(filter(None, (environment.version, facts.get("operator package")))))
+    package_release = facts.get("operator package", "").rpartition(" ")[2]
+    if package_release and environment.version not in ("unknown", package_release):
+        text = f"the operator package is {package_release}, the toolkit {environment.version}"
+        yield Finding("warning", "CANN", text, "Install both from one release.")
+    if "driver" in facts:
+        yield Finding("ok", "driver", facts["driver"])
+    elif environment.hardware:
+        remedy = "In a container, mount /usr/local/Ascend/driver/version.info."
+        yield Finding("warning", "driver", "its version is unknown", remedy)
+
+
+def _devices(environment: Environment) -> Iterator[Finding]:
+    facts, product = environment.facts, environment.product or ""
+    chip = f"{facts.get('soc', 'unnamed')} is product {product} ({PRODUCT_NAMES[product]})"
+    yield Finding("ok", "chip", f"{chip}, overflow mode {facts['overflow mode']}")
+    for device in environment.devices:
+        subject, physical = f"device {device.index}", f"physical device {device.physical}"
+        if device.problem:
+            yield Finding("FAILED", subject, f"{physical}: {device.problem}", REMEDIES["device"])
+        else:
+            yield Finding("ok", subject, f"{physical} is healthy")
+    yield Finding("ok", "known-good call", facts["known-good call"])
+    if not environment.hardware:
+        yield Finding("warning", "hardware", f"this is a {facts['runs on']}: its results are no evidence about an NPU")
+
+
+def _entry_points(backend: NpuBackend, environment: Environment) -> Iterator[Finding]:
+    release = nearest_release(environment.version, bundled_releases()) or "baseline"
+    specs = load_documents(release).specs
+    libraries = backend.symbols(api for api, spec in specs.items() if spec.products.get(environment.product or ""))
+    missing = [api for api, library in libraries.items() if not library]
+    text = f"{len(libraries) - len(missing)} of the {len(libraries)} in the {release} documents for this product"
+    if missing:
+        names = ", ".join(missing[:_MISSING_SHOWN]) + (", ..." if len(missing) > _MISSING_SHOWN else "")
+        remedy = "A run reports them as missing. Check that the operator package is complete."
+        yield Finding("warning", "entry points", f"{text}; not found: {names}", remedy)
+    else:
+        yield Finding("ok", "entry points", text)
+
+
+def examine(options: BackendOptions) -> list[Finding]:
+    findings: list[Finding] = []
+    with closing(NpuBackend(options)) as backend:
+        try:
+            environment = backend.environment()
+            findings += [*_installation(environment), *_devices(environment)]
+            findings += _entry_points(backend, environment)
+        except SetupProblem as problem:
+            findings.append(Finding("FAILED", _STEPS[problem.part], problem.finding, problem.remedy))
+    return findings
+
+
+def _parse_devices(text: str) -> tuple[int, ...]:
+    if text and not re.fullmatch(r"\s*[0-9]{1,4}\s*(,\s*[0-9]{1,4}\s*)*", text):
+        raise InputError(f"--devices takes numbers between commas, such as 0,1, not {text[:40]!r}")
+    return tuple(int(index) for index in text.split(",")) if text else ()
+
+
+@click.command()
+@click.option("--devices", default="", metavar="0,1", help="The cards to check.  [default: all that are visible]")
+@click.option("--product", help="The product of a chip that the suite does not know.")
+def doctor(devices: str, product: str | None) -> None:
+    """Check pyACL, the libraries, their versions and each card, and say how to mend what is wrong."""
+    findings = examine(BackendOptions(parse_product(product) if product else None, devices=_parse_devices(devices)))
+    for grade, subject, text, remedy in findings:
+        first, *rest = (one_line(line) for line in (*text.splitlines(), *remedy.splitlines()))
+        click.echo("\n".join([f"{grade:8}{subject:17}{first}", *(f"{'':25}{line}" for line in rest)]))
+    if any(finding.grade == "FAILED" for finding in findings):
+        healthy = any(finding.subject == "known-good call" for finding in findings)
+        click.echo("Not ready: a run would use the healthy cards alone." if healthy else "Not ready.")
+        raise SystemExit(EnvironmentProblem.exit_status)
+    click.echo("Ready.")

@@ -1,0 +1,167 @@
+"""The npu backend: batches of calls go to a child process, and whatever goes wrong there costs one call."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import count, cycle
+
+from aclnn_cts.backends.npu.batch import Batch
+from aclnn_cts.backends.npu.cards import Cards
+from aclnn_cts.backends.npu.chips import saturates
+from aclnn_cts.backends.npu.installation import Installation, cann_installed
+from aclnn_cts.backends.npu.remedies import SetupProblem
+from aclnn_cts.backends.npu.wire import DEAD_CARD_STATUSES
+from aclnn_cts.backends.protocol import BackendOptions
+from aclnn_cts.cases.call import Call, Observation
+from aclnn_cts.cases.environment import Environment
+from aclnn_cts.cases.errors import EnvironmentProblem
+
+__all__ = ["NpuBackend", "cann_installed"]
+
+_MOST_IDLE_DEATHS = 3
+
+
+class NpuBackend:
+    def __init__(self, options: BackendOptions, environ: Mapping[str, str] | None = None) -> None:
+        """`environ` takes the place of this process's environment variables."""
+        self._installation = Installation(dict(os.environ if environ is None else environ))
+        self._cards = Cards(self._installation, options)
+        self._environment: Environment | None = None
+        self._current_run: object = None
+        self._group_numbers = count(1)
+        self.problems = self._cards.problems  # a sentence for each card that failed while it was wanted for a run
+
+    def environment(self) -> Environment:
+        if self._environment is None:
+            installation = self._installation
+            worker, devices = self._cards.survey()
+            facts = {
+                **worker.facts,
+                "runs on": worker.kind,
+                "home": str(installation.home or ""),
+                "operator package": installation.operator_package(),
+                "driver": installation.driver_version() or worker.facts["driver"],
+            }
+            self._environment = Environment(
+                "npu",
+                worker.release or "unknown",
+                worker.product,
+                has_statuses=True,
+                hardware=worker.kind == "hardware",
+                saturating=(worker.product,) if saturates(worker.product, facts["overflow mode"]) else (),
+                devices=devices,
+                facts={name: value for name, value in facts.items() if value},
+            )
+        return self._environment
+
+    def symbols(self, apis: Iterable[str]) -> dict[str, str]:
+        """For each entry point the library that has both of its phases, or an empty string."""
+        self._abandon_run()
+        return dict(self._cards.worker(cached=False).ask("loader", "symbols", list(apis)))
+
+    def run(self, calls: Iterable[Call]) -> Iterator[Observation]:
+        self._abandon_run()
+        self._current_run = this_run = object()
+        try:
+            for observations in self._pipeline(self._batches(calls)):
+                observations.reverse()
+                while observations:  # popped, so that an output lives no longer than the caller keeps it
+                    yield observations.pop()
+                if self._current_run is not this_run:
+                    return
+        finally:
+            if self._current_run is this_run:
+                self._abandon_run()
+
+    def close(self) -> None:
+        self._current_run = None
+        self._cards.close()
+
+    def _abandon_run(self) -> None:
+        """A child in the middle of a batch is killed; an idle one is kept."""
+        self._current_run = None
+        for cached in (False, True):
+            if (worker := self._cards.running(cached)) and worker.process.busy:
+                self._cards.discard(cached)
+
+    def _batches(self, calls: Iterable[Call]) -> Iterator[Batch]:
+        """A batch is packed in the memory of the one before the last, which must have been read by then."""
+        blocks = cycle(self._cards.shared)
+        batch, product, group, number = None, "", "", 0
+        for call in calls:
+            if call.group != group:
+                group, number = call.group, next(self._group_numbers) if call.group else 0
+            if batch and batch.cached != bool(group):
+                yield batch
+                batch = None
+            product = product or self._cards.worker(bool(group)).product
+            batch = batch or Batch(next(blocks), product, bool(group))
+            batch.add(call, number)
+            del call
+            if batch.full:
+                yield batch
+                batch = None
+        if batch:
+            yield batch
+
+    def _pipeline(self, batches: Iterator[Batch]) -> Iterator[list[Observation]]:
+        """While the child runs a batch, the caller judges the one before and the next one is packed.
+
+        One batch runs at a time, so that a fault has one possible cause. Nothing is packed beside a large one.
+        """
+        batch = next(batches, None)
+        while batch:
+            try:
+                self._submit(batch)
+                following = None if batch.large else next(batches, None)
+                self._finish(batch)
+                if following or not batch.large:
+                    self._change_over(batch, following)
+            except EnvironmentProblem:
+                yield batch.observations()
+                raise
+            yield batch.observations()
+            if batch.large:
+                following = next(batches, None)
+                self._change_over(batch, following)
+            batch = following
+
+    def _change_over(self, finished: Batch, following: Batch | None) -> None:
+        if finished.cached and not (following and following.cached) and (worker := self._cards.running(True)):
+            try:
+                worker.ask("device", "end_group")
+            except SetupProblem:
+                self._cards.discard(True)
+        if following:
+            with suppress(EnvironmentProblem):  # raised again once the finished batch has been handed over
+                self._submit(following)
+
+    def _submit(self, batch: Batch) -> None:
+        if not batch.finished and not (worker := self._cards.worker(batch.cached)).process.busy:
+            worker.submit(batch)
+
+    def _finish(self, batch: Batch) -> None:
+        cards, retried, idle_deaths = self._cards, -1, 0
+        while not batch.finished:
+            self._submit(batch)
+            worker, earlier = cards.worker(batch.cached), len(batch.results)
+            if worker.wait(batch):
+                return
+            if len(batch.results) == earlier:
+                cards.discard(batch.cached)
+                if (idle_deaths := idle_deaths + 1) >= _MOST_IDLE_DEATHS:
+                    raise EnvironmentProblem(f"The npu backend's child keeps dying: {worker.process.output()[-500:]}")
+                continue
+            # The call is not blamed until the card has shown that it is healthy.
+            index, result = len(batch.results) - 1, batch.results.pop()
+            incident = batch.incidents.pop(index)
+            if result[1] in DEAD_CARD_STATUSES:
+                cards.condemn(worker.device, f"it returned {result[1]}. {' '.join(result[3].split())[:400]}".strip())
+            else:
+                cards.replace(batch.cached)
+            # A call on which a card died gets one try on the next, and no more: it may be what kills them.
+            if cards.worker(batch.cached).device != worker.device and retried != index:
+                retried = index
+            else:
+                batch.results.append(result)
+                batch.incidents[index] = incident

@@ -1,0 +1,118 @@
+"""The cards that a backend may use: which one it is on, its two children there, and the move when it dies."""
+
+import time
+from collections.abc import Sequence
+
+from aclnn_cts.backends.npu.installation import Installation
+from aclnn_cts.backends.npu.remedies import SetupProblem
+from aclnn_cts.backends.npu.shared_memory import SharedMemory
+from aclnn_cts.backends.npu.worker import Worker
+from aclnn_cts.backends.protocol import BackendOptions
+from aclnn_cts.cases.environment import Device
+from aclnn_cts.cases.errors import InputError
+
+_RECOVERY_SECONDS = 10
+
+
+class Cards:
+    def __init__(self, installation: Installation, options: BackendOptions) -> None:
+        self._installation, self._options = installation, options
+        self._order = list(dict.fromkeys(options.devices)) or [0]
+        self._dead: dict[int, str] = {}
+        self._workers: dict[bool, Worker] = {}  # by whether the executor cache is on
+        self._shared: tuple[SharedMemory, ...] = ()
+        self.problems: list[str] = []
+
+    @property
+    def shared(self) -> Sequence[SharedMemory]:
+        """Two blocks, so that one batch is packed while another runs."""
+        self._shared = self._shared or (SharedMemory(), SharedMemory())
+        return self._shared
+
+    def _spawn(self, device: int, cached: bool) -> Worker:
+        worker = Worker(self._installation, self._options, cached, self.shared)
+        try:
+            worker.start()
+            if not self._options.devices:
+                self._order = list(range(worker.device_count))
+            elif absent := [index for index in self._order if not 0 <= index < worker.device_count]:
+                raise InputError(f"there is no device {absent[0]}: the visible ones are 0 to {worker.device_count - 1}")
+            worker.open(device)
+        except BaseException:
+            worker.close()
+            raise
+        return worker
+
+    def _try(self, device: int, cached: bool) -> Worker | None:
+        """None for a dead card. Whatever is wrong with the installation is raised."""
+        try:
+            return self._spawn(device, cached)
+        except SetupProblem as problem:
+            if problem.part != "device":
+                raise
+            self._dead[device] = problem.finding
+            return None
+
+    def _none_left(self) -> SetupProblem:
+        findings = "".join(f"\n  {self._describe(device)}" for device in self._dead)
+        return SetupProblem("device", f"no healthy device is left:{findings}", self._installation)
+
+    def _describe(self, device: int) -> str:
+        return f"physical device {self._installation.physical_device(device)} is unusable: {self._dead[device]}"
+
+    def worker(self, cached: bool) -> Worker:
+        """A child on the first healthy card."""
+        while cached not in self._workers:
+            device = next((device for device in self._order if device not in self._dead), None)
+            if device is None:
+                raise self._none_left()
+            if worker := self._try(device, cached):
+                self._workers[cached] = worker
+            else:
+                self.condemn(device, self._dead[device])
+        return self._workers[cached]
+
+    def running(self, cached: bool) -> Worker | None:
+        return self._workers.get(cached)
+
+    def discard(self, cached: bool) -> None:
+        if worker := self._workers.pop(cached, None):
+            worker.close()
+
+    def replace(self, cached: bool) -> None:
+        """After a fault. A real card may need a moment to clear the task of a killed process."""
+        lost = self._workers[cached]
+        self.discard(cached)
+        if lost.kind == "hardware":
+            if worker := self._try(lost.device, cached):
+                self._workers[cached] = worker
+            else:
+                del self._dead[lost.device]
+                time.sleep(_RECOVERY_SECONDS)
+
+    def condemn(self, device: int, finding: str) -> None:
+        self._dead[device] = finding
+        self.problems.append(self._describe(device))
+        for cached in list(self._workers):
+            self.discard(cached)
+
+    def survey(self) -> tuple[Worker, tuple[Device, ...]]:
+        """Probe every card in a process of its own. The worker, closed by now, is the first healthy card's."""
+        healthy, position = [], 0
+        while position < len(self._order):  # the first child says how many there are
+            if self._order[position] not in self._dead and (worker := self._try(self._order[position], cached=False)):
+                worker.close()
+                healthy.append(worker)
+            position += 1
+        if not healthy:
+            raise self._none_left()
+        physical = self._installation.physical_device
+        return healthy[0], tuple(Device(index, physical(index), self._dead.get(index, "")) for index in self._order)
+
+    def close(self) -> None:
+        """Dead cards stay dead."""
+        for cached in list(self._workers):
+            self.discard(cached)
+        for memory in self._shared:
+            memory.close()
+        self._shared = ()

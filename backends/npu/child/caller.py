@@ -1,0 +1,191 @@
+"""Make one call: upload, describe, both phases, synchronise, read back, release."""
+
+from collections.abc import Sequence
+from ctypes import addressof, c_uint64, c_void_p
+from typing import Any
+
+from aclnn_cts.backends.npu import wire
+from aclnn_cts.backends.npu.child.libraries import Libraries
+from aclnn_cts.backends.npu.child.memory import Memory
+from aclnn_cts.backends.npu.child.runtime import Runtime, RuntimeFailure
+from aclnn_cts.backends.npu.wire import FIRST, PHASE, PREPARE, READ_BACK, SECOND, SYNCHRONIZE, Job, Result, Span
+
+_RUNTIME_CALL_FAILED = 361001
+_LONGEST_WAIT_MS = (1 << 31) - 1
+
+
+class Poisoned(Exception):
+    """Nothing that this process does from now on can be trusted. The argument is the call's result."""
+
+
+class _Undescribable(Exception):
+    """The library makes no descriptor of an argument."""
+
+
+def _poisons(status: int) -> bool:
+    return status // 1000 == 507 or status == _RUNTIME_CALL_FAILED or status in wire.TIMEOUT_STATUSES
+
+
+def _state(status: int) -> str:
+    if status in wire.NO_MEMORY_STATUSES:
+        return "no-memory"
+    return "timeout" if status in wire.TIMEOUT_STATUSES else "returned"
+
+
+class Caller:
+    def __init__(
+        self, runtime: Runtime, libraries: Libraries, memory: Memory, deadline: tuple[float, float], tidy: bool
+    ) -> None:
+        """`deadline` is seconds a call and seconds a byte. Without `tidy` an unlaunched executor is leaked."""
+        self._runtime, self._libraries, self._memory, self._deadline = runtime, libraries, memory, deadline
+        self._destroy_executor = libraries.destroy_executor if tidy else None
+        self._size, self._executor = c_uint64(), c_void_p()
+        self._size_address, self._executor_address = addressof(self._size), addressof(self._executor)
+        self._group = self._calls_in_group = 0
+        self._allocations: list[int] = []
+        self._kept: list[int] = []
+        self._watched: list[tuple[str, int, Sequence[Span], int]] = []  # words, address, windows, digest
+
+    def end_group(self) -> None:
+        self._group = self._calls_in_group = 0
+        self._watched.clear()
+        self._memory.free(self._kept)
+
+    def call(self, job: Job, shared: memoryview, shared_address: int, progress: memoryview) -> Result:
+        progress[PHASE] = PREPARE
+        libraries, group = self._libraries, job[10]
+        bound = libraries.bind(job[0], job[1])
+        if bound is None:
+            return "missing", None, 0, libraries.absence(job[0])[: wire.MESSAGE_CHARACTERS], (), "", False
+        descriptors: list[tuple[Any, int]] = []
+        try:
+            if group != self._group:
+                self.end_group()
+                self._group = group
+            try:
+                result = self._attempt(job, bound, shared, shared_address, progress, descriptors)
+            except _Undescribable as error:
+                result = "unsupported", None, PREPARE, str(error), (), bound[2], False
+            except RuntimeFailure as error:
+                if error.status not in wire.NO_MEMORY_STATUSES:
+                    raise
+                result = self._failure("no-memory", error, progress, bound[2])
+            for destroy, descriptor in descriptors:
+                if status := destroy(descriptor):
+                    raise RuntimeFailure(destroy.__name__, status)
+            if group:
+                self._kept += self._allocations
+                self._allocations.clear()
+            self._memory.free(self._allocations)
+        except RuntimeFailure as error:
+            raise Poisoned(self._failure("crash", error, progress, bound[2])) from None
+        return result
+
+    def _failure(self, state: str, error: RuntimeFailure, progress: memoryview, library: str) -> Result:
+        message = f"{error}. {self._runtime.error_text()}".strip()
+        return state, error.status, progress[PHASE], message, (), library, False
+
+    def _describe(self, job: Job, device: int, descriptors: list[tuple[Any, int]]) -> list[Any]:
+        """The arguments of the first phase. Operators may rewrite descriptors, so each call gets new ones."""
+        libraries, (arguments, buffers, scalars, aliases) = self._libraries, job[2:6]
+        for name, position, start, _, _, description in buffers:
+            arguments[position] = tensor = libraries.create_tensor(*description, device + start)
+            if not tensor:
+                raise _Undescribable(f"aclCreateTensor returned a null pointer for {name}")
+            descriptors.append((libraries.destroy_tensor, tensor))
+        for position, value, dtype in scalars:
+            arguments[position] = scalar = libraries.create_scalar(value, dtype)
+            if not scalar:
+                raise _Undescribable(f"aclCreateScalar returned a null pointer for aclDataType {dtype}")
+            descriptors.append((libraries.destroy_scalar, scalar))
+        for position, source in aliases:
+            arguments[position] = arguments[source]
+        return arguments
+
+    def _attempt(
+        self,
+        job: Job,
+        bound: tuple[Any, Any, str],
+        shared: memoryview,
+        shared_address: int,
+        progress: memoryview,
+        descriptors: list[tuple[Any, int]],
+    ) -> Result:
+        _, _, _, buffers, _, _, (no_size, no_executor), image_start, windows, launch, group, work = job
+        first, second, library = bound
+        memory, runtime = self._memory, self._runtime
+        image_size = windows[-1][1]
+        runtime.error_text()
+        device = memory.allocate(image_size, self._allocations)
+        memory.upload(device, shared_address + image_start, windows)
+        arguments = self._describe(job, device, descriptors)
+        self._size.value, self._executor.value = 0, None
+
+        progress[PHASE] = FIRST
+        status = first(
+            *arguments, None if no_size else self._size_address, None if no_executor else self._executor_address
+        )
+        message = runtime.error_text() if status else ""
+        if status and _poisons(status):
+            raise Poisoned((_state(status), status, FIRST, message, (), library, False))
+        launched = launch and not (status or no_size or no_executor)
+        workspace, size = 0, self._size.value
+        if launched:
+            workspace = self._workspace(size, progress) if size else 0
+            self._launch(second, workspace, size, work, progress, library)
+        elif not status:
+            self._drop_executor()
+
+        progress[PHASE] = READ_BACK
+        stray = memory.read_back(device, shared[image_start : image_start + image_size], windows, buffers, launched)
+        if workspace:
+            stray += memory.check_workspace(workspace, size)
+        if group:
+            stray += self._watch(device, windows, workspace, size)
+        return _state(status), status, FIRST if status else 0, message, tuple(stray), library, launched
+
+    def _drop_executor(self) -> None:
+        if self._destroy_executor and self._executor.value:
+            self._destroy_executor(self._executor.value)
+
+    def _workspace(self, size: int, progress: memoryview) -> int:
+        """The start of its front guard."""
+        progress[PHASE] = PREPARE
+        try:
+            if size >> 62:  # with its guards it would wrap round in a size_t
+                raise RuntimeFailure(f"a request for a workspace of {size} bytes", min(wire.NO_MEMORY_STATUSES))
+            region = self._memory.allocate(wire.guarded(size), self._allocations)
+        except RuntimeFailure:
+            self._drop_executor()
+            raise
+        self._memory.soil_workspace(region, size)
+        return region
+
+    def _launch(self, second: Any, workspace: int, size: int, work: int, progress: memoryview, library: str) -> None:
+        """The second phase frees the executor, whatever it returns."""
+        runtime, (seconds, per_byte) = self._runtime, self._deadline
+        progress[PHASE] = SECOND
+        status = second(workspace + wire.FRONT_GUARD if size else None, size, self._executor.value, runtime.stream)
+        progress[PHASE] = SYNCHRONIZE
+        outcome = runtime.synchronize(
+            runtime.stream, int(min((seconds + per_byte * work) * 1000, _LONGEST_WAIT_MS)) or 1
+        )
+        if failure := status or outcome:
+            phase = SECOND if status else SYNCHRONIZE
+            raise Poisoned((_state(failure), failure, phase, runtime.error_text(), (), library, False))
+
+    def _watch(self, device: int, windows: Sequence[Span], workspace: int, size: int) -> list[str]:
+        """Check the memory of the group's earlier calls, and add this call's to it."""
+        memory, stray = self._memory, []
+        for index, (words, address, spans, digest) in enumerate(self._watched):
+            if (now := memory.digest(address, spans)) != digest:
+                self._watched[index] = (words, address, spans, now)
+                stray.append(f"{words} of this sequence changed after that call had finished")
+        self._calls_in_group += 1
+        regions = [(f"a tensor of call {self._calls_in_group}", device, windows)]
+        if workspace:
+            # Otherwise a later call that reused it could write the very bytes that it holds.
+            memory.soil_workspace(workspace, size)
+            regions.append((f"the workspace of call {self._calls_in_group}", workspace, [(0, wire.guarded(size))]))
+        self._watched += [(words, address, spans, memory.digest(address, spans)) for words, address, spans in regions]
+        return stray[:8]

@@ -1,0 +1,95 @@
+"""The child's main loop: answer the parent's requests until it says stop or goes away."""
+
+import ctypes
+import marshal
+import mmap
+import os
+import resource
+from collections.abc import Sequence
+from typing import Any
+
+from aclnn_cts.backends.npu import wire
+from aclnn_cts.backends.npu.child.caller import Caller, Poisoned
+from aclnn_cts.backends.npu.child.libraries import Libraries
+from aclnn_cts.backends.npu.child.memory import Memory, address_of
+from aclnn_cts.backends.npu.child.runtime import Runtime, SetupFailure
+
+_PR_SET_PDEATHSIG, _SIGKILL = 1, 9
+
+
+class Server:
+    """Each public method is a request."""
+
+    def __init__(self) -> None:
+        self._maps: dict[int, memoryview] = {}
+
+    def start(self) -> tuple[int, dict[str, str]]:
+        self._runtime = runtime = Runtime()
+        count = runtime.start()
+        versions = {package: runtime.package_version(package) for package in ("runtime", "driver")}
+        return count, {"pyacl": runtime.location, **versions}
+
+    def open(self, device: int) -> dict[str, str]:
+        return self._runtime.open(device)
+
+    def load(self, base: str, built_in: Sequence[str], custom: Sequence[str]) -> dict[str, str]:
+        self._libraries = Libraries(base, built_in, custom)
+        return self._libraries.unloadable
+
+    def configure(self, junk: int, spare: int, zero_padding: bool, deadline: tuple[float, float], tidy: bool) -> None:
+        memory = Memory(self._runtime, junk, spare, zero_padding)
+        self._caller = Caller(self._runtime, self._libraries, memory, deadline, tidy)
+
+    def symbols(self, apis: Sequence[str]) -> dict[str, str]:
+        return {api: bound[2] if (bound := self._libraries.bind(api, ())) else "" for api in apis}
+
+    def run(self, descriptor: int, size: int, jobs_start: int, journal: int, first: int) -> None:
+        if descriptor not in self._maps or len(self._maps[descriptor]) != size:
+            self._maps[descriptor] = memoryview(mmap.mmap(descriptor, size))
+        shared = self._maps[descriptor]
+        address, progress, call = address_of(shared), shared[: wire.HEADER_BYTES].cast("q"), self._caller.call
+        for finished, job in enumerate(marshal.loads(shared[jobs_start:journal])[first:], 1):
+            poisoned = False
+            try:
+                result = call(job, shared, address, progress)
+            except Poisoned as error:
+                result, poisoned = error.args[0], True
+            record = marshal.dumps(result)
+            end = journal + 4 + len(record)
+            shared[journal:end] = len(record).to_bytes(4, "little") + record
+            journal, progress[wire.FINISHED] = end, finished
+            if poisoned:
+                progress[wire.PHASE] = wire.STOPPED
+                os._exit(0)  # a task may still be running: free nothing
+
+    def end_group(self) -> None:
+        self._caller.end_group()
+
+    def stop(self, teardown: bool) -> None:
+        if teardown:
+            self._caller.end_group()
+            self._runtime.close()
+
+
+def serve(parent: int, requests: int, replies: int) -> None:
+    # The kernel's signal is the only thing that ends a process stuck in C once its parent has been killed.
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(_SIGKILL))
+    if os.getppid() != parent:
+        return
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # Whatever the library starts must not hold the pipes open, or the parent would miss this process's death.
+    os.set_inheritable(requests, False)
+    os.set_inheritable(replies, False)
+    server, name = Server(), ""
+    while name != "stop":
+        try:
+            name, *arguments = wire.receive(requests)
+        except EOFError:
+            break
+        reply: tuple[Any, Any]
+        try:
+            reply = None, getattr(server, name)(*arguments)
+        except SetupFailure as failure:
+            reply = failure.args[0], failure.args[1]
+        wire.send(replies, reply)
+    os._exit(0)  # the exit handlers of a simulator can spin for ever
