@@ -10,18 +10,25 @@ undecided condition does not hold; `or` and `and` still decide when their other 
 
 import ast
 import operator
+import warnings
 from collections.abc import Callable, Mapping
-from functools import cache
-from math import prod
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 from aclnn_cts.cases import dtypes, promotion
+from aclnn_cts.cases.convert import convert, from_numbers, to_numbers
 from aclnn_cts.cases.errors import InputError, did_you_mean
 
 Scope: TypeAlias = Mapping[str, Any]
 _Code: TypeAlias = Callable[[Scope], Any]
 
 MAX_LENGTH = 4000
+# With no loops in the language, these bound the time and memory of any condition, abbreviations written out.
+MAX_PARTS = 5000
+MAX_DEPTH = 80
+_MAX_SIZE = 1 << 256
 
 
 class Undecided(Exception):
@@ -68,6 +75,24 @@ def _fits(value: dtypes.Number, dtype: str) -> bool:
     return low is None or high is None or bool(low - 1 < value.real < high + 1)
 
 
+def _size(shape: tuple[int, ...]) -> int:
+    size = 1
+    for extent in shape:
+        size *= operator.index(extent)
+        if abs(size) > _MAX_SIZE:
+            raise Undecided
+    return size
+
+
+@lru_cache(maxsize=1024)
+def _rounded(value: dtypes.Number, dtype: str) -> dtypes.Number:
+    return to_numbers(convert(from_numbers([value.real], "DOUBLE"), dtype))[0]
+
+
+def _difference(left: Any, right: Any) -> Any:
+    return left - right if isinstance(left, int | float | complex) else frozenset(left).difference(right)
+
+
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "null": lambda arg: arg is None,
     "promote": _fold(promotion.promote),
@@ -82,14 +107,19 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "fits": _fits,
     "broadcast": _broadcast,
     "broadcastable": _succeeds(_broadcast),
-    "merged_axes": lambda *shapes: promotion.merged_axes(shapes),
-    "size": prod,
+    "merged_axes": lru_cache(maxsize=4096)(lambda *shapes: promotion.merged_axes(shapes)),
+    "rounded": _rounded,
+    "all_in": lambda items, group: all(item in group for item in items),
+    "any_in": lambda items, group: any(item in group for item in items),
+    "same": lambda first, *others: all(other == first for other in others),
+    "size": _size,
     "len": len,
     "abs": abs,
 }
 CONSTANTS: dict[str, Any] = {
     **{name: name for name in (*dtypes.DTYPES, *dtypes.UNRUNNABLE_DTYPES, *dtypes.FORMATS)},
     **{name: getattr(dtypes, name) for name in ("INTS", "FLOATS", "COMPLEX", "WIDE_UNSIGNED", "PUBLIC_FORMATS")},
+    "ANY": frozenset(dtypes.DTYPES),
     "LIMITED_BROADCAST": promotion.LIMITED_BROADCAST,
 }
 # Attribute: the facet of a call that it reads.
@@ -100,17 +130,42 @@ ATTRIBUTES = {
     "value": "value",
 }
 _COMPARISONS: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
-    **{ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le},
-    **{ast.Gt: operator.gt, ast.GtE: operator.ge},
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
     ast.In: lambda item, group: item in group,
     ast.NotIn: lambda item, group: item not in group,
 }
+_BINARY: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
+    ast.BitOr: lambda left, right: frozenset(left).union(right),
+    ast.Sub: _difference,
+}
+
+
+class Abbreviation(NamedTuple):
+    """A name, perhaps with parameters, that stands for an expression."""
+
+    parameters: tuple[str, ...]
+    body: ast.expr
+
+
+@dataclass(frozen=True, slots=True)
+class _Constant:
+    """A part that is worked out once, when it is compiled."""
+
+    value: Any
+
+    def __call__(self, scope: Scope) -> Any:
+        return self.value
 
 
 class Expression(NamedTuple):
     code: _Code
     names: frozenset[str]  # what it needs from the scope
-    facets: frozenset[str]  # which of dtype, shape, view and value it reads from tensors and scalars
+    facets: frozenset[str]  # which of null, dtype, shape, view and value it reads from tensors and scalars
 
     def value(self, scope: Scope) -> Any:
         """None when undecided."""
@@ -124,6 +179,11 @@ class Expression(NamedTuple):
 
 
 def _connective(parts: list[_Code], settles: bool) -> _Code:
+    known = [bool(part.value) for part in parts if isinstance(part, _Constant)]
+    parts = [part for part in parts if not isinstance(part, _Constant)]
+    if settles in known or not parts:
+        return _Constant(settles if settles in known else not settles)
+
     def decide(scope: Scope) -> bool:
         undecided = False
         for part in parts:
@@ -140,44 +200,68 @@ def _connective(parts: list[_Code], settles: bool) -> _Code:
 
 
 class _Compiler:
-    def __init__(self) -> None:
+    def __init__(self, abbreviations: Mapping[str, Abbreviation]) -> None:
+        self.abbreviations = abbreviations
         self.names: set[str] = set()
         self.facets: set[str] = set()
-
-    def name(self, name: str, facet: str) -> None:
-        self.names.add(name)
-        self.facets.add(facet)
+        self.bound: dict[str, tuple[ast.expr, Any]] = {}  # an abbreviation's arguments, each with its own `bound`
+        self.parts = self.depth = 0
 
     def compile(self, node: ast.expr) -> _Code:
+        self.parts += 1
+        self.depth += 1
+        if self.parts > MAX_PARTS or self.depth > MAX_DEPTH:
+            raise InputError(f"a condition is past the limit of {MAX_PARTS} parts or {MAX_DEPTH} levels")
+        code = self.translate(node)
+        self.depth -= 1
+        return code
+
+    def within(self, node: ast.expr, bound: dict[str, tuple[ast.expr, Any]]) -> _Code:
+        outer, self.bound = self.bound, bound
+        code = self.compile(node)
+        self.bound = outer
+        return code
+
+    def expand(self, name: str, arguments: list[ast.expr]) -> _Code:
+        parameters, body = self.abbreviations[name]
+        if len(arguments) != len(parameters):
+            raise InputError(f"{name} takes {len(parameters)} arguments, not {len(arguments)}")
+        return self.within(body, {key: (node, self.bound) for key, node in zip(parameters, arguments, strict=True)})
+
+    def translate(self, node: ast.expr) -> _Code:
         match node:
             case ast.Constant(value=bool() | int() | float() | str() as constant):
-                return lambda scope: constant
-            case ast.Name(id=name) if name in CONSTANTS:
-                return lambda scope: CONSTANTS[name]
+                return _Constant(constant)
             case ast.Name(id=name):
-                self.names.add(name)
-                return operator.itemgetter(name)
+                return self.name(name)
             case ast.Attribute(value=ast.Name(id=name), attr=attribute):
-                return self.attribute(name, attribute)
+                return self.attribute(self.name(name), attribute)
             case ast.Call(func=ast.Name(id="null"), args=[ast.Name(id=name)], keywords=[]):
-                self.name(name, "dtype")
-                return lambda scope: scope[name] is None
+                self.facets.add("null")
+                pointer = self.name(name)
+                return lambda scope: pointer(scope) is None
             case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
+                if name in self.abbreviations:
+                    return self.expand(name, arguments)
                 if name not in FUNCTIONS:
-                    raise InputError(f"unknown function {name}.{did_you_mean(name, FUNCTIONS)}")
+                    raise InputError(f"unknown function {name[:60]}.{did_you_mean(name, FUNCTIONS)}")
                 return self.apply(FUNCTIONS[name], *arguments)
             case ast.BoolOp(op=connective, values=parts):
                 return _connective([self.compile(part) for part in parts], isinstance(connective, ast.Or))
             case ast.UnaryOp(op=ast.Not() | ast.USub() as sign, operand=operand):
                 return self.apply(operator.not_ if isinstance(sign, ast.Not) else operator.neg, operand)
+            case ast.BinOp(left=left, op=between, right=right) if type(between) in _BINARY:
+                return self.apply(_BINARY[type(between)], left, right)
             case ast.Compare(left=left, ops=tests, comparators=rights) if all(type(t) in _COMPARISONS for t in tests):
                 pairs = zip(tests, [left, *rights], rights, strict=False)
                 links = [self.apply(_COMPARISONS[type(test)], a, b) for test, a, b in pairs]
                 return links[0] if len(links) == 1 else _connective(links, False)
-            case ast.Tuple(elts=items) | ast.List(elts=items):
+            case ast.Tuple(elts=items) | ast.List(elts=items) | ast.Set(elts=items):
                 return self.apply(lambda *values: values, *items)
             case ast.IfExp(test=test, body=body, orelse=otherwise):
                 chosen, yes, no = self.compile(test), self.compile(body), self.compile(otherwise)
+                if isinstance(chosen, _Constant):
+                    return yes if chosen.value else no
                 return lambda scope: yes(scope) if chosen(scope) else no(scope)
             case ast.Subscript(value=sequence, slice=ast.Slice(lower=start, upper=stop, step=None)):
                 bounds = (start or ast.Constant(0), stop or ast.Constant(1 << 30))
@@ -186,33 +270,72 @@ class _Compiler:
                 return self.apply(operator.getitem, sequence, index)
         raise InputError(f"{ast.unparse(node)[:80]!r} is not part of the condition language")
 
-    def attribute(self, name: str, attribute: str) -> _Code:
+    def name(self, name: str) -> _Code:
+        if name in self.bound:
+            return self.within(*self.bound[name])
+        if name in self.abbreviations:
+            return self.expand(name, [])
+        if name in CONSTANTS:
+            return _Constant(CONSTANTS[name])
+        self.names.add(name)
+        return operator.itemgetter(name)
+
+    def attribute(self, owner: _Code, attribute: str) -> _Code:
         if attribute not in ATTRIBUTES:
-            raise InputError(f"unknown attribute .{attribute}: choose from {', '.join(ATTRIBUTES)}")
-        self.name(name, ATTRIBUTES[attribute])
+            raise InputError(f"unknown attribute .{attribute[:60]}: choose from {', '.join(ATTRIBUTES)}")
+        self.facets.add(ATTRIBUTES[attribute])
         if attribute == "rank":
-            return lambda scope: len(scope[name].shape)
-        return lambda scope: getattr(scope[name], attribute)
+            return lambda scope: len(owner(scope).shape)
+        return lambda scope: getattr(owner(scope), attribute)
 
     def apply(self, function: Callable[..., Any], *nodes: ast.expr) -> _Code:
         parts = [self.compile(node) for node in nodes]
-        if len(parts) == 1:
-            (only,) = parts
-            return lambda scope: function(only(scope))
-        if len(parts) == 2:
-            first, second = parts
-            return lambda scope: function(first(scope), second(scope))
+        if all(isinstance(part, _Constant) for part in parts):
+            with suppress(*_NO_VALUE):
+                return _Constant(function(*[part({}) for part in parts]))
+        match parts:
+            case [only]:
+                return lambda scope: function(only(scope))
+            case [first, _Constant(value=constant)]:
+                return lambda scope: function(first(scope), constant)
+            case [first, second]:
+                return lambda scope: function(first(scope), second(scope))
         return lambda scope: function(*[part(scope) for part in parts])
 
 
-@cache
-def expression(text: str) -> Expression:
-    """Compile a condition or a dtype expression. Its names are the call's parameters, or whatever else a scope has."""
+def parse(text: str) -> ast.expr:
     if len(text) > MAX_LENGTH:
         raise InputError(f"a condition is longer than the limit of {MAX_LENGTH} characters")
-    compiler = _Compiler()
     try:
-        code = compiler.compile(ast.parse(f"({text.strip()}\n)", mode="eval").body)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return ast.parse(f"({text.strip()}\n)" if text.strip() else "", mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise InputError(f"cannot read the condition {text[:200]!r}") from None
+
+
+def abbreviation(head: str, text: str) -> tuple[str, Abbreviation]:
+    """`head` is a name, or a call such as `wider(a, b)`."""
+    match parse(head):
+        case ast.Name(id=name):
+            return name, Abbreviation((), parse(text))
+        case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]):
+            parameters = tuple(argument.id for argument in arguments if isinstance(argument, ast.Name))
+            if len(set(parameters)) == len(arguments):
+                return name, Abbreviation(parameters, parse(text))
+    raise InputError(f"{head[:80]!r} is neither a name nor a name with parameters, such as wider(a, b)")
+
+
+def compile_with(text: str, abbreviations: Mapping[str, Abbreviation]) -> Expression:
+    compiler = _Compiler(abbreviations)
+    try:
+        code = compiler.compile(parse(text))
+    except (RecursionError, ValueError):
+        raise InputError(f"cannot read the condition {text[:200]!r}") from None
     return Expression(code, frozenset(compiler.names), frozenset(compiler.facets))
+
+
+@lru_cache(maxsize=1 << 14)
+def expression(text: str) -> Expression:
+    """Compile a condition or a dtype expression. Its names are the call's parameters, or whatever else a scope has."""
+    return compile_with(text, {})

@@ -1,7 +1,7 @@
 """CANN's documented promotion, casting and broadcasting, which are not numpy's."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import lru_cache
 
 from aclnn_cts.cases.dtypes import KIND, NUMPY, REAL_PART, WIDE_UNSIGNED
 
@@ -16,7 +16,7 @@ def kind_order(dtype: str) -> int:
     return _KIND_ORDER[KIND[dtype]]
 
 
-@cache
+@lru_cache(maxsize=1024)
 def promote(a: str, b: str) -> str | None:
     """The dtype in which two tensors are combined; None where the table has a cross."""
     if a == b:
@@ -31,7 +31,7 @@ def promote(a: str, b: str) -> str | None:
     return high
 
 
-@cache
+@lru_cache(maxsize=1024)
 def promote_scalar(tensor: str, scalar: str) -> str | None:
     """The dtype in which a tensor and a scalar are combined; None where the table has a cross."""
     if KIND[tensor] == "complex":
@@ -45,6 +45,7 @@ def promote_scalar(tensor: str, scalar: str) -> str | None:
     return "FLOAT" if KIND[scalar] == "float" else scalar
 
 
+@lru_cache(maxsize=1024)
 def castable(source: str, target: str) -> bool:
     """Casts go upward or sideways in bool, integer, float, complex."""
     return kind_order(source) <= kind_order(target)
@@ -52,6 +53,8 @@ def castable(source: str, target: str) -> bool:
 
 def broadcast(shapes: Sequence[tuple[int, ...]]) -> tuple[int, ...] | None:
     """The common shape, or None. Unlike numpy's, it has no limit on rank or size."""
+    if len(set(shapes)) == 1:
+        return shapes[0]
     rank = max(map(len, shapes), default=0)
     result = []
     for extents in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True):

@@ -1,8 +1,8 @@
 """Every check that the documents make of a call on one product, and which of them a call breaks."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from aclnn_cts.cases.case import TRAILING, Arg, Scalar, Tensor
 from aclnn_cts.cases.conditions import Expression, expression
@@ -12,6 +12,9 @@ from aclnn_cts.cases.spec import INVALID_STATUS, NULL_STATUS, Param, Rule, RuleK
 from aclnn_cts.cases.traits import Traits
 
 USUAL_MAX_RANK = 8
+MOST_REMEMBERED = 4096
+_DERIVED = {"compute", "result", "result_dtype", "promotable_inputs"}
+_T = TypeVar("_T")
 
 
 class Check(NamedTuple):
@@ -56,12 +59,17 @@ def _param_rules(param: Param, product: str) -> Iterator[Rule]:
         yield _implied("view", f"{name}.overlaps", f"elements of the output {name} overlap", "rules on views", None)
 
 
+def _shape_of(param: Param) -> str:
+    return f"(() if null({param.name}) else {param.name}.shape)" if param.optional else f"{param.name}.shape"
+
+
 def _general_rules(spec: Spec, traits: Traits) -> Iterator[Rule]:
     """From the general pages, which hold for every elementwise operator."""
     for name in TRAILING:
         yield _implied("null", f"null({name})", f"{name} is a null pointer", "rules on statuses", NULL_STATUS)
-    yield _implied("promotion", "null(compute)", "the inputs have no common dtype", "rules on promotion")
-    shapes = ", ".join(f"{param.name}.shape" for param in spec.input_tensors)
+    if len(_taking_part(spec, traits, "operand")) > 1:
+        yield _implied("promotion", "not promotable_inputs", "the inputs have no common dtype", "rules on promotion")
+    shapes = ", ".join(map(_shape_of, spec.input_tensors))
     if len(spec.input_tensors) > 1:
         source = "rules on broadcasting"
         yield _implied("broadcast", f"not broadcastable({shapes})", "the inputs do not broadcast", source)
@@ -70,10 +78,21 @@ def _general_rules(spec: Spec, traits: Traits) -> Iterator[Rule]:
         yield _implied("broadcast", when, "this dtype fails, with no stated status, at six merged axes", source, None)
     for param in spec.outputs[:1]:
         name = param.name
-        yield _implied("shape", f"broadcast({shapes}) != {name}.shape", f"{name} lacks the result's shape", "formula")
+        if spec.input_tensors:
+            says = f"{name} lacks the result's shape"
+            yield _implied("shape", f"broadcast({shapes}) != {name}.shape", says, "formula")
         if traits.result != "converted":
             says = f"the result cannot be cast to {name}"
-            yield _implied("cast", f"not castable(result, {name}.dtype)", says, "rules on casting")
+            yield _implied("cast", f"not castable(result_dtype, {name}.dtype)", says, "rules on casting")
+    for name in _taking_part(spec, traits, "operand", "coefficient"):
+        if spec.by_name[name].kind == "scalar":
+            says = f"nothing is stated where the integer compute dtype cannot hold {name}"
+            yield _implied("value", f"not fits({name}.value, compute)", says, "rules on promotion", None)
+
+
+def _taking_part(spec: Spec, traits: Traits, *parts: str) -> tuple[str, ...]:
+    inputs = enumerate(spec.inputs)
+    return tuple(param.name for at, param in inputs if param.kind != "plain" and traits.input(at).part in parts)
 
 
 def _clause(spec: Spec, product: str, rule: Rule) -> str:
@@ -86,6 +105,13 @@ class Findings(NamedTuple):
     broken: tuple[Check, ...]  # the page's own rules first
     compute: str | None
     result: str | None
+    other_computes: tuple[str, ...] = ()  # where the documents allow a second reading
+
+
+class _ByDtypes(NamedTuple):
+    indices: tuple[int, ...]
+    derived: dict[str, Any]  # the names that follow from the dtypes
+    findings: Findings  # if nothing else is broken
 
 
 class Rulebook:
@@ -95,78 +121,127 @@ class Rulebook:
         self.spec, self.traits, self.product = spec, traits, product
         stated = [rule for rule in spec.rules if holds_on(rule.products, product)]
         implied = [rule for param in spec.params for rule in _param_rules(param, product)]
-        rules = {rule.when: rule for rule in reversed([*stated, *implied, *_general_rules(spec, traits)])}
-        ordered = sorted(reversed(rules.values()), key=lambda rule: (rule not in stated, rule.inferred))
+        rules: dict[str, Rule] = {}
+        for rule in (*stated, *implied, *_general_rules(spec, traits)):
+            rules.setdefault(rule.when, rule)
+        ordered = sorted(rules.values(), key=lambda rule: (rule not in stated, rule.inferred))
         self.checks = tuple(
             Check(f"{rule.kind}: {rule.says}", rule, expression(rule.when), _clause(spec, product, rule))
             for rule in ordered
         )
+        self.operands = _taking_part(spec, traits, "operand")
+        self._promotion = next((each for each in spec.promotions if holds_on(each.products, product)), None)
         self.constants: dict[str, Any] = dict.fromkeys(TRAILING, True)
         for param in spec.params:
             self.constants[f"{param.name}_dtypes"] = param.dtypes_on(product) or tuple(DTYPES)
             self.constants[f"{param.name}_formats"] = tuple((param.formats or "ND").split())
-        # Most checks read only dtypes or only geometry, and cases repeat both, so each half is remembered.
-        self._groups: dict[str, list[int]] = {"dtype": [], "geometry": [], "mixed": []}
+        # Most checks read only dtypes, only geometry or only scalars, and cases repeat each, so each is remembered.
+        self._groups: dict[str, list[int]] = {"dtype": [], "geometry": [], "value": [], "mixed": []}
         plain = {param.name for param in spec.params if param.kind == "plain"}
         for index, check in enumerate(self.checks):
             self._groups[_group(check.condition, plain)].append(index)
-        self._by_dtypes: dict[tuple[Any, ...], tuple[tuple[int, ...], str | None, str | None]] = {}
+        self._by_dtypes: dict[tuple[Any, ...], _ByDtypes] = {}
         self._by_geometry: dict[tuple[Any, ...], tuple[int, ...]] = {}
+        self._by_values: dict[tuple[Any, ...], tuple[int, ...]] = {}
 
-    def compute_dtype(self, args: dict[str, Arg]) -> str | None:
-        """By the table that the page names, else by the general ones. None where there is no common dtype."""
-        stated = next((p for p in self.spec.promotions if holds_on(p.products, self.product)), None)
-        operands = [
-            args[param.name]
-            for position, param in enumerate(self.spec.inputs)
-            if self.traits.input(position).part == "operand"
-        ]
+    def _promoted(self, args: dict[str, Arg], with_scalar: Callable[[str, str], str | None]) -> str | None:
+        operands = [args[name] for name in self.operands]
         tensors = [arg.dtype for arg in operands if isinstance(arg, Tensor)]
         scalars = [arg.dtype for arg in operands if isinstance(arg, Scalar)]
         if not tensors:
-            return scalars[0] if scalars else None
-        with_scalar = promote if stated and stated.table == "tensor" else promote_scalar
+            return scalars[0] if scalars else None if self.operands else "BOOL"
         dtype: str | None = tensors[0]
         for table, others in ((promote, tensors[1:]), (with_scalar, scalars)):
             for other in others:
                 dtype = table(dtype, other) if dtype else None
-        return "FLOAT" if dtype and self.traits.floating and KIND[dtype] in ("int", "bool") else dtype
+        return dtype
+
+    def compute_dtypes(self, args: dict[str, Arg]) -> tuple[str, ...]:
+        """Every permitted reading, the plainest first; none where there is no common dtype.
+
+        The table that the page names decides, else the general ones. Where the page's own reference is lost, both do.
+        """
+        stated = self._promotion
+        tables = [promote_scalar]
+        if stated and stated.table == "tensor":
+            tables = [promote, promote_scalar] if stated.taken_from else [promote]
+        promoted = [self._promoted(args, table) for table in tables]
+        readings = []
+        for dtype in filter(None, promoted if promoted[0] else ()):
+            if self.traits.floating and KIND[dtype] in ("int", "bool"):
+                # No page names the float dtype for integers, so a DOUBLE output may have all its digits.
+                output = args[self.spec.outputs[0].name]
+                readings += ["FLOAT", *["DOUBLE"] * (isinstance(output, Tensor) and output.dtype == "DOUBLE")]
+            else:
+                readings.append(dtype)
+        return tuple(dict.fromkeys(readings))
+
+    def compute_dtype(self, args: dict[str, Arg]) -> str | None:
+        return next(iter(self.compute_dtypes(args)), None)
+
+    def _derived(self, args: dict[str, Arg], compute: str | None) -> dict[str, Any]:
+        result = result_dtype(self.traits, compute)
+        promotable = compute is not None or all(args[name] is None for name in self.operands)
+        return {"compute": compute, "result": result, "result_dtype": result, "promotable_inputs": promotable}
 
     def scope(self, args: dict[str, Arg], compute: str | None) -> dict[str, Any]:
-        """The names that conditions may use."""
-        return {**self.constants, **args, "compute": compute, "result": result_dtype(self.traits, compute)}
+        """The names that conditions may use. A parameter that is called `result` keeps its name."""
+        return {**self.constants, **self._derived(args, compute), **args}
 
-    def _holding(self, group: str, scope: dict[str, Any]) -> tuple[int, ...]:
-        return tuple(index for index in self._groups[group] if self.checks[index].condition.holds(scope))
+    def _holding(self, group: str, args: dict[str, Arg], derived: dict[str, Any]) -> tuple[int, ...]:
+        scope = {**self.constants, **derived, **args}
+        return tuple([index for index in self._groups[group] if self.checks[index].condition.holds(scope)])
+
+    def _check_dtypes(self, args: dict[str, Arg]) -> _ByDtypes:
+        computes = self.compute_dtypes(args)
+        derived = self._derived(args, computes[0] if computes else None)
+        indices = self._holding("dtype", args, derived)
+        broken = tuple([self.checks[index] for index in indices])
+        return _ByDtypes(indices, derived, Findings(broken, derived["compute"], derived["result"], computes[1:]))
 
     def check(self, args: dict[str, Arg]) -> Findings:
         """`args` has its aliases resolved."""
-        dtypes = (*args, *[arg.dtype if isinstance(arg, Tensor | Scalar) else arg is None for arg in args.values()])
-        geometry = tuple([_geometry(arg) for arg in args.values() if isinstance(arg, Tensor) or arg is None])
-        if dtypes not in self._by_dtypes:
-            compute = self.compute_dtype(args)
-            holding = self._holding("dtype", self.scope(args, compute))
-            self._by_dtypes[dtypes] = holding, compute, result_dtype(self.traits, compute)
-        indices, compute, result = self._by_dtypes[dtypes]
-        scope = {**self.constants, **args, "compute": compute, "result": result}
-        if geometry not in self._by_geometry:
-            self._by_geometry[geometry] = self._holding("geometry", scope)
-        indices += self._by_geometry[geometry] + self._holding("mixed", scope)
-        return Findings(tuple([self.checks[index] for index in sorted(indices)]), compute, result)
+        dtypes: list[Any] = [*args]
+        geometry: list[Any] = [*args]
+        values: list[Any] = []
+        for arg in args.values():
+            if type(arg) is Tensor:
+                dtypes.append(arg.dtype)
+                geometry.append((arg.shape, arg.strides, arg.offset, arg.storage_shape, arg.format, arg.layout))
+            else:
+                dtypes.append(arg.dtype if type(arg) is Scalar else arg is None)
+                geometry.append(arg is None)
+                values.append(arg)
+        known = self._by_dtypes.get(by_dtypes := tuple(dtypes))
+        if known is None:
+            known = _remember(self._by_dtypes, by_dtypes, self._check_dtypes(args))
+        more = self._by_geometry.get(key := tuple(geometry))
+        if more is None:
+            more = _remember(self._by_geometry, key, self._holding("geometry", args, known.derived))
+        if self._groups["value"]:
+            by_value = self._by_values.get(key := (by_dtypes, *values))
+            if by_value is None:
+                by_value = _remember(self._by_values, key, self._holding("value", args, known.derived))
+            more += by_value
+        if self._groups["mixed"]:
+            more += self._holding("mixed", args, known.derived)
+        if not more:
+            return known.findings
+        return Findings(tuple([self.checks[index] for index in sorted(known.indices + more)]), *known.findings[1:])
 
 
-def _geometry(tensor: Any) -> Any:
-    return tensor and (tensor.shape, tensor.strides, tensor.offset, tensor.storage_shape, tensor.format)
+def _remember(memory: dict[tuple[Any, ...], _T], key: tuple[Any, ...], value: _T) -> _T:
+    if len(memory) >= MOST_REMEMBERED:
+        memory.clear()
+    memory[key] = value
+    return value
 
 
 def _group(condition: Expression, plain: set[str]) -> str:
-    if condition.names & plain:
-        return "mixed"
-    if condition.facets <= {"dtype"}:
-        return "dtype"
-    return (
-        "geometry" if condition.facets <= {"shape", "view"} and not condition.names & {"compute", "result"} else "mixed"
-    )
+    if condition.facets <= {"dtype", "value", "null"}:
+        return "value" if "value" in condition.facets or condition.names & plain else "dtype"
+    geometric = condition.facets <= {"shape", "view", "null"} and not condition.names & (plain | _DERIVED)
+    return "geometry" if geometric else "mixed"
 
 
 def result_dtype(traits: Traits, compute: str | None) -> str | None:
@@ -178,6 +253,6 @@ def result_dtype(traits: Traits, compute: str | None) -> str | None:
     return (REAL_PART if traits.result == "real" else COMPLEX_OF).get(compute, compute)
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=64)
 def rulebook(spec: Spec, traits: Traits, product: str) -> Rulebook:
     return Rulebook(spec, traits, product)

@@ -30,6 +30,12 @@ class Expectation(Struct):
     hazardous: bool = False  # launching it may hang or fault a shared card, or needs over 1 GiB
 
 
+@lru_cache(maxsize=1024)
+def _valid_call(page: str, *computes: str) -> tuple[str, tuple[Reading, ...]]:
+    readings = tuple(Reading(dtype, name=f"computed in {dtype}" if len(computes) > 1 else "") for dtype in computes)
+    return f"{page}, formula: a valid call, computed in {' or '.join(computes)}", readings
+
+
 class Oracle:
     """One entry point on one product."""
 
@@ -42,7 +48,7 @@ class Oracle:
     def expect(self, case: Case, inputs: dict[str, Array] | None = None) -> Expectation:
         """Without `inputs`, values are not computed."""
         args = case.resolved()
-        broken, compute, _ = self.rules.check(args)
+        broken, compute, _, other_computes = self.rules.check(args)
         errors = [check for check in broken if check.rule.status is not None]
         supported = self.spec.products.get(self.product)
         if errors and supported:
@@ -57,8 +63,8 @@ class Oracle:
             expectation = Expectation("unspecified", None, broken[0].clause, broken, compute)
         else:
             assert compute is not None
-            why = f"{self._page}, formula: a valid call, computed in {compute}"
-            expectation = Expectation("success", 0, why, (), compute, readings=(Reading(compute),))
+            why, readings = _valid_call(self._page, compute, *other_computes)
+            expectation = Expectation("success", 0, why, (), compute, readings=readings)
         if not errors:
             self._plan_launch(expectation, case, args)
         if inputs is not None and expectation.form == "success":

@@ -9,13 +9,14 @@ from aclnn_cts.cases.case import Case
 from aclnn_cts.cases.dtypes import Array
 from aclnn_cts.oracles.compare import Comparison, Policy, compare
 from aclnn_cts.oracles.expectation import Expectation, Oracle
-from aclnn_cts.oracles.known.book import Book, Prediction
+from aclnn_cts.oracles.known.book import Book
+from aclnn_cts.oracles.known.prediction import DEVICE_ERRORS, Prediction
+from aclnn_cts.oracles.known.values import deviant_outputs
 from aclnn_cts.oracles.mismatch import digest, first_mismatches
 from aclnn_cts.oracles.operators.definition import LeftOpen
 from aclnn_cts.oracles.reference import Expected
 from aclnn_cts.oracles.result import FAILING, Detail, Outcome, Result
 
-_DEVICE_ERRORS = range(507000, 508000)
 _ERROR_TEXT_LIMIT = 2000
 
 
@@ -40,15 +41,20 @@ def judge(trial: Trial, observation: Observation, policy: Policy, book: Book) ->
     if observation.outputs:
         result.digest = digest(observation.outputs)
     _against_documents(result, trial, observation, policy)
-    failing = result.outcome in FAILING
-    if book.entries and (failing or (book.tracks_fixes and result.outcome == "pass")):
-        predictions = book.predictions(trial.oracle, trial.case, trial.expectation)
-        met = [each for each in predictions if _bears_out(each, trial, observation, policy)]
-        if failing and met:
-            result.outcome, result.known = "known", met[0].ids
-        elif not met:
-            result.unmet = tuple(dict.fromkeys(name for each in predictions for name in each.ids))
+    if book.entries and (result.outcome in FAILING or (book.tracks_fixes and result.outcome in ("pass", "observed"))):
+        _against_book(result, trial, observation, policy, book)
     return result
+
+
+def _against_book(result: Result, trial: Trial, seen: Observation, policy: Policy, book: Book) -> None:
+    predictions = book.predictions(trial.oracle, trial.case, trial.expectation)
+    if seen.status is None:
+        predictions = tuple(each for each in predictions if not each.status)
+    met = next((each for each in predictions if _bears_out(each, trial, seen, policy)), None)
+    if met is None:
+        result.unmet = tuple(dict.fromkeys(name for each in predictions for name in each.ids))
+    elif result.outcome in FAILING:
+        result.outcome, result.known = "known", met.ids
 
 
 def _mark(result: Result, observation: Observation, outcome: Outcome, kind: str, message: str) -> Detail:
@@ -76,7 +82,7 @@ def _mishap(trial: Trial, seen: Observation) -> tuple[Outcome, str, str] | None:
             if warning:
                 return "timeout", "documented-limit", f"a documented limit: {warning.says}"
             return "timeout", "", "the call did not finish"
-    if seen.status is not None and seen.status in _DEVICE_ERRORS:
+    if seen.status is not None and seen.status in DEVICE_ERRORS:
         return "crash", "device-error", f"the device faulted with {seen.status}"
     return ("fail", "stray-write", "; ".join(seen.stray)) if seen.stray else None
 
@@ -148,16 +154,21 @@ def _against_values(result: Result, trial: Trial, seen: Observation, policy: Pol
 
 
 def _bears_out(prediction: Prediction, trial: Trial, seen: Observation, policy: Policy) -> bool:
-    if seen.stray or seen.state != prediction.state:
+    """Whether the whole observation is the predicted one."""
+    if seen.state != prediction.state or "; ".join(seen.stray) != prediction.stray:
         return False
     if seen.state != "returned":
-        return True
+        return prediction.signal in ("", seen.signal)
     if (seen.status or 0) != (prediction.status or 0):
         return False
-    if seen.outputs is None or trial.expectation.form != "success":
+    if prediction.digest:
+        return prediction.digest == digest(seen.outputs or {})
+    if seen.status or seen.outputs is None or trial.expectation.form == "unspecified":
         return True
     try:
-        expected = trial.oracle.outputs(trial.case, trial.inputs, prediction.reading or trial.expectation.readings[0])
+        expected = trial.expectation.outputs
+        if prediction.values:
+            expected = deviant_outputs(trial.oracle, trial.case, trial.inputs, prediction.values)
     except LeftOpen:
-        return True
-    return _acceptable(_worst(expected, trial, seen, policy)[1], policy)
+        return True  # the other behaviour is itself undefined for these values
+    return not expected or _acceptable(_worst(expected, trial, seen, policy)[1], policy)

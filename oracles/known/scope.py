@@ -1,0 +1,83 @@
+"""Names by which one deviation can speak of many operators, beside each call's own parameter names."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+from aclnn_cts.cases.case import Arg, Case, Scalar, Tensor
+from aclnn_cts.cases.promotion import broadcast, promote
+from aclnn_cts.cases.rules import USUAL_MAX_RANK, result_dtype
+from aclnn_cts.oracles.expectation import Expectation, Oracle
+
+
+class CallScope(dict[str, Any]):
+    """Works a name out when a condition first asks for it."""
+
+    __slots__ = ("args", "case", "expectation", "oracle")
+
+    def __init__(self, oracle: Oracle, case: Case, expectation: Expectation) -> None:
+        self.oracle, self.case, self.expectation = oracle, case, expectation
+        self.args = case.resolved()
+        super().__init__(self.args)
+
+    def __missing__(self, name: str) -> Any:
+        value = self[name] = GENERIC[name](self) if name in GENERIC else self.oracle.rules.constants[name]
+        return value
+
+    def inputs(self) -> list[Arg]:
+        return [self.args[param.name] for param in self.oracle.spec.inputs]
+
+    def tensors(self) -> list[Tensor]:
+        return [arg for arg in self.args.values() if isinstance(arg, Tensor)]
+
+
+def _input(position: int) -> Callable[[CallScope], Arg]:
+    return lambda call: call.args[call.oracle.spec.inputs[position].name]
+
+
+def _operands(call: CallScope) -> tuple[str, ...]:
+    operands = (call.args[name] for name in call.oracle.rules.operands)
+    return tuple(arg.dtype for arg in operands if isinstance(arg, Tensor | Scalar))
+
+
+def _shapes_fit(call: CallScope) -> bool:
+    shape = broadcast(tuple(arg.shape for arg in call.inputs() if isinstance(arg, Tensor)))
+    return isinstance(call["out"], Tensor) and call["out"].shape == shape
+
+
+def _well_formed(call: CallScope) -> bool:
+    plain = all(t.format == "ND" and len(t.shape) <= USUAL_MAX_RANK and not t.beyond_storage for t in call.tensors())
+    return plain and not call["nulls"] and _shapes_fit(call)
+
+
+def _nulls(call: CallScope) -> tuple[str, ...]:
+    params = call.oracle.spec.by_name
+    return tuple(
+        name for name, arg in call.args.items() if arg is None and not (name in params and params[name].optional)
+    )
+
+
+GENERIC: dict[str, Callable[[CallScope], Any]] = {
+    **{f"in{position}": _input(position) for position in range(6)},
+    "out": lambda call: call.args[call.oracle.spec.outputs[0].name],
+    "api": lambda call: call.case.api,
+    "inplace": lambda call: call.oracle.spec.outputs[0].role == "inout",
+    # Dtypes, in the prototype's order; null pointers are left out.
+    "operands": _operands,
+    "tensors": lambda call: tuple(arg.dtype for arg in call.inputs() if isinstance(arg, Tensor)),
+    "scalars": lambda call: tuple(arg.dtype for arg in call.inputs() if isinstance(arg, Scalar)),
+    "dtypes": lambda call: tuple(arg.dtype for arg in call.args.values() if isinstance(arg, Tensor | Scalar)),
+    "promoted": lambda call: reduce(lambda a, b: a and promote(a, b), call["operands"]),
+    # Of every tensor, outputs included.
+    "ranks": lambda call: tuple(len(tensor.shape) for tensor in call.tensors()),
+    "formats": lambda call: tuple(tensor.format for tensor in call.tensors()),
+    "empty": lambda call: any(isinstance(arg, Tensor) and 0 in arg.shape for arg in call.inputs()),
+    "nulls": _nulls,
+    "shapes_fit": _shapes_fit,
+    "well_formed": _well_formed,
+    # What the selected documents make of the call.
+    "expect": lambda call: call.expectation.form,
+    "broken": lambda call: tuple(check.rule.kind for check in call.expectation.broken),
+    "compute": lambda call: call.expectation.compute,
+    "result": lambda call: result_dtype(call.oracle.operator.traits, call.expectation.compute),
+}
