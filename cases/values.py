@@ -79,7 +79,7 @@ def _sweep(dtype: str, count: int, domain: tuple[float, float], seed: int) -> Ar
     )
 
 
-def _drawn(draw: Draw, dtype: str, count: int, seed: int) -> Array:
+def drawn(draw: Draw, dtype: str, count: int, seed: int) -> Array:
     """Values outside the dtype's range are clipped to it."""
     size, kind = min(count, _POOL), KIND[dtype]
     largest = float_limits(REAL_PART.get(dtype, dtype))[3] if kind in ("float", "complex") else inf
@@ -101,7 +101,7 @@ def _drawn(draw: Draw, dtype: str, count: int, seed: int) -> Array:
 def _flat(tensor: Tensor, count: int, recipe: str, hint: Input, whole_range: bool, key: int, seed: int) -> Array:
     dtype = tensor.dtype
     if tensor.draw is not None:
-        return _drawn(tensor.draw, dtype, count, key + (seed << 32))
+        return drawn(tensor.draw, dtype, count, key + (seed << 32))
     if recipe == "sweep" and KIND[dtype] in ("float", "complex"):
         return _sweep(dtype, count, hint.domain, key + (seed << 32))
     start = key % _POOL

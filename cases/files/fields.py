@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
@@ -13,8 +14,14 @@ from aclnn_cts.cases.errors import InputError, did_you_mean
 from aclnn_cts.cases.spec import base_type
 
 C_DTYPES = {
-    **{"bool": "BOOL", "float": "FLOAT", "double": "DOUBLE", "int": "INT32"},
-    **{"int8_t": "INT8", "int32_t": "INT32", "int64_t": "INT64", "uint64_t": "UINT64"},
+    "bool": "BOOL",
+    "float": "FLOAT",
+    "double": "DOUBLE",
+    "int": "INT32",
+    "int8_t": "INT8",
+    "int32_t": "INT32",
+    "int64_t": "INT64",
+    "uint64_t": "UINT64",
 }
 NON_FINITE = {sign + word: float(sign + word) for sign in ("", "+", "-") for word in ("nan", "inf", "infinity")}
 _BY_CODE = {dtype.code: name for name, dtype in DTYPES.items()}
@@ -22,6 +29,17 @@ _BY_CODE = {dtype.code: name for name, dtype in DTYPES.items()}
 
 class Unsupported(InputError):
     """The case is well formed, but the suite cannot make it. It is listed with this reason."""
+
+
+@contextmanager
+def naming(place: str) -> Iterator[None]:
+    """Say where an error arose. The reason for a skip stands alone."""
+    try:
+        yield
+    except Unsupported:
+        raise
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
 
 
 def _overflow_point(dtype: str) -> float:

@@ -1,0 +1,74 @@
+"""Which entry point a file names, and why the suite cannot run it."""
+
+import re
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+from aclnn_cts.cases.documents import bundled_releases, load_documents
+from aclnn_cts.cases.errors import InputError, did_you_mean
+from aclnn_cts.cases.files.fields import shown
+from aclnn_cts.cases.spec import Documents, Spec
+from aclnn_cts.cases.traits import Traits
+
+TraitsOf = Callable[[str], Traits | None]
+_NAME = re.compile(r"\s*(?:aclnn)?(\w{1,120}?)(?:GetWorkspaceSize)?\s*", re.I | re.A)
+
+
+class Entry(NamedTuple):
+    api: str
+    spec: Spec | None = None  # None where the suite cannot run it
+    traits: Traits = Traits()
+    reason: str = ""
+    documented: bool = True  # False: a typo, or a team's own operator
+
+
+def _by_lower_case(documents: Documents) -> dict[str, str]:
+    return {api.lower(): api for api in (*documents.documented, *documents.specs)}
+
+
+class Catalog:
+    def __init__(self, documents: Documents, traits_of: TraitsOf) -> None:
+        self._documents, self._traits_of = documents, traits_of
+        self._names = _by_lower_case(documents)
+        self._entries: dict[str, Entry] = {}
+        self._advice: dict[str, str] = {}
+
+    @cached_property
+    def _newest(self) -> Documents:
+        releases = bundled_releases()
+        return load_documents(releases[-1]) if releases else self._documents
+
+    def find(self, name: object) -> Entry:
+        """In any letter case, with or without `aclnn` before it."""
+        if not isinstance(name, str):
+            raise InputError(f'an entry point is a name such as "aclnnAbs", not {shown(name)}')
+        if name not in self._entries:
+            self._entries[name] = self._look_up(name)
+        return self._entries[name]
+
+    def typo(self, entry: Entry) -> InputError:
+        """For an entry point that no documents know."""
+        if entry.api not in self._advice:
+            # Without the prefix, which would make every name look close.
+            names = [api.removeprefix("aclnn") for api in self._newest.specs | self._documents.specs]
+            advice = did_you_mean(entry.api.removeprefix("aclnn"), names)
+            self._advice[entry.api] = re.sub(r" (mean|or) ", r" \1 aclnn", advice)
+        return InputError(f"{entry.reason}.{self._advice[entry.api]}")
+
+    def _look_up(self, name: str) -> Entry:
+        match = _NAME.fullmatch(name)
+        if not match:
+            raise InputError(f"{shown(name)} is not the name of an entry point")
+        written, release = f"aclnn{match[1]}", self._documents.release
+        api = self._names.get(written.lower()) or _by_lower_case(self._newest).get(written.lower())
+        if api is None:
+            return Entry(written, reason=f"the {release} documents have no page for {written}", documented=False)
+        spec, traits = self._documents.specs.get(api), self._traits_of(api)
+        if traits is not None and spec is not None:
+            return Entry(api, spec, traits)
+        if traits is not None and api in self._newest.specs:
+            return Entry(
+                api, reason=f"the {release} documents have no spec of {api}: try --docs={self._newest.release}"
+            )
+        return Entry(api, reason=f"the suite does not cover {api}")

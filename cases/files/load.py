@@ -1,0 +1,254 @@
+"""Load the cases in users' files and folders, each file recognised by its content."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from math import prod
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from aclnn_cts.cases.case import Arg, Case, Tensor
+from aclnn_cts.cases.dtypes import NUMPY
+from aclnn_cts.cases.errors import InputError
+from aclnn_cts.cases.files import ttk
+from aclnn_cts.cases.files.atk import atk_args, is_atk
+from aclnn_cts.cases.files.calls import digest, from_call, to_call
+from aclnn_cts.cases.files.catalog import Catalog, Entry, TraitsOf
+from aclnn_cts.cases.files.fields import Unsupported, shown
+from aclnn_cts.cases.files.jsontext import json_records
+from aclnn_cts.cases.files.outputs import result_shape
+from aclnn_cts.cases.files.ranges import Ranges
+from aclnn_cts.cases.files.recognise import NotCases, files_in, recognise
+from aclnn_cts.cases.files.table import Header, rows
+from aclnn_cts.cases.ids import parse_id
+from aclnn_cts.cases.spec import Documents, Spec
+from aclnn_cts.cases.textfile import MEBIBYTE
+from aclnn_cts.cases.traits import Traits
+
+# Judging takes about five times a case's tensors, so this leaves room for several workers on a small host.
+DEFAULT_BUDGET = 256 * MEBIBYTE
+
+
+class LoadedCases(Struct):
+    cases: list[Case] = []  # unique by id and product
+    problems: list[str] = []  # "file:line: cause" for each bad row
+    notices: list[str] = []
+
+
+def _entry_of(call: Any, catalog: Catalog) -> Entry:
+    if isinstance(call, InputError):
+        raise call
+    if not isinstance(call, dict) or "api" not in call:
+        raise InputError(f'a call is an object with "api" and "args", not {shown(call)}')
+    entry = catalog.find(call["api"])
+    if not entry.documented and not call.get("skip"):
+        raise catalog.typo(entry)
+    call["api"] = entry.api
+    return entry
+
+
+def each_call(text: str, name: str, documents: Documents) -> Iterator[tuple[int, Case | InputError]]:
+    """Every call of a call file with its line, in order. A case has a spec in `documents` and is not skipped."""
+    catalog = Catalog(documents, lambda api: Traits())
+    for line, call in json_records(text):
+        try:
+            entry = _entry_of(call, catalog)
+            if entry.spec is None or call.get("skip"):
+                raise Unsupported(str(call.get("skip") or entry.reason))
+            yield line, from_call(call, entry.spec)
+        except InputError as error:
+            yield line, type(error)(f"{name}:{line}: {error}")
+
+
+def case_bytes(case: Case) -> int:
+    """Its tensors, each as large as its storage or its elements, and a broadcast result that no tensor holds."""
+    tensors = [arg for arg in case.args.values() if isinstance(arg, Tensor)]
+    sizes = [tensor.size for tensor in tensors]
+    total = sum(
+        [
+            size * NUMPY[t.dtype].itemsize
+            if t.layout == "dense"
+            else max(t.storage_bytes, size * NUMPY[t.dtype].itemsize)
+            for t, size in zip(tensors, sizes, strict=True)
+        ]
+    )
+    if len({tensor.shape for tensor in tensors}) > 1:
+        result = prod(result_shape([tensor.shape for tensor in tensors]))
+        total += result * NUMPY[tensors[0].dtype].itemsize if result > max(sizes) else 0
+    return total
+
+
+def _id_part(label: object) -> str:
+    """Only characters of ids; a digest stands for what had to go, so that Chinese labels stay apart."""
+    text = str(label).strip()
+    part = re.sub(r"[^A-Za-z0-9_.+-]+", "_", text)[:100]
+    return part if text.isascii() and len(text) <= 100 else f"{part.strip('_')}-{digest(text)[:8]}".lstrip("-")
+
+
+def _content(case: Case) -> str:
+    return repr(to_call(replace(case, product=None, skip="")))
+
+
+def _named(case: Case) -> Case:
+    """An id that the file gives, made safe and kept from passing for another call's."""
+    try:
+        spelled = parse_id(case.id)
+    except InputError:
+        parts = case.id.removeprefix(f"{case.api}/").split("/")
+        return replace(case, id="/".join([case.api, *(":".join(map(_id_part, part.split(":"))) for part in parts)]))
+    if replace(spelled, product=case.product) != case and not case.skip and _content(spelled) != _content(case):
+        raise InputError('the id spells out another call: remove "id", and the call gets its own')
+    return case
+
+
+class _Loader:
+    def __init__(self, catalog: Catalog, budget: int, seed: int) -> None:
+        self.catalog, self.budget, self.seed = catalog, budget, seed
+        self.loaded = LoadedCases()
+        self._by_id: dict[str, list[Case]] = {}
+        self._labels: dict[str, int] = {}
+        self._notes: dict[str, list[int]] = {}  # of the file in hand: the lines that each note concerns
+
+    def cases(self) -> list[Case]:
+        return [case for same_id in self._by_id.values() for case in same_id]
+
+    def _add(self, case: Case, line: int) -> None:
+        if not case.skip and (size := case_bytes(case)) > self.budget:
+            need, budget = -(-size // MEBIBYTE), self.budget / MEBIBYTE
+            reason = f"its tensors take {need} MiB, above the budget of {budget:g} MiB: raise --max-case-size"
+            case = replace(case, skip=reason)
+        earlier = self._by_id.setdefault(case.id, [])
+        if earlier and earlier[0].args is not case.args and _content(earlier[0]) != _content(case):
+            raise InputError(f"an earlier, different call has the id {case.id[:200]}")
+        if any(other.product in (None, case.product) for other in earlier):
+            self._notes.setdefault("a call that was already given runs once", []).append(line)
+        else:
+            earlier[:] = [*earlier, case] if case.product else [case]
+
+    def _call(self, call: Any, line: int) -> None:
+        entry = _entry_of(call, self.catalog)
+        if type(call.get("id")) is int:
+            call["id"] = str(call["id"])
+        try:
+            if entry.spec is None and not call.get("skip"):
+                raise Unsupported(entry.reason)
+            case = from_call(call, entry.spec)
+        except Unsupported as reason:
+            content = repr([call.get(key) for key in ("args", "recipe", "sequence")])
+            case_id = call.get("id") or f"{entry.api}/call-{digest(content)}"
+            case = from_call(call | {"id": case_id, "args": {}, "skip": str(reason)}, None)
+        self._add(_named(case) if call.get("id") else case, line)
+
+    def _vendor_case(
+        self,
+        entry: Entry,
+        label: str,
+        line: int,
+        build: Callable[[Spec, Ranges], dict[str, Arg]],
+        products: Callable[[set[str]], list[str | None]] = lambda notes: [None],
+    ) -> None:
+        case_id = base = f"{entry.api}/{label}"
+        while case_id in self._by_id:
+            self._labels[base] = self._labels.get(base, 1) + 1
+            case_id = f"{base}-{self._labels[base]}"
+        ranges, args, skip = Ranges(case_id, self.seed), {}, entry.reason
+        chosen: list[str | None] = [None]
+        try:
+            chosen = products(ranges.notes)
+            if entry.spec:
+                args = build(entry.spec, ranges)
+        except Unsupported as reason:
+            skip = str(reason)
+        for product in chosen:
+            self._add(Case(case_id, entry.api, args, product=product, skip=skip), line)
+        for note in sorted(ranges.notes):
+            self._notes.setdefault(note, []).append(line)
+
+    def _atk(self, record: dict[str, Any], stem: str, position: int, line: int) -> None:
+        label, name = _id_part(record.get("id", position)), record.get("aclnn_name")
+        try:
+            entry = self.catalog.find(name) if name else Entry("unnamed", reason="the case has no aclnn_name")
+            self._vendor_case(
+                entry, f"{stem}/{label}", line, lambda spec, ranges: atk_args(record, spec, entry.traits, ranges)
+            )
+        except InputError as error:
+            raise InputError(f"case {label}: {error}") from None
+
+    def _ttk(self, row: ttk.Row | InputError, stem: str, position: int, line: int) -> None:
+        if isinstance(row, InputError):
+            raise row
+        if not row.get("api_name", "").lower().startswith("aclnn"):
+            raise InputError(f"api_name is {shown(row.get('api_name', ''))}, not an aclnn entry point")
+        entry, cells = self.catalog.find(row["api_name"]), {}
+        if ttk.is_enabled(row):
+            cells = ttk.read_cells(row)
+        else:
+            entry = Entry(entry.api, reason="the row is disabled by is_enabled")
+        self._vendor_case(
+            entry,
+            f"{stem}/{_id_part(row.get('testcase_name', f'row{position + 1}'))}",
+            line,
+            lambda spec, ranges: ttk.ttk_args(row, cells, spec, ranges),
+            lambda notes: ttk.products_of(row, notes),
+        )
+
+    def read(self, path: Path, text: str, header: Header | None) -> None:
+        stem, self._notes = _id_part(path.stem), {}
+        if header:
+            try:
+                self.loaded.notices += [f"{path}:{header.line}: {notice}" for notice in ttk.check_header(header)]
+            except InputError as error:
+                self.loaded.problems.append(f"{path}:{header.line}: {error}")
+                return
+        records: Iterable[tuple[int, Any]] = rows(text, header) if header else json_records(text)
+        for position, (line, record) in enumerate(records):
+            try:
+                if header:
+                    self._ttk(record, stem, position, line)
+                elif is_atk(record):
+                    self._atk(record, stem, position, line)
+                else:
+                    self._call(record, line)
+            except InputError as error:
+                self.loaded.problems.append(f"{path}:{line}: {error}")
+        for note, lines in self._notes.items():
+            count = "1 case" if len(lines) == 1 else f"{len(lines)} cases, the first on this line"
+            self.loaded.notices.append(f"{path}:{lines[0]}: {note} ({count})")
+
+
+def load_cases(
+    paths: Iterable[Path | str],
+    documents: Documents,
+    traits_of: TraitsOf,
+    budget_bytes: int = DEFAULT_BUDGET,
+    seed: int = 0,
+) -> LoadedCases:
+    """A bad row becomes a problem. A path that holds no cases at all raises InputError."""
+    loader = _Loader(Catalog(documents, traits_of), budget_bytes, seed)
+    done: set[Path] = set()
+    for path in map(Path, paths):
+        files = files_in(path) if path.is_dir() else [path]
+        passed_over = []
+        for file in files:
+            if file.resolve() in done:
+                continue
+            try:
+                loader.read(file, *recognise(file, named=file is path))
+                done.add(file.resolve())
+            except InputError as error:
+                if file is path:
+                    raise
+                if isinstance(error, NotCases):
+                    passed_over.append(str(file.relative_to(path)))
+                else:
+                    loader.loaded.problems.append(str(error))
+        if len(passed_over) == len(files):
+            raise InputError(f"{path}: the folder holds no call file, ATK JSON or TTK aclnn CSV")
+        if passed_over:
+            names = ", ".join(passed_over[:5]) + f" and {len(passed_over) - 5} more" * (len(passed_over) > 5)
+            loader.loaded.notices.append(f"{path}: passed over, as no call file, ATK JSON or TTK aclnn CSV: {names}")
+    if not (cases := loader.cases()) and not loader.loaded.problems:
+        raise InputError("the case files hold no case")
+    return replace(loader.loaded, cases=cases)

@@ -1,0 +1,208 @@
+"""One row of a TTK aclnn CSV file."""
+
+import difflib
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from aclnn_cts.cases.case import Arg, Draw, Scalar, Tensor
+from aclnn_cts.cases.errors import InputError
+from aclnn_cts.cases.files.fields import Unsupported, check_keys, naming, read_dtype, read_number, read_plain, shown
+from aclnn_cts.cases.files.names import parameter_names
+from aclnn_cts.cases.files.ranges import Ranges
+from aclnn_cts.cases.files.table import Header, literal
+from aclnn_cts.cases.files.tensors import read_tensor
+from aclnn_cts.cases.products import PRODUCTS
+from aclnn_cts.cases.spec import Param, Spec
+
+Row = dict[str, str]
+UNKNOWN_SOC = "soc_series has a name that is no known product, which is passed over"
+_DEFAULT_RANGE = (-2, 2)
+_REQUIRED = ("api_name", "tensor_view_shapes", "tensor_dtypes")
+_ATTRIBUTES = ("attributes", *(f"attributes{number}" for number in range(1, 10)))
+# The call-file key that each per-tensor column fills.
+_TENSOR_COLUMNS = {
+    "tensor_view_shapes": "shape",
+    "tensor_dtypes": "dtype",
+    "tensor_formats": "format",
+    "tensor_view_strides": "strides",
+    "tensor_view_offsets": "offset",
+    "tensor_storage_shapes": "storage_shape",
+}
+_LITERALS = (*_TENSOR_COLUMNS, *_ATTRIBUTES, "input_data_ranges", "scalar_dtypes", "scalar_data_ranges")
+_READ = (*_LITERALS, "testcase_name", "api_name", "is_enabled", "soc_series", "manual_tensor_binaries")
+_FLAT_IS_ONE = (
+    "tensor_view_shapes",
+    "tensor_view_strides",
+    "tensor_storage_shapes",
+    "input_data_ranges",
+    "scalar_data_ranges",
+)
+_PADDED = ("tensor_formats", "input_data_ranges", "scalar_data_ranges")
+# These name families, so Ascend910B is A2 here, though the chip of that name is first-generation.
+_SERIES = {
+    "910": r"910(a|proa|prob|premiuma)?",
+    "310p": r"310p\d?",
+    "310b": r"310b\d?",
+    "a2": r"910b(\d.*)?",
+    "a3": r"910_93.*",
+    "950": r"(950|910_95).*",
+}
+# Excel saves TRUE and FALSE in its own language.
+_ENABLED = dict.fromkeys(("true", "1", "1.0", "yes", "y", "wahr", "vrai", "是"), True) | dict.fromkeys(
+    ("false", "0", "0.0", "no", "n", "falsch", "faux", "否"), False
+)
+
+
+def check_header(header: Header) -> Iterator[str]:
+    """Refuses a header that cannot be read, and yields a notice for each column that looks misspelt."""
+    for column in _READ:
+        if header.columns.count(column) > 1:
+            raise InputError(f"the column {column} is there twice")
+    if missing := [column for column in _REQUIRED if column not in header.columns]:
+        raise InputError(f"the header lacks {' and '.join(missing)}")
+    absent = [column for column in _READ if column not in header.columns]
+    for column in header.columns:
+        if column not in _READ and (close := difflib.get_close_matches(column[:100], absent, 1, 0.85)):
+            yield f"the column {shown(column)} is not read. Did you mean {close[0]}?"
+
+
+def is_enabled(row: Row) -> bool:
+    cell = row.get("is_enabled", "true")
+    if cell.lower() not in _ENABLED:
+        raise InputError(f"is_enabled is true or false, not {shown(cell)}")
+    return _ENABLED[cell.lower()]
+
+
+def products_of(row: Row, notes: set[str]) -> list[str | None]:
+    """[None] is every product."""
+    names = [name for name in re.findall(r"-?\w[\w-]*", row.get("soc_series", "").lower()) if name != "none"]
+    named: dict[bool, set[str]] = {True: set(), False: set()}
+    for name in names:
+        series = name.lstrip("-").removeprefix("ascend")
+        found = {product for product, pattern in _SERIES.items() if series == product or re.fullmatch(pattern, series)}
+        named[name[0] != "-"] |= found
+        if not found:
+            notes.add(UNKNOWN_SOC)
+    chosen = (named[True] if any(name[0] != "-" for name in names) else set(PRODUCTS)) - named[False]
+    if not chosen:
+        raise Unsupported(f"soc_series {shown(row['soc_series'])} leaves no product that the suite knows")
+    return [None] if len(chosen) == len(PRODUCTS) else [product for product in PRODUCTS if product in chosen]
+
+
+def read_cells(row: Row) -> dict[str, Any]:
+    if missing := [column for column in _REQUIRED if column not in row]:
+        raise InputError(f"{missing[0]} is empty")
+    cells = {}
+    for column in _LITERALS:
+        with naming(column):
+            cells[column] = literal(row[column]) if column in row else None
+    return cells
+
+
+def _spread(cells: dict[str, Any], column: str, params: list[Param]) -> list[Any]:
+    """One entry for each parameter. A single entry stands for all, except among the shapes."""
+    given, count = cells[column], len(params)
+    if given is None or given == ():
+        return [None] * count
+    flat = (
+        isinstance(given, tuple)
+        and not any(isinstance(entry, tuple) for entry in given)
+        and any(entry is not None for entry in given)
+    )
+    entries = list(given) if isinstance(given, tuple) and not (flat and column in _FLAT_IS_ONE) else [given]
+    if len(entries) == 1 and column not in ("tensor_view_shapes", "scalar_dtypes"):
+        return entries * count
+    if len(entries) > count or (len(entries) < count and column not in _PADDED):
+        names = ", ".join(param.name for param in params) or "none"
+        raise InputError(f"{column} needs {count} entries ({names}), and has {len(entries)}")
+    return entries + [None] * (count - len(entries))
+
+
+def _attributes(cells: dict[str, Any], spec: Spec) -> dict[str, Any]:
+    names = parameter_names(spec)
+    merged: dict[str, Any] = {}
+    for column in _ATTRIBUTES:
+        given = {} if cells[column] is None else cells[column]
+        if not isinstance(given, dict):
+            raise InputError(f"{column} is a dict by parameter name, not {shown(given)}")
+        check_keys(given, names, f"parameter in {column}:")
+        merged |= {names[name]: value for name, value in given.items()}
+    return merged
+
+
+def _draw(given: object, dtype: str, ranges: Ranges) -> Draw:
+    entry = given if isinstance(given, tuple) else (given,)
+    if entry in ((), (None,)):
+        entry = _DEFAULT_RANGE
+    ends = [default if end is None else end for end, default in zip(entry, _DEFAULT_RANGE, strict=False)]
+    return ranges.uniform(ends, dtype, entry[2:])
+
+
+def _leaves(given: object) -> list[Any]:
+    if isinstance(given, tuple):
+        return [leaf for item in given for leaf in _leaves(item)]
+    return [[given.real, given.imag] if isinstance(given, complex) else given]
+
+
+def _tensor(form: dict[str, Any], fixed: object) -> Tensor:
+    form = form | {"strides": form["strides"] or None, "storage_shape": form["storage_shape"] or None}
+    if fixed is not None:
+        form["values"] = _leaves(fixed)
+    tensor = read_tensor(form)
+    if tensor.beyond_storage:
+        raise InputError(f"the view needs {tensor.span} elements, and its storage holds {tensor.storage_size}")
+    # View columns are often filled in for tensors that are plainly dense.
+    if tensor.strided or tensor.offset or tensor.storage_dims != tensor.shape:
+        return tensor
+    return Tensor(tensor.dtype, tensor.shape, format=tensor.format, values=tensor.values)
+
+
+def _argument(param: Param, form: dict[str, Any], fixed: dict[str, Any], ranges: Ranges) -> Arg:
+    name, span = param.name, form.pop("range", None)
+    if param.kind == "other":
+        raise Unsupported(f"the suite makes no argument of type {param.ctype}")
+    if param.kind == "plain":
+        if name not in fixed:
+            raise InputError("attributes gives it no value")
+        return read_plain(fixed[name], param.ctype)
+    if param.kind == "scalar":
+        if form["dtype"] is None or fixed.get(name, 0) is None:
+            if fixed.get(name) is not None:
+                raise InputError("scalar_dtypes gives it no dtype")
+            return None
+        dtype = read_dtype(form["dtype"])
+        if name not in fixed:
+            return Scalar(dtype, ranges.once(_draw(span, dtype, ranges), dtype, name))
+        if len(leaves := _leaves(fixed[name])) != 1:
+            raise InputError(f"a scalar has one value, not {shown(fixed[name])}")
+        return Scalar(dtype, read_number(leaves[0], dtype))
+    if form["shape"] is None:
+        return None
+    if param.role == "out":
+        return _tensor(form, None)
+    tensor = _tensor(form, fixed.get(name))
+    return tensor if tensor.values is not None else replace(tensor, draw=_draw(span, tensor.dtype, ranges))
+
+
+def ttk_args(row: Row, cells: dict[str, Any], spec: Spec, ranges: Ranges) -> dict[str, Arg]:
+    if row.get("manual_tensor_binaries", "()") not in ("()", "[]", "None"):
+        raise Unsupported("its inputs are in manual_tensor_binaries, which the suite does not read")
+    forms: dict[str, dict[str, Any]] = {param.name: {} for param in spec.params}
+    for kind, columns in (
+        ("tensor", _TENSOR_COLUMNS | {"input_data_ranges": "range"}),
+        ("scalar", {"scalar_dtypes": "dtype", "scalar_data_ranges": "range"}),
+    ):
+        params = [param for param in spec.params if param.kind == kind]
+        for column, key in columns.items():
+            for param, entry in zip(params, _spread(cells, column, params), strict=True):
+                forms[param.name][key] = entry
+    fixed, args = _attributes(cells, spec), {}
+    for param in spec.params:
+        with naming(param.name):
+            if param.kind == "scalar" and not cells["scalar_dtypes"] and not param.optional:
+                raise InputError("scalar_dtypes gives it no dtype")
+            args[param.name] = _argument(param, forms[param.name], fixed, ranges)
+    return args
