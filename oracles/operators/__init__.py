@@ -1,19 +1,39 @@
-"""The operators that the suite can run."""
+"""The operators that the suite can run: its own, and those of installed plugins."""
 
 from functools import cache
+from pathlib import Path
 
-from aclnn_cts.oracles.operators import selection
+from aclnn_cts.cases.errors import EnvironmentProblem
+from aclnn_cts.oracles.operators import (
+    activation,
+    arithmetic,
+    bitwise,
+    comparison,
+    division,
+    rounding,
+    selection,
+    transcendental,
+)
 from aclnn_cts.oracles.operators.definition import Operator
+from aclnn_cts.oracles.operators.plugins import plugin_operators
+from aclnn_cts.oracles.operators.torch_formulas import with_torch_formulas
+
+FAMILIES = (arithmetic, division, transcendental, rounding, activation, comparison, bitwise, selection)
+
+
+def _entry_points(operator: Operator) -> list[str]:
+    return [f"aclnn{form}{name}" for name in operator.names for form in ("", "Inplace")]
 
 
 @cache
 def _by_entry_point() -> dict[str, Operator]:
-    return {
-        f"aclnn{form}{name}": operator
-        for operator in selection.OPERATORS
-        for name in operator.names
-        for form in ("", "Inplace")
-    }
+    own = [with_torch_formulas(operator) for family in FAMILIES for operator in family.OPERATORS]
+    known = {api: operator for operator in own for api in _entry_points(operator)}
+    for plugin, operator in plugin_operators():
+        for api in _entry_points(operator):
+            if known.setdefault(api, operator) is not operator:
+                raise EnvironmentProblem(f"{plugin} declares {api}, which is declared already: mend or uninstall it")
+    return known
 
 
 def operator_for(api: str) -> Operator | None:
@@ -23,3 +43,8 @@ def operator_for(api: str) -> Operator | None:
 def all_entry_points() -> frozenset[str]:
     """Every name that has a reference. The documents decide which of them exist."""
     return frozenset(_by_entry_point())
+
+
+def extension_documents() -> list[Path]:
+    """The pages and spec files that plugins bring with their operators."""
+    return list(dict.fromkeys(Path(operator.documents) for _, operator in plugin_operators() if operator.documents))

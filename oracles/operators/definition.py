@@ -2,10 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
 
-from aclnn_cts.cases.dtypes import Array
-from aclnn_cts.cases.traits import Traits
+import numpy as np
+
+from aclnn_cts.cases.convert import convert
+from aclnn_cts.cases.dtypes import KIND, Array, Number
+from aclnn_cts.cases.traits import Input, Traits
+
+Formula: TypeAlias = Callable[..., Any]
 
 
 class Partial(NamedTuple):
@@ -14,6 +20,28 @@ class Partial(NamedTuple):
     values: Array
     open: Array | None = None  # elements that may hold anything
     open_sign: Array | None = None  # zeros that may have either sign
+    exact: bool = False  # judge this result of an arithmetic operator bit for bit
+
+
+class Leeway(NamedTuple):
+    """What else the page's formula permits, element by element."""
+
+    also: tuple[Array, ...] = ()  # other results
+    steps: tuple[Array, ...] = ()  # from `step`: terms of the final sum, which may be rounded or overflow first
+    passing: tuple[Array, ...] = ()  # from `step`: other intermediate values, which may overflow
+
+
+class Dtypes(NamedTuple):
+    """A formula gets this if it has a keyword-only parameter called `dtypes`."""
+
+    compute: str
+    inputs: tuple[str | None, ...]  # as passed; None for a plain argument or a null pointer
+    output: str
+
+    def roundings(self) -> tuple[Callable[[Any], Array], ...]:
+        """How a kernel may round its steps: to the compute dtype, or to the FLOAT that it widens 16 bits to."""
+        own = self.compute if KIND[self.compute] == "float" else "DOUBLE"
+        return tuple(rounding(dtype) for dtype in ((own, "FLOAT") if own.endswith("16") else (own,)))
 
 
 class LeftOpen(Exception):
@@ -22,10 +50,51 @@ class LeftOpen(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Operator:
-    """`reference` and `torch` take the inputs in the prototype's order; `torch` gets the torch module first."""
+    """Formulas take the inputs in the prototype's order: arrays, plain Python values, None for a null pointer.
+
+    Arrays hold values of the compute dtype. For arithmetic they are widened to float64 or complex128.
+    """
 
     names: tuple[str, ...]  # without "aclnn"; each name's in-place form is included
-    reference: Callable[..., Any]
-    torch: Callable[..., Any] | None = None
+    reference: Formula
+    # The name of a torch function that takes `out=`, or a function of the torch module and the inputs. That function
+    # also gets the output view, or None, if its last parameter is called `out`.
+    torch: str | Formula | None = None
     traits: Traits = field(default_factory=Traits)
-    variants: dict[str, Callable[..., Any]] = field(default_factory=dict)  # other formulas, named by deviations
+    variants: dict[str, Formula] = field(default_factory=dict)  # other formulas, named by deviations and below
+    leeway: Callable[..., Leeway] | None = None
+    readings: tuple[str, ...] = ()  # variants that the page allows as well as `reference`
+    stated: dict[str, str] = field(default_factory=dict)  # {"910 310p": the variant that the page states for them}
+    exact_on_complex: bool = True  # False: exact on real numbers, but arithmetic on complex ones
+    documents: Path | str | None = None  # for an operator from a plugin: its page or spec file
+
+
+def rounding(dtype: str) -> Callable[[Any], Array]:
+    """Rounds to a float dtype and widens again."""
+    return lambda values: convert(convert(np.asarray(values), dtype), "DOUBLE")
+
+
+def step(value: Array, *operands: Array) -> Array:
+    """The size of an intermediate value: Inf where it overflowed, 0 where an operand was not finite to begin with."""
+    size = np.where(np.isnan(value), np.inf, np.abs(value))
+    for operand in operands:
+        size = np.where(np.isfinite(operand), size, 0)
+    return size
+
+
+def coefficient(*values: Number) -> Input:
+    return Input("coefficient", values=values)
+
+
+def arithmetic(*inputs: Input) -> Traits:
+    """Judged within a tolerance, unless it is computed in integers."""
+    return Traits(inputs, exact=False)
+
+
+def floating(*inputs: Input) -> Traits:
+    """Arithmetic that computes integers and BOOL as FLOAT."""
+    return Traits(inputs, floating=True, exact=False)
+
+
+def near(*points: float) -> Input:
+    return Input(points=points)
