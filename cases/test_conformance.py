@@ -1,7 +1,7 @@
-"""The conformance suite. The plugin parametrises `item` from the documents and provides `conform`."""
+"""The conformance suite. The plugin makes an item of each entry point, product, dtype and backend."""
 
 from collections.abc import Callable
 
 
-def test_conforms(item: object, conform: Callable[[object], None]) -> None:
-    conform(item)
+def test_conforms(run_and_judge: Callable[[], None]) -> None:
+    run_and_judge()

@@ -1,0 +1,3 @@
+from aclnn_cts.cli import main
+
+main()

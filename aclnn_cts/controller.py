@@ -1,0 +1,239 @@
+"""The plugin's part that fixes the plan, hands it to the workers, writes the run and gives the verdict."""
+
+import signal
+import threading
+from collections import Counter
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import pytest
+from msgspec.structs import replace
+
+from aclnn_cts import hosts
+from aclnn_cts.briefing import Briefing, item_name
+from aclnn_cts.cases.errors import EnvironmentProblem, InputError
+from aclnn_cts.executor import DELIVERY, Executor
+from aclnn_cts.planning import STOPPED, new_briefing, now, request_for, resumed_briefing
+from aclnn_cts.probe import Host, disagreement, probe
+from aclnn_cts.reports.store import Run, RunWriter
+from aclnn_cts.reports.text import one_line
+
+
+@contextmanager
+def _as_exit() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise pytest.UsageError(str(error)) from None
+    except EnvironmentProblem as problem:
+        pytest.exit(str(problem), EnvironmentProblem.exit_status)
+
+
+def _claim_folder(out: str | None) -> Path:
+    """An earlier run is never overwritten, even by one that starts in the same second."""
+    stamp = datetime.now().strftime("%Y%m%d-%H%M%S")
+    names = [out] if out else (f"results/{stamp}{f'-{number}' * (number > 1)}" for number in count(1))
+    for folder in map(Path, names):
+        try:
+            folder.mkdir(parents=True, exist_ok=bool(out) and folder.is_dir() and not any(folder.iterdir()))
+            return folder.resolve()
+        except FileExistsError:
+            if folder.parent.is_dir():
+                continue
+            raise InputError(f"{folder} cannot be made: {folder.parent} is not a folder") from None
+        except OSError as error:
+            raise InputError(f"{folder} cannot be made: {error.strerror}") from None
+    raise InputError(f"--out={out} already holds something, and a run is never overwritten: name a new folder")
+
+
+class Controller:
+    def __init__(self, config: pytest.Config) -> None:
+        self.config, self.options = config, config.option
+        self.briefing: Briefing | None = None
+        self.writer: RunWriter | None = None
+        self._hosts: dict[str, Host] = {}  # by address
+        self._seats: Counter[str] = Counter()  # workers so far on each host
+        self._problems: dict[str, None] = {}
+        self._notices: list[str] = []
+        self._retried: set[str] = set()
+        self._items_settled = bool(self.options.resume)
+        self._summary: list[str] = []
+
+    @cached_property
+    def _local(self) -> Host | InputError | EnvironmentProblem:
+        """xdist asks for the number of workers before pytest can report an error, so one is kept for later."""
+        try:
+            return probe(request_for(self.options))
+        except (InputError, EnvironmentProblem) as error:
+            return error
+
+    def cards(self) -> int:
+        return len(self._local.healthy_devices) if isinstance(self._local, Host) else 0
+
+    def _admit(self, address: str, host: Host) -> None:
+        """The first host fixes the plan; the others must be like it."""
+        if self.briefing is None:
+            self._begin(host)
+        elif reason := disagreement(self.briefing.manifest.environments, self.briefing.manifest.suite, host):
+            raise EnvironmentProblem(f"host {address} ({host.facts['name']}) is refused: {reason}")
+        self._hosts[address] = host
+        for device in host.device.devices if host.device else ():
+            if device.problem:
+                self._problems[f"{address}: {device.problem}" if address else device.problem] = None
+
+    def _begin(self, host: Host) -> None:
+        if self.options.resume:
+            self.briefing = resumed_briefing(Run(self.options.resume), host)
+            self.writer = RunWriter(Path(self.options.resume).resolve())
+            finished = self.writer.reopen()
+            self.briefing.items = [item for item in self.briefing.items if item not in finished]
+            return
+        self.briefing = new_briefing(self.options, host)
+        if not self.options.collectonly:
+            writer = RunWriter(_claim_folder(self.options.out))
+            try:
+                writer.start(self.briefing.manifest, self.briefing.documents, self.briefing.calls)
+                writer.write_items(self.briefing.items)
+            except OSError as error:
+                raise EnvironmentProblem(f"{writer.folder} cannot be written: {error.strerror}") from None
+            self.writer = writer
+
+    def _seat(self, address: str) -> tuple[tuple[int, ...], str | None]:
+        """A worker's cards, its own first, and where its logs go."""
+        host = self._hosts[address]
+        cards, turn = host.healthy_devices, self._seats[host.facts["name"]]
+        self._seats[host.facts["name"]] += 1
+        first = turn % len(cards) if cards else 0
+        return cards[first:] + cards[:first], str(self.writer.folder / "logs") if self.writer and not address else None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        self.session = session
+        if self.options.tbstyle == "auto" and not self.options.each_case and self.options.verbose <= 0:
+            # The summary groups failures by cause; thousands of separate ones would bury it.
+            self.options.tbstyle = "no"
+            if terminal := self.config.pluginmanager.get_plugin("terminalreporter"):
+                terminal.reportchars = terminal.reportchars.replace("f", "")
+        if threading.current_thread() is threading.main_thread():
+            # CI systems end a job with SIGTERM: finish the report as for Ctrl-C.
+            previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            self.config.add_cleanup(lambda: signal.signal(signal.SIGTERM, previous) and None)
+        with _as_exit():
+            if not hosts.only_remote_workers(self.config):
+                if not isinstance(self._local, Host):
+                    raise self._local
+                self._admit("", self._local)
+        if dsession := self.config.pluginmanager.get_plugin("dsession"):
+            hosts.survive_lost_hosts(dsession, self._notices)
+        elif self.briefing:
+            self.config.pluginmanager.register(Executor(self.briefing, *self._seat("")))
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_newgateway(self, gateway: Any) -> None:
+        if address := hosts.address(gateway):
+            with _as_exit():
+                self._admit(address, hosts.probe_remote(gateway, request_for(self.options)))
+
+    @cached_property
+    def _encoded(self) -> bytes:
+        assert self.briefing is not None
+        return self.briefing.encode()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput["aclnn_cts"] = (self._encoded, *self._seat(hosts.address(node.gateway)))
+
+    def pytest_report_header(self) -> list[str]:
+        if self.briefing is None:
+            return []
+        plan = self.briefing.manifest.plan
+        return [f"aclnn-cts: {plan.docs} at level {plan.level}; {', '.join(plan.products)}; {', '.join(plan.backends)}"]
+
+    def _settle_items(self, node_ids: Sequence[str]) -> None:
+        """What -k and the like deselect was never planned."""
+        if self.briefing and self.writer and not self._items_settled:
+            self._items_settled = True
+            names = {node_id.partition("[")[2][:-1] for node_id in node_ids}
+            with self._writing():
+                self.writer.write_items([item for item in self.briefing.items if item_name(item) in names])
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if not session.testsfailed:
+            self._settle_items([item.nodeid for item in session.items])
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
+        self._settle_items(ids)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_handlecrashitem(self, crashitem: str, report: pytest.TestReport, sched: Any) -> None:
+        """The item of a worker that died gets one more try."""
+        if crashitem not in self._retried:
+            self._retried.add(crashitem)
+            sched.mark_test_pending(crashitem)
+            report.outcome, report.longrepr = "skipped", (crashitem, 0, "its worker died; it runs again")
+
+    def _stop(self, reason: str) -> None:
+        self._problems[STOPPED + reason] = None
+        self.session.shouldstop = reason
+        if dsession := self.config.pluginmanager.get_plugin("dsession"):
+            dsession.shouldstop = reason
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self._stop(f"the run folder cannot be written: {error.strerror}")
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        # Taken off the report, which the terminal keeps until the end.
+        delivery = vars(report).pop(DELIVERY, {})
+        self._problems.update(dict.fromkeys(delivery.get("problems", ())))
+        if "fatal" in delivery:
+            self._stop(delivery["fatal"])
+        # After a torn write nothing more could be read back.
+        elif "batch" in delivery and self.writer and not any("cannot be written" in each for each in self._problems):
+            with self._writing():
+                self.writer.append(delivery["batch"])
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self.briefing is None or self.writer is None:
+            return
+        from aclnn_cts.reports.publish import publish
+
+        manifest, interrupted = self.briefing.manifest, session.exitstatus == pytest.ExitCode.INTERRUPTED
+        problems = tuple(dict.fromkeys((*manifest.problems, *self._problems)))
+        notices, finished = (*manifest.notices, *self._notices), None if interrupted else now()
+        passed = False
+        with self._writing():
+            self.writer.write_manifest(replace(manifest, problems=problems, notices=notices, finished=finished))
+            summary = publish(Run(self.writer.folder))
+            passed, self._summary = summary.passed, [*summary.lines(), f"Report: {self.writer.folder / 'report.html'}"]
+        if not self._summary:
+            self._summary = [*map(one_line, self._problems), f"Finish it with --resume={self.writer.folder}"]
+        if self._problems:
+            session.exitstatus = EnvironmentProblem.exit_status
+        elif session.exitstatus in (
+            pytest.ExitCode.OK,
+            pytest.ExitCode.TESTS_FAILED,
+            pytest.ExitCode.NO_TESTS_COLLECTED,
+        ):
+            session.exitstatus = (
+                pytest.ExitCode.OK if passed and not session.testsfailed else pytest.ExitCode.TESTS_FAILED
+            )
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None, None, None]:
+        yield
+        if self._summary:
+            terminalreporter.section("aclnn-cts")
+            for line in self._summary:
+                terminalreporter.write_line(line)

@@ -1,0 +1,49 @@
+"""Remote xdist workers: probe their hosts, and go on without one that is gone."""
+
+from typing import Any
+
+import msgspec
+import pytest
+
+from aclnn_cts.cases.errors import EnvironmentProblem
+from aclnn_cts.probe import Host, Request
+
+_PROBE = "from aclnn_cts.probe import answer; channel.send(answer(channel.receive()))"
+
+
+def address(gateway: Any) -> str:
+    """Empty for a worker on this machine."""
+    spec = gateway.spec
+    return "" if spec.popen else str(spec.ssh or spec.socket or spec.vagrant_ssh)
+
+
+def only_remote_workers(config: pytest.Config) -> bool:
+    specs: list[str] = getattr(config.option, "tx", None) or []
+    return config.pluginmanager.has_plugin("dsession") and not any("popen" in spec for spec in specs)
+
+
+def probe_remote(gateway: Any, request: Request) -> Host:
+    channel = gateway.remote_exec(_PROBE)
+    try:
+        channel.send(msgspec.msgpack.encode(request))
+        host, problem = channel.receive()
+        channel.waitclose()
+    except (channel.RemoteError, EOFError, OSError) as error:
+        host, problem = b"", f"aclnn-cts must be installed there: {str(error).strip().splitlines()[-1:]}"
+    if problem:
+        raise EnvironmentProblem(f"host {address(gateway)} cannot take part: {problem}")
+    return msgspec.msgpack.decode(host, type=Host)
+
+
+def survive_lost_hosts(dsession: Any, lost: list[str]) -> None:
+    """xdist replaces a dead worker, and ends the whole run if its host no longer answers. It has no hook for that."""
+    replace_worker = dsession._clone_node
+
+    def replace_if_possible(node: Any) -> Any:
+        try:
+            return replace_worker(node)
+        except Exception as error:  # execnet raises whatever the transport does
+            lost.append(f"Host {address(node.gateway)} was lost ({error!r}); the other workers took over.")
+            return None
+
+    dsession._clone_node = replace_if_possible
