@@ -1,12 +1,14 @@
 """Find the documents that `--docs` names."""
 
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
 from aclnn_cts.cases import specfile
-from aclnn_cts.cases.errors import InputError
+from aclnn_cts.cases.borrowing import with_borrowed
+from aclnn_cts.cases.errors import InputError, did_you_mean
 from aclnn_cts.cases.spec import Documents
 
 BUNDLED = Path(__file__).parent / "specs"
@@ -44,9 +46,53 @@ def nearest_release(version: str, releases: Iterable[str]) -> str | None:
 
 
 @cache
-def load_documents(docs: str) -> Documents:
-    """`baseline`, a bundled release or a folder of pages."""
-    path = BUNDLED / f"{docs}.json"
-    if not path.is_file():
-        raise InputError(f"no documents called {docs!r}")
+def _bundled(name: str) -> Documents:
+    path = BUNDLED / f"{name}.json"
     return specfile.load(path.read_bytes(), str(path))
+
+
+def _donors(release: str) -> Iterator[Documents]:
+    others = [name for name in bundled_releases() if name != release]
+    while nearest := nearest_release(release, others):
+        others.remove(nearest)
+        yield _bundled(nearest)
+
+
+def bundled_name(docs: str) -> str | None:
+    """A bundled name wins over a folder of the same name, which `./9.1.0` still reaches."""
+    name = docs.strip().lower().removeprefix("v")
+    return name if name in ("baseline", *bundled_releases()) else None
+
+
+def documents_path(docs: str) -> Path:
+    path = Path(os.path.expanduser(docs))  # noqa: PTH111 (pathlib's raises for an unknown user)
+    if docs.strip() and os.path.exists(path):  # noqa: PTH110 (pathlib's raises for a name that is too long)
+        return path
+    names = ("baseline", *bundled_releases())
+    nearest = nearest_release(docs, names)
+    hint = f" The nearest bundled release is {nearest}." if nearest else did_you_mean(docs, names)
+    raise InputError(
+        f"no documents called {docs[:200]!r}: name {', '.join(names)}, a folder of pages or a spec file.{hint}"
+    )
+
+
+def load_stated(docs: str) -> Documents:
+    """Only what the documents state themselves."""
+    if name := bundled_name(docs):
+        return _bundled(name)
+    path = documents_path(docs)
+    if path.suffix.lower() == ".json" and not path.is_dir():
+        return specfile.read(path)
+    from aclnn_cts.cases.reader.folder import read_pages  # bundled releases load without the reader
+
+    return read_pages(path).documents
+
+
+@cache
+def load_documents(docs: str) -> Documents:
+    """`baseline`, a bundled release, a folder of pages, a checkout, one page or a spec file.
+
+    If the documents are those of a CANN release, the nearest bundled release fills in the products that they omit.
+    """
+    documents = load_stated(docs)
+    return with_borrowed(documents, _donors(documents.release))

@@ -1,0 +1,1 @@
+"""Read the vendor's operator pages into specs: markup, then sections and tables, then claims."""

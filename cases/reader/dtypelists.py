@@ -1,0 +1,128 @@
+"""The dtypes of each parameter on one product: the base list with the product's notes applied."""
+
+from collections.abc import Sequence
+
+from aclnn_cts.cases.dtypes import FLOATS
+from aclnn_cts.cases.reader.statements import Combinations, Statement
+from aclnn_cts.cases.reader.vocabulary import DTYPE_ORDER, products_in
+from aclnn_cts.cases.spec import Param, base_type
+
+Lists = dict[str, frozenset[str]]
+_DATA_TYPES = frozenset({"aclTensor*", "aclScalar*", "aclTensorList*", "aclScalarList*", "aclDataType"})
+_SETS = ("dtypes-set", "dtypes-promoted")
+
+
+def _overlap(one: frozenset[str], other: frozenset[str]) -> float:
+    return len(one & other) / len(one | other)
+
+
+def _unnamed_replacement(lists: Lists, data: Sequence[str], note: frozenset[str]) -> Lists:
+    """A note that names no parameter is about the main data: it leaves the lists of indices and masks alone.
+
+    The first list that shares a dtype with the note is replaced, with every list like it. Other lists only shrink.
+    """
+    listed = [name for name in data if name in lists]
+    if not listed:
+        return dict.fromkeys(data, note)
+    main = max((lists[name] for name in listed), key=lambda dtypes: (dtypes >= note, _overlap(dtypes, note)))
+    changed = {name: lists[name] & note for name in listed if lists[name] & note & FLOATS}
+    return changed | {name: note for name in listed if lists[name] == main}
+
+
+def _apply(statement: Statement, lists: Lists, data: Sequence[str], product: str) -> Lists:
+    """The lists that one note changes."""
+    fact = statement.fact
+    note = frozenset(fact.dtypes)
+    targets = [name for name in fact.a or data if name in lists]
+    if fact.relation == "dtypes-only-here":
+        here = products_in(fact.words[0]) if fact.words else statement.products
+        removes = here is not None and product not in here
+    elif not statement.holds_on(product):
+        return {}
+    elif fact.relation in _SETS:
+        return dict.fromkeys(fact.a, note) if fact.a else _unnamed_replacement(lists, data, note)
+    elif fact.relation == "dtypes-add":
+        alike = [name for name in targets if fact.a or lists[name] & lists[targets[0]]]
+        return {name: lists[name] | note for name in alike}
+    else:
+        removes = fact.relation == "dtypes-remove"
+    return {name: lists[name] - note for name in targets if removes and (fact.a or lists[name] - note)}
+
+
+def _references(statements: Sequence[Statement]) -> dict[str, list[str]]:
+    """For each parameter, those whose dtype it is said to have."""
+    like: dict[str, list[str]] = {}
+    for statement in statements:
+        fact = statement.fact
+        if fact.relation == "dtypes-like" or (fact.relation == "differ" and "dtype" in fact.words):
+            names = (*fact.a, *fact.b)
+            for name in () if statement.given else names[: 1 if fact.relation == "dtypes-like" else None]:
+                like.setdefault(name, []).extend(other for other in names if other != name)
+    return like
+
+
+def _follow(lists: Lists, like: dict[str, list[str]]) -> Lists:
+    followed = dict(lists)
+    for _ in like:
+        for name, others in like.items():
+            if name not in followed and (known := [followed[other] for other in others if other in followed]):
+                followed[name] = known[0]
+    return followed
+
+
+def _alternatives(statements: Sequence[Statement], lists: Lists) -> Lists:
+    """Lists that each hold under a condition add up to the parameter's list."""
+    by_name: dict[str, list[Statement]] = {}
+    for statement in statements:
+        if statement.given and statement.fact.relation in _SETS:
+            for name in statement.fact.a:
+                by_name.setdefault(name, []).append(statement)
+    return {
+        name: frozenset(dtype for statement in found for dtype in statement.fact.dtypes)
+        for name, found in by_name.items()
+        if name not in lists or sum(statement.products is not None for statement in found) > 1
+    }
+
+
+def _narrowed(lists: Lists, tables: Sequence[Combinations]) -> Lists:
+    """A product's tables of combinations name every dtype that it takes."""
+    seen: dict[str, set[str]] = {}
+    for table in tables:
+        for at, name in enumerate(table.names):
+            seen.setdefault(name, set()).update(dtype for row in table.rows for dtype in row[at])
+    return {name: lists.get(name, frozenset(dtypes)) & dtypes for name, dtypes in seen.items()}
+
+
+def _without_footnoted(lists: Lists, statements: Sequence[Statement]) -> Lists:
+    facts = [statement.fact for statement in statements]
+    marks = {mark for fact in facts if fact.relation == "dtypes-footnote" for mark in fact.numbers}
+    lists = dict(lists)
+    for fact in facts:
+        if fact.relation == "footnoted" and marks & set(fact.numbers):
+            lists[fact.a[0]] -= set(fact.dtypes)
+    return lists
+
+
+def on_product(
+    params: Sequence[Param], statements: Sequence[Statement], tables: Sequence[Combinations], product: str
+) -> dict[str, tuple[str, ...]]:
+    data = [param.name for param in params if base_type(param.ctype) in _DATA_TYPES]
+    here = [statement for statement in statements if statement.holds_on(product)]
+    plain = [s for s in statements if s.fact.relation.startswith("dtypes-") and not s.given]
+    base = [s for s in plain if s.products is None and s.fact.relation in _SETS and s.source.startswith("parameter")]
+    lists: Lists = {}
+    for statement in base:
+        for name in statement.fact.a:
+            lists[name] = lists.get(name, frozenset()) | frozenset(statement.fact.dtypes)
+    like = _references(here)
+    notes = [statement for statement in plain if statement not in base]
+    for note in notes:
+        # A parameter that follows another has no list of its own until a note names it.
+        named = {name: dtypes for name, dtypes in _follow(lists, like).items() if name in note.fact.a}
+        lists |= _apply(note, named | lists, [name for name in data if name not in like or name in lists], product)
+    lists |= _alternatives(here, lists)
+    lists = _without_footnoted(lists, here)
+    own_tables = [table for table in tables if table.products and product in table.products]
+    narrowed = {name: dtypes for name, dtypes in _narrowed(_follow(lists, like), own_tables).items() if dtypes}
+    lists = _follow(lists | narrowed, like)
+    return {name: tuple(d for d in DTYPE_ORDER if d in dtypes) for name, dtypes in lists.items()}

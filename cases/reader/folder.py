@@ -1,0 +1,164 @@
+"""Read every page of a folder or a checkout, and remember the result on disk."""
+
+import hashlib
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import platformdirs
+
+from aclnn_cts.cases.documents import release_number
+from aclnn_cts.cases.errors import InputError
+from aclnn_cts.cases.reader.findings import Finding
+from aclnn_cts.cases.spec import Documents, Spec
+from aclnn_cts.cases.textfile import MEBIBYTE, read_text
+
+MAX_PAGE = 2 * MEBIBYTE  # the longest page with its sample program has under a tenth of this
+MAX_PAGES = 10_000
+MAX_FILES = 300_000  # looked at in the search for pages; a checkout has about a tenth of this
+KEPT_READINGS = 20
+_SUFFIXES = (".md", ".markdown", ".txt")
+_PASSED_OVER = ("build", "node_modules", "third_party")
+_VERSION_FILES = {
+    "version.info": r"(?im)^version\s*=\s*(\S+)",
+    "version.cmake": r"set_\w*package\(\S+ VERSION \"?([\w.-]+)",
+}
+
+
+class Reading(msgspec.Struct, frozen=True):
+    documents: Documents
+    findings: list[Finding]
+    error_rows: dict[str, int]  # by entry point
+    pages: int
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    seen = 0
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".") and name not in _PASSED_OVER]
+        seen += len(files) + len(folders)
+        if seen > MAX_FILES:
+            raise InputError(f"{folder}: holds more than {MAX_FILES} files: name the folder of the pages themselves")
+        yield from (Path(parent, name) for name in files if name.lower().endswith(_SUFFIXES) and name[0] != ".")
+
+
+def _precedence(page: Path) -> tuple[bool, bool, str]:
+    """Of two pages on one entry point, the released and the original come before the experimental and the translated."""
+    return "experimental" in page.parts, page.stem.endswith("_en") or "en" in page.parts, page.as_posix()
+
+
+def find_pages(path: Path) -> list[Path]:
+    """The files called aclnn*; where there is none, every text file."""
+    if not path.is_dir():
+        return [path]
+    texts = [file for file in _walk(path) if not file.exists() or file.is_file()]
+    pages = [file for file in texts if re.match(r"aclnn[A-Za-z]", file.name, re.I)] or texts
+    if not pages:
+        raise InputError(f"{path}: holds no pages (files that end in {', '.join(_SUFFIXES)})")
+    if len(pages) > MAX_PAGES:
+        raise InputError(f"{path}: holds more than the limit of {MAX_PAGES} pages")
+    return sorted(pages, key=lambda page: _precedence(page.relative_to(path)))
+
+
+def release_of(path: Path) -> str:
+    """What a checkout says of itself, or else the name of the folder."""
+    folder = (path if path.is_dir() else path.parent).resolve()
+    for name, pattern in _VERSION_FILES.items():
+        with suppress(InputError):
+            version = re.search(pattern, read_text(folder / name, MEBIBYTE))
+            if version and release_number(version[1]):
+                return version[1]
+    return folder.name if path.is_dir() or release_number(folder.name) else path.name
+
+
+def _notices(findings: list[Finding], error_rows: int) -> tuple[str, ...]:
+    broken = [finding for finding in findings if finding.kind == "broken"]
+    notices = [f"{f.file}: not read: {f.text}" for f in broken[:5]]
+    notices += [f"{len(broken) - 5} more pages were not read"] * (len(broken) > 5)
+    rows, others = (sum(finding.kind == kind for finding in findings) for kind in ("unread-error", "unread"))
+    if rows or others:
+        counts = f"{rows} of {error_rows} error conditions and {others} other sentences did not become rules"
+        notices.append(f"{counts}; `aclnn-cts specs lint --unread` lists them")
+    return tuple(notices)
+
+
+def _read(texts: dict[str, str], findings: list[Finding], release: str) -> Reading:
+    from aclnn_cts.cases.reader.claims import read_page  # not needed when the cache answers
+
+    specs: dict[str, Spec] = {}
+    homes: dict[str, str] = {}
+    error_rows: dict[str, int] = {}
+    for name, text in texts.items():
+        try:
+            page = read_page(text, name, release)
+        except Exception as error:  # whatever is wrong with one page, the others are still read
+            findings.append(Finding(name, 1, "", "broken", f"the reader failed with {type(error).__name__}: {error}"))
+            continue
+        if not page.specs:
+            findings.append(Finding(name, 1, "", "one-phase", "declares no aclnn...GetWorkspaceSize function"))
+        new = {spec.api: spec for spec in page.specs if spec.api not in specs}
+        for spec in page.specs:
+            if spec.api not in new and not name.endswith("_en.md"):
+                findings.append(
+                    Finding(name, 1, spec.api, "contradiction", f"{homes[spec.api]} describes it too, and is used")
+                )
+        findings += [
+            finding for finding in page.findings if finding.api in new or (new and not finding.api) or not page.specs
+        ]
+        specs |= new
+        homes |= dict.fromkeys(new, name)
+        error_rows |= {api: page.error_rows[api] for api in new}
+    specs = dict(sorted(specs.items()))
+    documented = {
+        api: " ".join(p for p, supported in spec.products.items() if supported) for api, spec in specs.items()
+    }
+    notices = _notices(findings, sum(error_rows.values()))
+    return Reading(Documents(release, specs, documented, notices), sorted(findings), error_rows, len(texts))
+
+
+def _cache_file(texts: dict[str, str], findings: list[Finding], release: str) -> Path:
+    cases = Path(__file__).parent.parent
+    sources = [*sorted(cases.glob("reader/*.py")), *sorted(cases.glob("*.py")), cases / "specs" / "corrections.toml"]
+    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources))
+    digest.update(repr((release, findings, texts)).encode())
+    folder = os.environ.get("ACLNN_CTS_CACHE") or platformdirs.user_cache_dir("aclnn-cts")
+    return Path(folder, "pages", f"{digest.hexdigest()}.json")
+
+
+def _remember(file: Path, reading: Reading) -> None:
+    """A cache that cannot be written only costs time."""
+    with suppress(OSError):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=file.parent, suffix=".part", delete=False) as part:
+            part.write(msgspec.json.encode(reading))
+        Path(part.name).replace(file)
+        for old in sorted(file.parent.glob("*.json"), key=lambda path: path.stat().st_mtime)[:-KEPT_READINGS]:
+            old.unlink()
+
+
+def read_pages(path: Path, release: str | None = None) -> Reading:
+    """`path` is one page, a folder of pages or a checkout."""
+    release = release or release_of(path)
+    texts: dict[str, str] = {}
+    findings: list[Finding] = []
+    for page in find_pages(path):
+        # File names need not be valid text, but all that is stored must be.
+        name = os.fsencode(page.relative_to(path).as_posix() if page != path else page.name).decode(errors="replace")
+        try:
+            texts[name] = read_text(page, MAX_PAGE)
+        except InputError as error:
+            findings.append(Finding(name, 1, "", "broken", str(error).removeprefix(f"{page}: ")))
+    file = _cache_file(texts, findings, release)
+    with suppress(OSError, msgspec.DecodeError):
+        return msgspec.json.decode(file.read_bytes(), type=Reading)
+    reading = _read(texts, findings, release)
+    if not reading.documents.specs:
+        first = min(reading.findings, key=lambda finding: (finding.kind != "broken", finding.kind != "one-phase"))
+        where = f"{path}: no page could be read: {first.file}" if path.is_dir() else str(path)
+        raise InputError(f"{where}: {first.text}")
+    _remember(file, reading)
+    return reading
