@@ -68,7 +68,7 @@ class NpuBackend:
                 while observations:  # popped, so that an output lives no longer than the caller keeps it
                     yield observations.pop()
                 if self._current_run is not this_run:
-                    return
+                    raise RuntimeError("this run was ended by close() or by another run")
         finally:
             if self._current_run is this_run:
                 self._abandon_run()

@@ -18,7 +18,7 @@ class Cards:
     def __init__(self, installation: Installation, options: BackendOptions) -> None:
         self._installation, self._options = installation, options
         self._order = list(dict.fromkeys(options.devices)) or [0]
-        self._dead: dict[int, str] = {}
+        self._dead: dict[int, SetupProblem] = {}
         self._workers: dict[bool, Worker] = {}  # by whether the executor cache is on
         self._shared: tuple[SharedMemory, ...] = ()
         self.problems: list[str] = []
@@ -44,21 +44,25 @@ class Cards:
         return worker
 
     def _try(self, device: int, cached: bool) -> Worker | None:
-        """None for a dead card. Whatever is wrong with the installation is raised."""
+        """None for a card that cannot be used. A problem that no other card could escape is raised."""
         try:
             return self._spawn(device, cached)
         except SetupProblem as problem:
-            if problem.part != "device":
+            if problem.part not in ("device", "operators"):
                 raise
-            self._dead[device] = problem.finding
+            self._dead[device] = problem
             return None
 
     def _none_left(self) -> SetupProblem:
+        """A known-good call that every card refuses shows a broken installation, not dead cards."""
+        if all(problem.part == "operators" for problem in self._dead.values()):
+            self.problems.clear()
+            return next(iter(self._dead.values()))
         findings = "".join(f"\n  {self._describe(device)}" for device in self._dead)
         return SetupProblem("device", f"no healthy device is left:{findings}", self._installation)
 
     def _describe(self, device: int) -> str:
-        return f"physical device {self._installation.physical_device(device)} is unusable: {self._dead[device]}"
+        return f"physical device {self._installation.physical_device(device)} is unusable: {self._dead[device].finding}"
 
     def worker(self, cached: bool) -> Worker:
         """A child on the first healthy card."""
@@ -69,7 +73,7 @@ class Cards:
             if worker := self._try(device, cached):
                 self._workers[cached] = worker
             else:
-                self.condemn(device, self._dead[device])
+                self._leave(device)
         return self._workers[cached]
 
     def running(self, cached: bool) -> Worker | None:
@@ -91,7 +95,10 @@ class Cards:
                 time.sleep(_RECOVERY_SECONDS)
 
     def condemn(self, device: int, finding: str) -> None:
-        self._dead[device] = finding
+        self._dead[device] = SetupProblem("device", finding, self._installation)
+        self._leave(device)
+
+    def _leave(self, device: int) -> None:
         self.problems.append(self._describe(device))
         for cached in list(self._workers):
             self.discard(cached)
@@ -107,7 +114,8 @@ class Cards:
         if not healthy:
             raise self._none_left()
         physical = self._installation.physical_device
-        return healthy[0], tuple(Device(index, physical(index), self._dead.get(index, "")) for index in self._order)
+        findings = {index: problem.finding for index, problem in self._dead.items()}
+        return healthy[0], tuple(Device(index, physical(index), findings.get(index, "")) for index in self._order)
 
     def close(self) -> None:
         """Dead cards stay dead."""

@@ -34,7 +34,7 @@ def blame(call: Call, observation: Observation) -> tuple[str, str]:
     """The part that is at fault when a known-good call does not run, and the finding."""
     status = observation.status
     what = f"returned {status} in the {observation.phase} phase" if status else f"ended as {observation.state}"
-    # aclnn's own statuses come from the host's libraries, which are the same for every card.
-    in_libraries = observation.state == "missing" or (status or 0) // 1000 in (161, 561)
+    # The first phase runs in the host's libraries, and these are its own statuses.
+    refused = observation.phase == "first" and (status or 0) // 1000 in (161, 561)
     finding = f"a known-good call of {call.case.api} {what}. {' '.join(observation.message.split())[:400]}"
-    return "operators" if in_libraries else "device", finding.strip()
+    return "operators" if refused or observation.state == "missing" else "device", finding.strip()

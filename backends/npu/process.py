@@ -10,10 +10,12 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import aclnn_cts
 from aclnn_cts.backends.npu import wire
+from aclnn_cts.backends.npu.shared_memory import anonymous_file
+from aclnn_cts.cases.errors import EnvironmentProblem
 
 # The child gets this very package without running its __init__, and no stray `acl` from the working directory.
 _BOOTSTRAP = """\
@@ -40,10 +42,18 @@ class ChildLost(Exception):
         self.signal_name, self.hung = signal_name, hung
 
 
+def _output_file() -> IO[bytes]:
+    """On disk, as CANN's debug log can be huge; in memory when the disk is full."""
+    try:
+        return tempfile.TemporaryFile()
+    except OSError:
+        return anonymous_file()
+
+
 class Process:
     def __init__(self, environ: Mapping[str, str], descriptors: Sequence[int]) -> None:
         # CANN may log to stdout, so the protocol has its own pipes.
-        self._output = tempfile.TemporaryFile()  # noqa: SIM115
+        self._output = _output_file()
         their_requests, requests = os.pipe()
         replies, their_replies = os.pipe()
         self._requests, self._replies = os.fdopen(requests, "wb", buffering=0), os.fdopen(replies, "rb", buffering=0)
@@ -58,6 +68,8 @@ class Process:
                 pass_fds=(their_requests, their_replies, *descriptors),
                 start_new_session=True,  # Ctrl-C is for the parent; in the child it would look like a crash
             )
+        except OSError as error:
+            raise EnvironmentProblem(f"The npu backend cannot start its child process: {error}") from None
         finally:
             os.close(their_requests)
             os.close(their_replies)

@@ -13,7 +13,7 @@ from aclnn_cts.backends.npu.wire import HEADER_BYTES
 _USUAL_BYTES = 24 << 20
 
 
-def _anonymous_file() -> IO[bytes]:
+def anonymous_file() -> IO[bytes]:
     """A memfd escapes both a container's small /dev/shm and a full disk, but some builds of Python lack the call."""
     try:
         return os.fdopen(os.memfd_create("aclnn-cts"), "r+b", buffering=0)
@@ -23,7 +23,7 @@ def _anonymous_file() -> IO[bytes]:
 
 class SharedMemory:
     def __init__(self) -> None:
-        self._file = _anonymous_file()
+        self._file = anonymous_file()
         self.descriptor = self._file.fileno()
         self._resize(_USUAL_BYTES)
 
