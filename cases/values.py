@@ -85,7 +85,8 @@ def drawn(draw: Draw, dtype: str, count: int, seed: int) -> Array:
     largest = float_limits(REAL_PART.get(dtype, dtype))[3] if kind in ("float", "complex") else inf
     least, most = INT_RANGE.get(dtype, (0, 1) if kind == "bool" else (-largest, largest))
     if draw.kind == "normal":
-        values = _in_dtype(np.clip(draw.a + draw.b * noise.normal(size, seed), least, most), dtype)
+        top = float(most) if float(most) <= most else np.nextafter(float(most), 0)  # 2^63 - 1 rounds out of range
+        values = _in_dtype(np.clip(draw.a + draw.b * noise.normal(size, seed), float(least), top), dtype)
     elif largest == inf:
         low, high = (min(max(end if end == end else 0, least), most) for end in (draw.a, draw.b))
         values = _whole_between(ceil(low), max(floor(high), ceil(low)), dtype, noise.random_bits(size, seed))

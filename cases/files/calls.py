@@ -184,19 +184,15 @@ def content_id(api: str, args: dict[str, Arg], recipe: str, sequence: str) -> st
     return f"{spelled}-{digest(repr(rest))}" if rest else spelled
 
 
-def _read_text(call: dict[str, Any], key: str, default: str = "") -> str:
-    text = call.get(key)
-    if text is not None and not isinstance(text, str):
-        raise InputError(f'"{key}" is a string, not {shown(text)}')
-    return text or default
-
-
 def from_call(call: dict[str, Any], spec: Spec | None) -> Case:
     """The inverse of `to_call`, which refuses what is wrong. Only a skipped case needs no `spec`."""
     if not isinstance(call, dict):
         raise InputError(f'a call is an object with "api" and "args", not {shown(call)}')
     check_keys(call, _KEYS)
-    api, skip, product = _read_text(call, "api"), _read_text(call, "skip"), _read_text(call, "product")
+    for key, text in call.items():
+        if key != "args" and text is not None and not isinstance(text, str):
+            raise InputError(f'"{key}" is a string, not {shown(text)}')
+    api, skip, product = call.get("api"), call.get("skip") or "", call.get("product")
     if not api or not isinstance(call.get("args"), dict):
         raise InputError('a call needs "api" and "args", an object with an entry for each parameter')
     if spec is None and not skip:
@@ -205,10 +201,10 @@ def from_call(call: dict[str, Any], spec: Spec | None) -> Case:
         if api.strip().lower().removesuffix("getworkspacesize") != spec.api.lower():
             raise InputError(f"the call is to {shown(api)}, not to {spec.api}")
         api = spec.api
-    recipe, sequence = _read_text(call, "recipe", "random"), _read_text(call, "sequence")
+    recipe, sequence = call.get("recipe") or "random", call.get("sequence") or ""
     if recipe not in RECIPES or sequence not in SEQUENCES:
         check_keys({recipe: None}, RECIPES, "recipe")
         check_keys({sequence: None}, SEQUENCES[1:], "sequence")
     args = _read_args(call["args"], None if skip else spec)
-    case_id = _read_text(call, "id") or content_id(api, args, recipe, sequence)
+    case_id = call.get("id") or content_id(api, args, recipe, sequence)
     return Case(case_id, api, args, recipe, sequence, parse_product(product) if product else None, skip)

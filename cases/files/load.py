@@ -1,7 +1,10 @@
 """Load the cases in users' files and folders, each file recognised by its content."""
 
+import gc
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import lru_cache
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -9,7 +12,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from aclnn_cts.cases.case import Arg, Case, Tensor
+from aclnn_cts.cases.case import Arg, Case, Shape, Tensor
 from aclnn_cts.cases.dtypes import NUMPY
 from aclnn_cts.cases.errors import InputError
 from aclnn_cts.cases.files import ttk
@@ -62,22 +65,35 @@ def each_call(text: str, name: str, documents: Documents) -> Iterator[tuple[int,
             yield line, type(error)(f"{name}:{line}: {error}")
 
 
+@lru_cache(maxsize=4096)
+def _unheld_elements(*shapes: Shape) -> int:
+    """torch builds the whole broadcast result even where the output is too small for it."""
+    result = prod(result_shape(shapes))
+    return result if result > max(map(prod, shapes), default=1) else 0
+
+
 def case_bytes(case: Case) -> int:
     """Its tensors, each as large as its storage or its elements, and a broadcast result that no tensor holds."""
-    tensors = [arg for arg in case.args.values() if isinstance(arg, Tensor)]
-    sizes = [tensor.size for tensor in tensors]
-    total = sum(
-        [
-            size * NUMPY[t.dtype].itemsize
-            if t.layout == "dense"
-            else max(t.storage_bytes, size * NUMPY[t.dtype].itemsize)
-            for t, size in zip(tensors, sizes, strict=True)
-        ]
-    )
-    if len({tensor.shape for tensor in tensors}) > 1:
-        result = prod(result_shape([tensor.shape for tensor in tensors]))
-        total += result * NUMPY[tensors[0].dtype].itemsize if result > max(sizes) else 0
-    return total
+    total, width, shapes = 0, 0, []
+    for arg in case.args.values():
+        if isinstance(arg, Tensor):
+            width = NUMPY[arg.dtype].itemsize
+            size = prod(arg.shape) * width
+            total += size if arg.layout == "dense" else max(size, arg.storage_bytes)
+            shapes.append(arg.shape)
+    return total + _unheld_elements(*shapes) * width
+
+
+@contextmanager
+def _without_cycle_collection() -> Iterator[None]:
+    """Cases hold no cycles, yet the collector would walk the growing heap of them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _id_part(label: object) -> str:
@@ -218,6 +234,7 @@ class _Loader:
             self.loaded.notices.append(f"{path}:{lines[0]}: {note} ({count})")
 
 
+@_without_cycle_collection()
 def load_cases(
     paths: Iterable[Path | str],
     documents: Documents,

@@ -1,5 +1,6 @@
 """Outputs for a case that states only its inputs."""
 
+from collections.abc import Iterable
 from itertools import zip_longest
 
 from aclnn_cts.cases.case import Arg, Shape, Tensor
@@ -12,7 +13,7 @@ from aclnn_cts.cases.traits import Traits
 _PREFERRED = ("a2", "a3", "950", "910", "310p", "310b")
 
 
-def result_shape(shapes: list[Shape]) -> Shape:
+def result_shape(shapes: Iterable[Shape]) -> Shape:
     """What the shapes broadcast to. Where they do not, the call is an error whatever its output."""
     axes = zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1)
     return tuple(next((extent for extent in axis if extent != 1), 1) for axis in axes)[::-1]

@@ -40,7 +40,7 @@ def _ttk_header(path: Path, text: str, header: Header) -> Header:
     if "api_name" not in header.columns:
         raise NotCases(f"{path}: a TTK kernel file, whose rows are not aclnn calls")
     names = [row["api_name"] for _, row in rows(text[:_HEAD], header) if isinstance(row, dict) and "api_name" in row]
-    if names and not any(name.lower().startswith("aclnn") for name in names):
+    if names and header.columns.count("api_name") == 1 and not any(name.lower().startswith("aclnn") for name in names):
         raise NotCases(f"{path}: a TTK framework file, whose rows are not aclnn calls")
     return header
 

@@ -7,8 +7,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from aclnn_cts.cases.case import Draw, Shape, Tensor
-from aclnn_cts.cases.convert import from_numbers
-from aclnn_cts.cases.dtypes import Number
+from aclnn_cts.cases.convert import float_limits, from_numbers
+from aclnn_cts.cases.dtypes import FLOATS, INT_RANGE, Number
 from aclnn_cts.cases.errors import InputError, did_you_mean
 from aclnn_cts.cases.files.fields import (
     check_keys,
@@ -25,6 +25,10 @@ MAX_RANK = 32  # the most that numpy 1.24 takes
 MAX_ELEMENTS = 1 << 48
 MAX_VALUES = 1 << 20
 _KEYS = ("dtype", "shape", "values", "strides", "offset", "storage_shape", "format", "layout", "draw")
+_USUAL: dict[str, tuple[type[float] | None, tuple[float, float]]] = {
+    **{dtype: (int, bounds) for dtype, bounds in INT_RANGE.items()},
+    **{dtype: (float, (-float_limits(dtype)[3], float_limits(dtype)[3])) for dtype in FLOATS},
+}
 
 
 def tensor_json(tensor: Tensor) -> dict[str, Any]:
@@ -78,8 +82,10 @@ def _read_values(given: object, dtype: str, what: str) -> tuple[Number, ...]:
         raise InputError(f"{what} is a flat list, not {shown(given)}")
     if len(given) > MAX_VALUES:
         raise InputError(f"{what} has {len(given)} entries, above the limit of {MAX_VALUES}")
+    # The usual number needs no conversion.
+    usual, (low, high) = _USUAL.get(dtype, (None, (0, 0)))
     try:
-        return tuple([read_number(number, dtype) for number in given])
+        return tuple([n if type(n) is usual and low <= n <= high else read_number(n, dtype) for n in given])
     except InputError as error:
         nested = isinstance(given[0], list) and not dtype.startswith("COMPLEX")
         raise InputError(f"{what}: {'write one flat list, in row-major order' if nested else error}") from None
