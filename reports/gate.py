@@ -104,7 +104,10 @@ class Summary:
     def scope(self) -> Words:
         judged = len(set().union(*self.tally.judged.values()))
         planned = len({item.api for item in self.run.items if item.dtype != SYMBOLS})
-        en, zh = f"{judged} of {counted(planned, 'planned entry point')} judged", f"计划 {planned} 个接口，已判定 {judged} 个"
+        en, zh = (
+            f"{judged} of {counted(planned, 'planned entry point')} judged",
+            f"计划 {planned} 个接口，已判定 {judged} 个",
+        )
         if shard := self.run.manifest.plan.shard:
             en, zh = f"{en} in shard {shard[0]}/{shard[1]}", f"{zh}（分片 {shard[0]}/{shard[1]}）"
         return Words(en, zh)
@@ -116,7 +119,7 @@ class Summary:
     def _deviation_lines(self) -> Iterator[str]:
         seen = self.tally.deviations
         for standing, label in (("fixed", "fixed"), ("different", "failing differently")):
-            if names := [f"{name} ({n:,})" for name, counts in seen.items() if (n := dict(counts).get(standing))]:  # type: ignore[call-overload]
+            if names := [f"{name} ({counts[standing]:,})" for name, counts in seen.items() if counts[standing]]:
                 yield f"Known deviations {label}: {some(names).en}"
         idle = [deviation for deviation in self.run.manifest.deviations if deviation.id not in seen]
         # Bundled rules idle in any narrow run; the user's own are named first, since those want tidying.

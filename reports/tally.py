@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from math import isfinite
 from operator import attrgetter
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple
 from zlib import crc32
 
 from msgspec import Struct
@@ -12,7 +12,6 @@ from aclnn_cts.oracles.result import FAILING, JUDGED, OUTCOMES, Form, Outcome, R
 from aclnn_cts.reports.records import SYMBOLS, Batch, Item
 
 REFERENCE_BACKEND = "numpy"
-Standing: TypeAlias = Literal["matched", "fixed", "different"]
 _POSITION = {outcome: position for position, outcome in enumerate(OUTCOMES)}
 _DEPARTING = (FAILING - {"not-run"}) | {"known"}
 _CURVE_POINTS = 96
@@ -81,7 +80,7 @@ class Tally:
         self.libraries: defaultdict[str, set[str]] = defaultdict(set)  # by entry point
         # (entry point, clause, expected status): how often each (product, backend, status, outcome) came back
         self.errors: defaultdict[tuple[str, str, int | None], Counter[tuple[object, ...]]] = defaultdict(Counter)
-        self.deviations: defaultdict[str, Counter[Standing]] = defaultdict(Counter)
+        self.deviations: defaultdict[str, Counter[str]] = defaultdict(Counter)  # matched, fixed, different
         self.deviation_apis: defaultdict[str, set[str]] = defaultdict(set)
         self._curves: defaultdict[tuple[str, str, str], dict[float, float]] = defaultdict(dict)
         self._shared: dict[tuple[object, ...], tuple[object, ...]] = {}
@@ -103,7 +102,7 @@ class Tally:
                 answer = (product, backend, variant.reading if variant.status is None else variant.status, outcome)
                 self.errors[api, variant.why, variant.expected_status][self._shared.setdefault(answer, answer)] += count
             for name in variant.known + variant.unmet:
-                standing: Standing = "different" if outcome in FAILING else "fixed"
+                standing = "different" if outcome in FAILING else "fixed"
                 self.deviations[name]["matched" if name in variant.known else standing] += count
                 self.deviation_apis[name].add(api)
         if any(variant.outcome in _DEPARTING for variant in batch.variants):

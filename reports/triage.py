@@ -1,7 +1,200 @@
-"""Failures grouped by likely cause."""
+"""Failures grouped by likely cause.
 
+Failures with one symptom on one backend start as one group. A group is split only where two explanations fit far
+better than one, so a fault that spans entry points, dtypes and products stays together.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from functools import reduce
+from operator import and_, or_
 from typing import NamedTuple
+from zlib import crc32
+
+from aclnn_cts.oracles.result import Result
+from aclnn_cts.reports.contrast import Contrast, Split
+from aclnn_cts.reports.features import Vocabulary
+from aclnn_cts.reports.records import Item
+from aclnn_cts.reports.store import Run
+from aclnn_cts.reports.text import Words, counted, joined
+
+FEW_GROUPS = 5  # beyond these, only failures that have nothing in common are parted
+_MOST_GROUPS = 24
+_PASSING_SAMPLE, _FAILING_SAMPLE = 24_000, 3_000
+_LEAST_GAIN, _LEAST_SHARE, _SHARP = 12.0, 0.5, 0.8
+_VALUE_KINDS = ("wrong-values", "inaccurate", "zero-sign", "subnormal-flushed", "nondeterministic", "flaky")
+_SYMPTOMS = {
+    "wrong-values": Words("wrong values", "数值错误"),
+    "inaccurate": Words("inaccurate", "精度不足"),
+    "zero-sign": Words("sign of zero lost", "零的符号丢失"),
+    "subnormal-flushed": Words("subnormals flushed", "非规格化数被清零"),
+    "nondeterministic": Words("not deterministic", "结果不确定"),
+    "flaky": Words("flaky", "偶发失败"),
+    "wrong-status": Words("wrong status", "返回码错误"),
+    "rejected": Words("valid call refused", "合法调用被拒绝"),
+    "accepted": Words("invalid call accepted", "非法调用被接受"),
+    "stray-write": Words("stray write", "越界写入"),
+    "device-error": Words("device error", "设备错误"),
+    "documented-limit": Words("timeout at a documented limit", "在文档注明的限制处超时"),
+    "crash": Words("crash", "崩溃"),
+    "timeout": Words("timeout", "超时"),
+    "missing": Words("symbol missing", "符号缺失"),
+}
 
 
 class Group(NamedTuple):
-    line: str
+    backend: str
+    title: Words
+    symptom: Words
+    cases: int
+    passing: int | None  # cases that fit the title and pass; None where only a sample was read
+    apis: list[str]
+    item: Item  # of the smallest case
+    smallest: Result
+
+    @property
+    def line(self) -> str:
+        return f"{self.title.en}: {counted(self.cases, 'case')} ({self.symptom.en} on {self.backend})"
+
+
+class _Family(NamedTuple):
+    backend: str
+    symptom: str
+    status: int | None
+
+
+class _Look:
+    """The failures that have exactly the same features."""
+
+    __slots__ = ("cases", "group", "item", "mask", "smallest")
+
+    def __init__(self, mask: int, item: Item, smallest: tuple[int, str]) -> None:
+        self.mask, self.item, self.smallest, self.cases, self.group = mask, item, smallest, 0, 0
+
+
+class _Cluster(NamedTuple):
+    family: _Family
+    looks: list[_Look]
+    split: Split | None
+
+
+def _family(backend: str, symptom: str, status: int | None) -> _Family:
+    if symptom in _VALUE_KINDS:
+        return _Family(backend, "values", None)
+    if symptom in ("wrong-status", "rejected"):
+        return _Family(backend, "status", status)
+    return _Family(backend, "timeout" if symptom == "documented-limit" else symptom, None)
+
+
+def _sample(looks: list[_Look]) -> list[int]:
+    """Failures, thinned evenly, but so that no entry point drops out."""
+    by_api: defaultdict[str, list[int]] = defaultdict(list)
+    for look in sorted(looks, key=lambda look: (crc32(look.smallest[1].encode()), look.item)):
+        by_api[look.item.api] += [look.mask] * min(look.cases, _FAILING_SAMPLE)
+    quota = max(_FAILING_SAMPLE // len(by_api), 8)
+    return [mask for masks in by_api.values() for mask in masks[:: -(-len(masks) // quota)]]
+
+
+def _worthwhile(split: Split | None, groups: int) -> bool:
+    if split is None or split.gain < _LEAST_GAIN or groups >= _MOST_GROUPS:
+        return False
+    if split.unrelated and max(part.sharpness for part in split.parts) >= _SHARP > split.whole.sharpness:
+        return True
+    return split.share >= _LEAST_SHARE and groups < FEW_GROUPS
+
+
+class Triage:
+    """Give it the failures of a run, then ask for `groups`, which reads the failing entry points again."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._vocabulary = Vocabulary(run)
+        self._looks: defaultdict[_Family, dict[int, _Look]] = defaultdict(dict)
+        self._failures: list[_Look] = []
+        self._sizes: Counter[tuple[str, str]] = Counter()
+
+    def __len__(self) -> int:
+        return len(self._failures)
+
+    def add(self, item: Item, failures: Iterable[Result], of: int) -> None:
+        """Some of an item's `of` results. Those that did not run have no cause to look for."""
+        self._sizes[item.backend, item.api] += of
+        for result in failures:
+            if result.outcome != "not-run":
+                symptom = result.kind if result.kind and result.outcome != "flaky" else result.outcome
+                mask, size = self._vocabulary.describe(item, result, symptom)
+                looks, entry = self._looks[_family(item.backend, symptom, result.status)], (size, result.id)
+                look = looks.get(mask) or looks.setdefault(mask, _Look(mask, item, entry))
+                look.cases += 1
+                if entry < look.smallest:
+                    look.smallest, look.item = entry, item
+                self._failures.append(look)
+
+    def membership(self) -> bytes:
+        """After `groups`: the group of each failure, in the order given. 255 stands for any later one."""
+        return bytes([min(look.group, 255) for look in self._failures])
+
+    def _contrast(self, backend: str) -> tuple[Contrast, bool]:
+        """Also whether it holds every passing case."""
+        families = [looks for family, looks in self._looks.items() if family.backend == backend]
+        apis = {look.item.api for looks in families for look in looks.values()}
+        quota = _PASSING_SAMPLE / len(apis)
+        passing = []
+        for batch in self._run.finished_batches(lambda item: item.backend == backend and item.api in apis):
+            # By a hash of the id, so that the order of the batches does not matter.
+            limit = (1 << 32) * quota / max(self._sizes[backend, batch.item.api], 1)
+            passing += [
+                self._vocabulary.describe(batch.item, result)[0]
+                for result in batch.results
+                if result.outcome in ("pass", "observed") and crc32(result.id.encode()) < limit
+            ]
+        whole = all(self._sizes[backend, api] <= quota for api in apis)
+        return Contrast(list(self._vocabulary.features), passing), whole
+
+    def _clusters(self, backend: str, contrast: Contrast) -> list[_Cluster]:
+        def cluster(family: _Family, looks: list[_Look]) -> _Cluster:
+            return _Cluster(family, looks, contrast.best_split(_sample(looks)))
+
+        families = [family for family in self._looks if family.backend == backend]
+        clusters = [cluster(family, list(self._looks[family].values())) for family in families]
+        while ripe := [
+            (each.split, each) for each in clusters if each.split and _worthwhile(each.split, len(clusters))
+        ]:
+            split, chosen = max(ripe, key=lambda pair: (pair[0].unrelated, pair[0].gain))
+            clusters.remove(chosen)
+            for side in (0, 1):
+                clusters.append(
+                    cluster(chosen.family, [x for x in chosen.looks if x.mask >> split.feature & 1 == side])
+                )
+        return clusters
+
+    def _group(self, cluster: _Cluster, contrast: Contrast, whole: bool) -> Group:
+        masks, cases = [look.mask for look in cluster.looks], sum(look.cases for look in cluster.looks)
+        explanation = contrast.explain(reduce(and_, masks), reduce(or_, masks), cases)
+        symptom = joined(_SYMPTOMS.get(name, Words(name, name)) for name in explanation.names["symptom"])
+        if (status := cluster.family.status) is not None:
+            symptom = Words(f"{symptom.en}: {status}", f"{symptom.zh}：{status}")
+        least = min(cluster.looks, key=lambda look: (look.smallest, look.item))
+        passing = explanation.passing.bit_count() if whole else None
+        apis, smallest = explanation.names["api"], Result(least.smallest[1], "fail")
+        return Group(cluster.family.backend, explanation.words, symptom, cases, passing, apis, least.item, smallest)
+
+    def groups(self) -> list[Group]:
+        """The largest first."""
+        found = []
+        for backend in sorted({family.backend for family in self._looks}):
+            contrast, whole = self._contrast(backend)
+            found += [(self._group(each, contrast, whole), each.looks) for each in self._clusters(backend, contrast)]
+        found.sort(key=lambda pair: (-pair[0].cases, pair[0].line))
+        for number, (_, looks) in enumerate(found):
+            for look in looks:
+                look.group = number
+        return self._with_details([group for group, _ in found])
+
+    def _with_details(self, groups: list[Group]) -> list[Group]:
+        if not groups:
+            return []
+        wanted = {(group.item, group.smallest.id): group.smallest for group in groups}
+        for batch in self._run.finished_batches({group.item for group in groups}.__contains__):
+            wanted.update({key: result for result in batch.results if (key := (batch.item, result.id)) in wanted})
+        return [group._replace(smallest=wanted[group.item, group.smallest.id]) for group in groups]

@@ -1,0 +1,127 @@
+"""The single results of a report, packed into blocks that the browser opens only when a view needs them."""
+
+from collections import defaultdict
+from typing import IO, NamedTuple
+
+import msgspec
+
+from aclnn_cts.cases.case import Case, Tensor
+from aclnn_cts.cases.files.calls import to_call
+from aclnn_cts.cases.ids import make_case
+from aclnn_cts.oracles.result import FAILING, Detail, Result
+from aclnn_cts.reports.html.page import data_block
+from aclnn_cts.reports.store import Run
+from aclnn_cts.reports.tally import Sorted, Variant
+
+_MEGABYTE = 1_000_000
+# Of packed blocks. Past the first, only failures are listed; past the second, only each item's first failure.
+_ALL_RESULTS, _ALL_FAILURES, _FIRST_FAILURES = 8 * _MEGABYTE, 10 * _MEGABYTE, 11 * _MEGABYTE
+# Up to so many bytes of details, each item keeps so many.
+_DETAIL_STEPS = ((2 * _MEGABYTE, 1000), (5 * _MEGABYTE, 10), (10 * _MEGABYTE, 1))
+_CHUNK_BYTES = 300_000
+_SHOWN_VALUES = 64
+
+
+class _Rows(NamedTuple):
+    """One batch. `html/data.js` reads it."""
+
+    api: str
+    product: str
+    dtype: str
+    backend: str
+    ids: tuple[int, int]  # the chunk that holds their list, and its place there
+    variants: list[int]
+    picks: list[int]
+    ulps: list[float | None] | None
+    details: dict[int, Detail]
+    first_failure: int  # how many failures triage had seen before
+
+
+def _shown_call(case: Case) -> tuple[str, object]:
+    """The id that would spell it out, and its arguments."""
+    args = to_call(case)["args"]
+    for name, arg in case.args.items():
+        if isinstance(arg, Tensor) and arg.values and len(arg.values) > _SHOWN_VALUES:
+            args[name] = args[name] | {"values": [*args[name]["values"][:_SHOWN_VALUES], "..."]}
+    return make_case(case.api, case.args, case.recipe, case.sequence).id, args
+
+
+class Chunks:
+    """Blocks are named `<prefix>-<number>`, and the run may take `share` of the page's room."""
+
+    def __init__(self, run: Run, spool: IO[str], prefix: int, share: float) -> None:
+        self._calls, self._spool, self._prefix, self._share = run.calls_by_id, spool, prefix, share
+        self.by_api: defaultdict[str, list[int]] = defaultdict(list)
+        self.with_failures: set[int] = set()
+        self.omitted_results = self.omitted_details = 0
+        self._number = self._written = 0
+        self._detail_bytes = {True: 0, False: 0}  # failures have their own allowance
+        # Backends and products mostly run the same ids, which are most of the bytes.
+        self._id_lists: dict[tuple[int, int], tuple[int, int]] = {}
+        self._start_chunk()
+
+    def _start_chunk(self) -> None:
+        self._ids: list[str] = []
+        self._variants: dict[Variant, int] = {}
+        self._rows: list[_Rows] = []
+        self._shown_calls: dict[str, object] = {}
+        self._size = 0
+
+    def flush(self) -> None:
+        if self._rows:
+            chunk = {"ids": self._ids, "variants": list(self._variants), "rows": self._rows, "calls": self._shown_calls}
+            self._written += self._spool.write(data_block(f"{self._prefix}-{self._number}", chunk))
+            self._number += 1
+            self._start_chunk()
+
+    def _kept(self, batch: Sorted) -> tuple[list[Result], list[int]]:
+        used = self._written / self._share
+        if used < _ALL_RESULTS:
+            return batch.results, batch.picks
+        most = len(batch.results) if used < _ALL_FAILURES else 1 if used < _FIRST_FAILURES else 0
+        picks = [pick for pick in batch.picks if batch.variants[pick].outcome in FAILING] if batch.failing else []
+        return batch.failing[:most], picks[:most]
+
+    def _id_list(self, results: list[Result]) -> tuple[int, int]:
+        ids = [result.id for result in results]
+        # An id from a user's file may hold anything but this.
+        text = "\0".join(ids)
+        key = hash(text), len(text)
+        if key not in self._id_lists:
+            self._id_lists[key] = self._number, len(self._ids)
+            self._ids.append(text)
+            self._size += len(text)
+            for case in filter(None, map(self._calls.get, ids)):
+                self._shown_calls[case.id] = _shown_call(case)
+        return self._id_lists[key]
+
+    def _details(self, results: list[Result]) -> dict[int, Detail]:
+        kept, counts = {}, {True: 0, False: 0}
+        for position, detail in [(at, result.detail) for at, result in enumerate(results) if result.detail]:
+            failing = results[position].outcome in FAILING
+            used = self._detail_bytes[failing] / self._share
+            if counts[failing] < next((most for limit, most in _DETAIL_STEPS if used < limit), 0):
+                kept[position], size = detail, len(msgspec.json.encode(detail))
+                counts[failing] += 1
+                self._detail_bytes[failing] += size
+                self._size += size
+            else:
+                self.omitted_details += 1
+        return kept
+
+    def add(self, batch: Sorted, first_failure: int) -> None:
+        results, picks = self._kept(batch)
+        self.omitted_results += len(batch.results) - len(results)
+        if not results:
+            return
+        ulps = [result.ulp and round(result.ulp, 2) for result in results]
+        variants = [self._variants.setdefault(variant, len(self._variants)) for variant in batch.variants]
+        ids, measured = self._id_list(results), ulps if ulps.count(None) < len(ulps) else None
+        self._rows.append(_Rows(*batch.item[:4], ids, variants, picks, measured, self._details(results), first_failure))
+        if self._number not in (numbers := self.by_api[batch.item.api])[-1:]:
+            numbers.append(self._number)
+        if batch.failing:
+            self.with_failures.add(self._number)
+        self._size += 8 * len(results) + 100
+        if self._size > _CHUNK_BYTES:
+            self.flush()

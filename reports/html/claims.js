@@ -1,0 +1,116 @@
+// What the documents claim and what tests it; what the known deviations claim and what bore it out.
+
+const TOPICS = {
+  error: "错误条件", dtype: "类型", rank: "维度", format: "格式", contiguity: "连续性", determinism: "确定性", limit: "限制",
+};
+
+function claimsOf(api) {
+  const claims = new Map();
+  for (const run of report.runs) {
+    for (const [[key, topic, words, source], cases, examples] of run.coverage[api] ?? []) {
+      const claim = claims.get(key) ?? claims.set(key, { key, topic, words, source, examples, cases: {} }).get(key);
+      run.plan.products.forEach((product, at) => {
+        if (cases[at] !== null) claim.cases[product] = (claim.cases[product] ?? 0) + cases[at];
+      });
+    }
+  }
+  return [...claims.values()];
+}
+
+const untested = (claim) => Object.values(claim.cases).includes(0);
+
+function coverageText(claims) {
+  const [all, open] = [claims.length, claims.filter(untested).length].map(number);
+  return t(`${all} claims, ${open} untested on some product`, `${all} 条声明，${open} 条在部分产品上未测试`);
+}
+
+function coverageTable(api) {
+  const claims = claimsOf(api).sort((a, b) => untested(b) - untested(a));
+  const products = report.products.filter((product) => claims.some((claim) => product in claim.cases));
+  const count = ({ key, cases }, product) => {
+    if (cases[product] === 0) return h("span.mark.known.wide.untested", t("untested", "未测试"));
+    return cases[product] && link("cases", { api, product, claim: key }, number(cases[product]));
+  };
+  const rows = claims.map((claim) => [
+    t(claim.topic, TOPICS[claim.topic]),
+    [say(claim.words), " ", h("span.soft", claim.source)],
+    ...products.map((product) => numeric(count(claim, product))),
+  ]);
+  const heads = [t("Topic", "主题"), t("Claim", "声明"), ...products.map(numericHead)];
+  return rows.length ? table(heads, rows, ".claims") : nothing(t("Its page supports none of these products.", "文档未声明支持这些产品。"));
+}
+
+function coverageView() {
+  if (route.api) return section(apiLink(route.api), coverageText(claimsOf(route.api)), coverageTable(route.api));
+  const apis = shownApis().map((api) => [api, claimsOf(api)]);
+  const topics = Object.keys(TOPICS);
+  const share = (claims) => {
+    const tested = claims.filter((claim) => !untested(claim)).length;
+    const text = `${tested} / ${claims.length}`;
+    return numeric(claims.length > 0 && h(`span.mark.wide.${tested < claims.length ? "known" : "good"}`, text));
+  };
+  const rows = apis.map(([api, claims]) => [
+    link("coverage", { api }, api),
+    ...topics.map((topic) => share(claims.filter((claim) => claim.topic === topic))),
+    h("td.soft", claims.filter(untested).slice(0, 2).map((claim) => say(claim.words)).join("; ")),
+  ]);
+  const heads = [t("Entry point", "接口"), ...topics.map((topic) => numericHead(t(topic, TOPICS[topic]))), t("Untested, for example", "未测试示例")];
+  const how = t(
+    "Tested / documented. A claim is tested when a case was judged against it on every product that makes it, pass or fail.",
+    "已测试 / 文档声明数。在声明它的每个产品上都有用例被判定（无论通过与否），才算已测试。",
+  );
+  return section(t("Coverage", "覆盖"), coverageText(apis.flatMap(([, claims]) => claims)), h("p.soft", how), table(heads, rows));
+}
+
+const STANDINGS = {
+  different: ["fails differently", "失败方式不同", "bad"],
+  fixed: ["fixed", "已修复", "good"],
+  matched: ["matched", "已匹配", "known"],
+};
+
+function allDeviations() {
+  return report.runs.flatMap((run) => {
+    const listed = run.manifest.deviations;
+    const others = Object.keys(run.deviations).filter((id) => !listed.some((each) => each.id === id));
+    return [...listed, ...others.map((id) => ({ id }))].map((deviation) => {
+      const [counts, apis] = Object.hasOwn(run.deviations, deviation.id) ? run.deviations[deviation.id] : [{}, []];
+      const order = Object.keys(STANDINGS).findIndex((standing) => counts[standing]);
+      return { ...deviation, run, counts, apis, order: order < 0 ? 3 - 1.5 * (deviation.origin === "user") : order };
+    });
+  });
+}
+
+function standingMarks({ id, run, counts, apis }) {
+  if (!apis.length) return h("span.mark.wide", t("matches nothing", "无匹配"));
+  return Object.entries(STANDINGS).filter(([standing]) => counts[standing]).map(([standing, [en, zh, tone]]) => {
+    const to = href("cases", { run: run.number, deviation: id, standing });
+    return h("div", h(`a.mark.wide.${tone}`, { href: to }, `${number(counts[standing])} ${t(en, zh)}`));
+  });
+}
+
+function ticketLink(ticket) {
+  return /^https?:\/\//i.test(ticket ?? "") ? h("a", { href: ticket, rel: "noreferrer" }, ticket) : ticket;
+}
+
+function deviationTable(deviations) {
+  const rows = deviations.sort((a, b) => a.order - b.order).map((each) => [
+    standingMarks(each),
+    [h("code", each.id), h("div.soft", [each.origin, each.evidence, each.file].filter(Boolean).join(", "))],
+    [each.reason, h("div", ticketLink(each.ticket))],
+    [each.apis.slice(0, 3).map((api) => h("div", apiLink(api))), each.apis.length > 3 && `+${each.apis.length - 3}`],
+  ]);
+  return table([t("In this run", "本次运行"), t("Deviation", "偏差"), t("Reason", "原因"), t("Entry points", "接口")], rows);
+}
+
+// Those that want someone's attention.
+function deviationNews() {
+  const news = allDeviations().filter((each) => each.order < 2).sort((a, b) => a.order - b.order);
+  const all = link("deviations", {}, t(`${news.length} in all`, `共 ${news.length} 条`));
+  return news.length > 0 && section(t("Known deviations to review", "需复核的已知偏差"), all, deviationTable(news.slice(0, 3)));
+}
+
+function deviationsView() {
+  const deviations = allDeviations().filter((each) => found([each.id, each.reason, each.ticket, ...each.apis].join(" ")));
+  const aside = t("A case that behaves exactly as one predicts does not fail the gate", "行为与预测完全一致的用例不影响门禁");
+  return section(t("Known deviations", "已知偏差"), aside, deviations.length ? deviationTable(deviations) : nothing());
+}

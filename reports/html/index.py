@@ -1,0 +1,62 @@
+"""What a report knows about a run before it opens any single result."""
+
+from collections import defaultdict
+
+from aclnn_cts.cases.dtypes import DTYPES
+from aclnn_cts.cases.layouts import LAYOUTS, lay_out
+from aclnn_cts.cases.products import PRODUCT_NAMES
+from aclnn_cts.oracles.compare import PRECISIONS
+from aclnn_cts.oracles.result import OUTCOMES
+from aclnn_cts.reports.coverage import Coverage
+from aclnn_cts.reports.gate import Summary
+from aclnn_cts.reports.html.chunks import Chunks
+from aclnn_cts.reports.rerun import rerun_options
+from aclnn_cts.reports.triage import Group
+
+
+def group_data(group: Group) -> dict[str, object]:
+    return group._asdict() | {"item": group.item._asdict()}
+
+
+def run_index(summary: Summary, chunks: Chunks, coverage: Coverage, membership: bytes) -> dict[str, object]:
+    run, tally = summary.run, summary.tally
+    manifest = run.manifest
+    cells, errors, curves = (defaultdict[str, list[object]](list) for _ in range(3))
+    for (api, *place), cell in tally.cells.items():
+        cells[api].append((*place, cell.counts, cell.untriaged, cell.departures, cell.ulp))
+    for (api, why, status), answers in tally.errors.items():
+        errors[api].append((why, status, [(*answer, count) for answer, count in answers.items()]))
+    for (api, dtype, backend), points in tally.curves().items():
+        curves[api].append((dtype, backend, [(float(f"{x:.4g}"), float(f"{error:.3g}")) for x, error in points]))
+    return {
+        "name": run.name,
+        "manifest": manifest,
+        "precision": dict.fromkeys(PRECISIONS, "").get(manifest.plan.precision, ""),
+        "passed": summary.passed,
+        "reasons": summary.reasons,
+        "scope": summary.scope,
+        "evidence": summary.evidence,
+        "outcomes": tally.outcomes,
+        "rerun": {backend: rerun_options(manifest.plan, backend) for backend in tally.outcomes},
+        "cells": cells,
+        "errors": errors,
+        "curves": curves,
+        "libraries": {api: sorted(names) for api, names in tally.libraries.items()},
+        "deviations": {name: (counts, sorted(tally.deviation_apis[name])) for name, counts in tally.deviations.items()},
+        "coverage": coverage.table(),
+        "groups": [group_data(group) for group in summary.groups],
+        "membership": membership,
+        "chunks": chunks.by_api,
+        "failingChunks": sorted(chunks.with_failures),
+        "omitted": (chunks.omitted_results, chunks.omitted_details),
+    }
+
+
+def report_index(runs: list[dict[str, object]]) -> dict[str, object]:
+    return {
+        "runs": runs,
+        "outcomes": OUTCOMES,
+        "dtypes": list(DTYPES),
+        "products": list(PRODUCT_NAMES.items()),
+        "strided": [layout for layout in LAYOUTS if lay_out("INT8", (3, 5), layout).strided] + ["custom"],
+    }
