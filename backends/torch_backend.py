@@ -1,20 +1,138 @@
 """torch's own CPU operators, on real strided views."""
 
-from collections.abc import Iterable, Iterator
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from importlib import import_module, metadata
+from inspect import signature
 from typing import Any
 
 import numpy as np
 
 from aclnn_cts.backends.protocol import BackendOptions
 from aclnn_cts.cases.call import Call, Observation, new_storage, view_of
-from aclnn_cts.cases.case import TRAILING, Scalar, Tensor
-from aclnn_cts.cases.convert import to_numbers
+from aclnn_cts.cases.case import TRAILING, Alias, Scalar, Tensor
+from aclnn_cts.cases.convert import from_numbers, to_numbers
+from aclnn_cts.cases.dtypes import DTYPES, Array
 from aclnn_cts.cases.environment import Environment
 from aclnn_cts.cases.errors import EnvironmentProblem
+from aclnn_cts.cases.promotion import broadcast
+from aclnn_cts.cases.spec import base_type
 from aclnn_cts.oracles.operators import operator_for
 
 _NAMES = {"FLOAT": "float32", "DOUBLE": "float64"}
+_REFUSALS = (RuntimeError, TypeError, ValueError, ArithmeticError)
+# How torch says that it has no kernel for a dtype, as opposed to refusing a call on purpose.
+_NO_KERNEL = ("not implemented for", "Promotion for uint16", "ComplexHalf", "Unsupported dtype")
+_ADVICE = "install it, or leave it out with --backend"
+_JUNK_BYTES = 1 << 28
+
+
+class _Unsupported(Exception):
+    pass
+
+
+@cache
+def _torch() -> Any:
+    # Otherwise torch loads torch_npu, which would open the device in this process.
+    os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
+    try:
+        torch = import_module("torch")
+    except (ImportError, OSError) as error:
+        raise EnvironmentProblem(f"torch does not load ({error}): {_ADVICE}") from None
+    torch.set_num_threads(1)
+    # torch gives these two warnings once in a process.
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.zeros(1, dtype=torch.complex32).to(torch.float32)
+    return torch
+
+
+@cache
+def _dtype(name: str) -> Any:
+    dtype = getattr(_torch(), _NAMES.get(name, name.lower()), None) if name in DTYPES else None
+    if dtype is None:
+        raise _Unsupported(f"this torch has no {name}")
+    return dtype
+
+
+@cache
+def _counterpart(api: str) -> Callable[[list[Any], Any], Any]:
+    """A function of the inputs and of the output view, or None for a fresh output."""
+    operator, torch = operator_for(api), _torch()
+    call = operator and operator.torch
+    if isinstance(call, str) and hasattr(torch, call):
+        function = getattr(torch, call)
+        return lambda inputs, out: function(*inputs) if out is None else function(*inputs, out=out)
+    if not callable(call):
+        raise _Unsupported("torch has no counterpart")
+    if "out" in signature(call).parameters:
+        return lambda inputs, out: call(torch, *inputs, out=out)
+    return lambda inputs, out: call(torch, *inputs)
+
+
+def _view(tensor: Tensor, storage: Array) -> Any:
+    dtype = _dtype(tensor.dtype)
+    if not storage.size:
+        return _torch().empty_strided(tensor.shape, tensor.view_strides, dtype=dtype)
+    flat = _torch().frombuffer(storage.view(np.uint8), dtype=dtype)
+    return flat.as_strided(tensor.shape, tensor.view_strides, tensor.offset)
+
+
+def _apply(function: Callable[[list[Any], Any], Any], inputs: list[Any], out: Any, converts: bool) -> None:
+    """Into the view itself where torch can; many of its operators write only their result's own dtype."""
+    try:
+        answer = function(inputs, out)
+    except RuntimeError as error:
+        if any(words in str(error) for words in _NO_KERNEL) or "memory location" in str(error):
+            raise
+        answer = function(inputs, None)
+    if answer is not out:
+        if not (converts or _torch().can_cast(answer.dtype, out.dtype)):
+            raise TypeError(f"the result type {answer.dtype} cannot be cast to the output type {out.dtype}")
+        out.copy_(answer)
+
+
+def _observe(call: Call) -> Observation:
+    function, args = _counterpart(call.case.api), call.case.args
+    if len(args) > len(call.params) and any(name in args for name in TRAILING):
+        raise _Unsupported("torch has no null pointers")
+    storages: dict[str, tuple[Tensor, Array]] = {}
+    passed: dict[str, Any] = {}
+    shapes, written = [], ""
+    for param in call.params:
+        name = param.name
+        arg = args[name]
+        written = written or (name if param.role != "in" else "")
+        if isinstance(arg, Tensor):
+            if arg.beyond_storage:
+                raise _Unsupported("torch has no such view")
+            storage = new_storage(arg, call.values.get(name), junk=arg.span < _JUNK_BYTES)
+            storages[name], passed[name] = (arg, storage), _view(arg, storage)
+            shapes += [arg.shape] if param.role != "out" else []
+        elif isinstance(arg, Scalar):
+            (passed[name],) = to_numbers(call.values[name])
+        elif arg is None and not param.optional:
+            raise _Unsupported("torch has no null pointers")
+        elif isinstance(arg, str):
+            passed[name] = _dtype(arg)
+        elif isinstance(arg, float) and base_type(param.ctype) == "float":
+            (passed[name],) = to_numbers(from_numbers([arg], "FLOAT"))
+        else:
+            passed[name] = arg
+    for name, arg in args.items():
+        if isinstance(arg, Alias):
+            storages[name], passed[name] = storages[arg.same_as], passed[arg.same_as]
+    if written not in storages:
+        raise _Unsupported("the call has no output tensor")
+    output, storage = storages[written]
+    # torch would resize the output instead.
+    if any(shape != output.shape for shape in shapes) and broadcast(tuple(shapes)) != output.shape:
+        raise ValueError("the inputs do not broadcast to the output's shape")
+    inputs = [passed[param.name] for param in call.params if param.role != "out"]
+    _apply(function, inputs, passed[written], any(isinstance(arg, str) for arg in args.values()))
+    return Observation(outputs={written: view_of(output, storage)} if call.launch else None)
 
 
 class TorchBackend:
@@ -25,46 +143,21 @@ class TorchBackend:
         try:
             return Environment("torch", metadata.version("torch"))
         except metadata.PackageNotFoundError:
-            raise EnvironmentProblem("torch is not installed: install it, or leave it out with --backend") from None
+            raise EnvironmentProblem(f"torch is not installed: {_ADVICE}") from None
 
     def run(self, calls: Iterable[Call]) -> Iterator[Observation]:
-        torch = import_module("torch")
-        torch.set_num_threads(1)
-        return (_observe(torch, call) for call in calls)
+        _torch()
+        for call in calls:
+            try:
+                yield _observe(call)
+            except _Unsupported as lack:
+                yield Observation("unsupported", message=str(lack))
+            except MemoryError:
+                yield Observation("no-memory")
+            except _REFUSALS as error:
+                message = str(error).partition("\n")[0]
+                lacking = any(words in message for words in _NO_KERNEL)
+                yield Observation("unsupported" if lacking else "raised", message=message)
 
     def close(self) -> None:
         pass
-
-
-def _observe(torch: Any, call: Call) -> Observation:
-    operator = operator_for(call.case.api)
-    args = call.case.resolved()
-    if operator is None or operator.torch is None:
-        return Observation("unsupported", message="torch has no counterpart")
-    if any(name in args for name in TRAILING) or any(args[p.name] is None and not p.optional for p in call.params):
-        return Observation("unsupported", message="torch has no null pointers")
-    storages, views = {}, {}
-    for name, arg in args.items():
-        if isinstance(arg, Tensor):
-            storages[name] = new_storage(arg, call.values.get(name))
-            dtype = getattr(torch, _NAMES.get(arg.dtype, arg.dtype.lower()))
-            flat = (
-                torch.from_numpy(storages[name].view(np.uint8)).view(dtype) if arg.size else torch.empty(0, dtype=dtype)
-            )
-            views[name] = flat.as_strided(arg.shape, arg.view_strides, arg.offset)
-    inputs = [
-        to_numbers(call.values[p.name])[0] if isinstance(args[p.name], Scalar) else views.get(p.name, args[p.name])
-        for p in call.params
-        if p.role != "out"
-    ]
-    name = next(param.name for param in call.params if param.role != "in")
-    try:
-        answer = operator.torch(torch, *inputs)
-        if answer.shape != views[name].shape or not torch.can_cast(answer.dtype, views[name].dtype):
-            return Observation("raised", message="the result does not fit the output")
-        views[name].copy_(answer)
-    except (RuntimeError, TypeError, OverflowError) as error:
-        return Observation("raised", message=str(error))
-    output = args[name]
-    assert isinstance(output, Tensor)
-    return Observation(outputs={name: view_of(output, storages[name])} if call.launch else None)

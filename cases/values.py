@@ -1,14 +1,16 @@
 """The input data of a case: a function of its id and the seed, the same on every host, product and numpy version."""
 
 from functools import lru_cache
+from itertools import pairwise
 from math import ceil, floor, frexp, inf, isfinite, prod
+from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
 
 from aclnn_cts.cases import noise
 from aclnn_cts.cases.call import through_storage
-from aclnn_cts.cases.case import Alias, Case, Draw, Scalar, Tensor
+from aclnn_cts.cases.case import Alias, Arg, Case, Draw, Scalar, Shape, Tensor
 from aclnn_cts.cases.convert import convert, float_limits, from_numbers
 from aclnn_cts.cases.dtypes import INT_RANGE, KIND, NUMPY, REAL_PART, Array, Number
 from aclnn_cts.cases.edges import edge_values
@@ -19,6 +21,17 @@ from aclnn_cts.cases.traits import Input, Traits
 _POOL = 65521
 _ORDINARY = 5.0
 _MAY_OVERLAP = ("custom", "overlapping")
+# Ordinary shift counts and exponents, and the largest exponent that no page fears for a time-out.
+_SMALL_COUNTS = {"shift": (0.0, 7.0), "exponent": (0.0, 7.0)}
+_MOST_EXPONENT = 300
+
+
+class _Slot(NamedTuple):
+    """Which input tensor is being filled."""
+
+    name: str
+    hint: Input
+    operand: int  # counts the tensors before it
 
 
 def _ordinary_range(domain: tuple[float, float], reach: float) -> tuple[float, float]:
@@ -106,7 +119,37 @@ def _flat(tensor: Tensor, count: int, recipe: str, hint: Input, whole_range: boo
     if recipe == "sweep" and KIND[dtype] in ("float", "complex"):
         return _sweep(dtype, count, hint.domain, key + (seed << 32))
     start = key % _POOL
-    return _cycle(_pool(dtype, hint.domain, whole_range, seed)[start : start + _POOL], count)
+    domain = _SMALL_COUNTS.get(hint.integers, hint.domain) if KIND[dtype] == "int" else hint.domain
+    pool = _pool(dtype, domain, whole_range and domain == (-inf, inf), seed)
+    return pool[start : start + count] if count <= _POOL else _cycle(pool[start : start + _POOL], count)
+
+
+def _harmless(flat: Array, hint: Input, listed: bool) -> Array:
+    """Integer data without what would leave the whole call open or let it time out: see `Input.integers`."""
+    if flat.dtype.kind == "b":
+        return np.ones_like(flat) if hint.integers == "divisor" or (hint.integers == "modulus" and not listed) else flat
+    if hint.integers == "exponent" and listed and flat.itemsize > 1:
+        return np.asarray(np.clip(flat, -_MOST_EXPONENT if flat.dtype.kind == "i" else 0, _MOST_EXPONENT))
+    if hint.integers == "divisor" or (hint.integers == "modulus" and not listed):
+        return np.where(flat == 0, flat.dtype.type(3), flat)
+    return flat
+
+
+def _without_overflow(values: dict[str, Array], dividend: str, divisor: str, divisor_is_given: bool) -> None:
+    """Keeps the lowest 32- or 64-bit integer from meeting a divisor of -1."""
+    a, b = values[dividend], values[divisor]
+    if a.dtype.kind == b.dtype.kind == "i" and a.itemsize >= 4 and a.size and a.min() == np.iinfo(a.dtype).min:
+        if not divisor_is_given:
+            values[divisor] = np.where(b == -1, b.dtype.type(-2), b)
+        elif (b == -1).any():
+            values[dividend] = np.where(a == a.min(), a + a.dtype.type(1), a)
+
+
+def _lone_edge(dtype: str, first: bool) -> Array:
+    """For one element beside many: a value that the wrong promotion spoils."""
+    if KIND[dtype] in ("int", "bool"):
+        return convert(np.array([300]), dtype)
+    return convert(np.array([1.0001 if first else 0.9999]), dtype)
 
 
 def _listed(dtype: str, recipe: str, anchors: tuple[float, ...]) -> Array:
@@ -124,39 +167,59 @@ def _scalar(dtype: str, value: Number, spelling: str) -> Array:
     return array
 
 
+def _generated(arg: Tensor, shape: Shape, case: Case, traits: Traits, slot: _Slot, seed: int) -> Array:
+    count, listed = prod(shape), case.recipe in ("edges", "patterns") and arg.draw is None
+    if not listed:
+        key = crc32(slot.name.encode(), crc32(case.id.encode()))
+        flat = _flat(arg, count, case.recipe, slot.hint, traits.exact, key, seed)
+    elif count == 1 and any(isinstance(other, Tensor) and other.size > 1 for other in case.args.values()):
+        flat = _lone_edge(arg.dtype, slot.operand == 0)
+    else:
+        choices = _listed(arg.dtype, case.recipe, _anchors(traits, case))
+        flat = _cycle(choices[_pairing(choices.size, count, slot.operand)] if slot.operand else choices, count)
+    if slot.hint.integers != "any" and flat.dtype.kind in "iub" and arg.draw is None:
+        flat = _harmless(flat, slot.hint, listed)
+    return flat.reshape(shape)
+
+
+def _tensor_values(arg: Tensor, case: Case, traits: Traits, slot: _Slot, seed: int) -> Array:
+    if arg.values is not None:
+        array = from_numbers(arg.values, arg.dtype).reshape(arg.shape)
+    elif arg.strides is not None and 0 in arg.strides:
+        # An expanded axis holds one value.
+        shape = tuple(extent if step else min(extent, 1) for extent, step in zip(arg.shape, arg.strides, strict=True))
+        array = np.broadcast_to(_generated(arg, shape, case, traits, slot, seed), arg.shape)
+    else:
+        array = _generated(arg, arg.shape, case, traits, slot, seed)
+    return through_storage(arg, array) if arg.layout in _MAY_OVERLAP and arg.overlaps else array
+
+
+def _is_given(arg: Arg) -> bool:
+    return not isinstance(arg, Tensor) or arg.values is not None or arg.draw is not None
+
+
 def input_values(spec: Spec, traits: Traits, case: Case, seed: int = 0) -> dict[str, Array]:
     """Each input tensor in its logical shape, and each scalar as a rank-0 array. Treat them as read-only."""
     values: dict[str, Array] = {}
-    listed = case.recipe in ("edges", "patterns")
-    anchors = _anchors(traits, case) if listed else ()
-    key = crc32(case.id.encode())
+    hints = {param.name: traits.input(position) for position, param in enumerate(spec.inputs)}
+    aliases = {name: arg.same_as for name in hints if isinstance(arg := case.args[name], Alias)}
+    # A tensor that is passed twice must suit both parameters.
+    hints.update({first: hints[name] for name, first in aliases.items() if hints[name].integers != "any"})
     operand = 0
-    for position, param in enumerate(spec.inputs):
-        arg = case.args[param.name]
+    for name, hint in hints.items():
+        arg = case.args[name]
         if isinstance(arg, Scalar):
-            values[param.name] = _scalar(arg.dtype, arg.value, repr(arg.value))
-        if not isinstance(arg, Tensor):
-            continue
-        # An expanded axis holds one value.
-        shape = arg.shape
-        if arg.strides is not None and arg.values is None and 0 in arg.strides:
-            shape = tuple(extent if step else min(extent, 1) for extent, step in zip(shape, arg.strides, strict=True))
-        count, hint = prod(shape), traits.input(position)
-        if arg.values is not None:
-            flat = from_numbers(arg.values, arg.dtype)
-        elif listed and arg.draw is None:
-            choices = _listed(arg.dtype, case.recipe, anchors)
-            flat = _cycle(choices[_pairing(choices.size, count, operand)] if operand else choices, count)
-        else:
-            whole_range = traits.exact and hint.domain == (-inf, inf)
-            flat = _flat(arg, count, case.recipe, hint, whole_range, crc32(param.name.encode(), key), seed)
-        array = flat.reshape(shape) if shape == arg.shape else np.broadcast_to(flat.reshape(shape), arg.shape)
-        values[param.name] = through_storage(arg, array) if arg.layout in _MAY_OVERLAP and arg.overlaps else array
-        operand += 1
-    for param in spec.inputs:
-        arg = case.args[param.name]
-        if isinstance(arg, Alias):
-            values[param.name] = values[arg.same_as]
+            values[name] = _scalar(arg.dtype, arg.value, repr(arg.value))
+        elif isinstance(arg, Tensor):
+            values[name] = _tensor_values(arg, case, traits, _Slot(name, hint, operand), seed)
+            operand += 1
+    for dividend, divisor in pairwise(hints) if traits.inputs else ():
+        if hints[divisor].integers in ("divisor", "modulus") and dividend in values and divisor in values:
+            given = _is_given(case.args[divisor])
+            if not (given and _is_given(case.args[dividend])):
+                _without_overflow(values, dividend, divisor, given)
+    for name, first in aliases.items():
+        values[name] = values[first]
     return values
 
 

@@ -1,14 +1,29 @@
 """Hold one output against its expected values."""
 
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from aclnn_cts.cases.convert import computable, float_limits
-from aclnn_cts.cases.dtypes import FLOATS, KIND, Array
+from aclnn_cts.cases.convert import computable
+from aclnn_cts.cases.dtypes import Array
+from aclnn_cts.oracles.accuracy import ALLOWANCE, RUN, STANDARDS
+from aclnn_cts.oracles.blocks import BLOCK, Index, blocks, spread
+from aclnn_cts.oracles.grading import Grade, Grader, widest_error
+from aclnn_cts.oracles.operators.definition import Leeway
 from aclnn_cts.oracles.reference import Expected
 
-PRECISIONS = ("vendor",)
+PRECISIONS = {name: standard.description for name, standard in STANDARDS.items()}
+CURVE_POINTS = 48
+
+_MOST_PLOTTED = 1 << 20
+_KINDS = {
+    Grade.WRONG: "wrong-values",
+    Grade.INACCURATE: "inaccurate",
+    Grade.NARROW_MISS: "inaccurate",
+    Grade.FLUSHED: "subnormal-flushed",
+    Grade.ZERO_SIGN: "zero-sign",
+}
 
 
 class Policy(NamedTuple):
@@ -20,35 +35,130 @@ class Policy(NamedTuple):
 class Comparison(NamedTuple):
     kind: str = ""  # empty when they agree
     wrong: Array | None = None  # where they do not
-    ulp: float | None = None
+    ulp: float | None = None  # the worst finite error, for arithmetic
     curve: tuple[tuple[float, float], ...] = ()
 
 
 AGREE = Comparison()
+_NO_ERROR = Comparison(ulp=0.0)
+
+
+def describe_precision(name: str) -> str:
+    """The standard and its numbers, in one paragraph."""
+    return PRECISIONS[name]
+
+
+def allowed_error(expected: Expected, policy: Policy) -> Array | None:
+    """The absolute error that each element may have, in the output's shape; None where it is judged exactly."""
+    if not expected.accuracy:
+        return None
+    shape = expected.values.shape or (1,)
+    with np.errstate(all="ignore"):
+        leeway = Leeway()
+        if expected.source:
+            method, arguments = expected.source
+            leeway = method.leeway([spread(arg, shape) if np.size(arg) != 1 else arg for arg in arguments])
+            leeway = leeway._replace(also=tuple(spread(other, shape) for other in leeway.also))
+        errors = widest_error(spread(expected.values, shape), expected.accuracy, STANDARDS[policy.precision], leeway)
+    return errors.reshape(expected.values.shape)
+
+
+def _differing(want: Array, got: Array) -> Array:
+    if got.itemsize > 8:
+        return np.asarray(_differing(want.real, got.real) | _differing(want.imag, got.imag))
+    bits = f"u{got.itemsize}"
+    return np.asarray(want.view(bits) != got.view(bits))
+
+
+def _arguments_at(expected: Expected, shape: tuple[int, ...], block: Index, chosen: Array, some: Array) -> list[Any]:
+    assert expected.source is not None
+    return [
+        arg
+        if not isinstance(arg, np.ndarray)
+        else arg.reshape(1)
+        if arg.size == 1
+        else spread(arg, shape)[block][chosen][some]
+        for arg in expected.source.arguments
+    ]
+
+
+def _covered_by_allowance(misses: Array, judged: int, size: int) -> bool:
+    """`misses` holds ascending flat positions."""
+    run = (misses[RUN - 1 :] - misses[: max(misses.size - RUN + 1, 0)] == RUN - 1).any()
+    return bool(misses.size <= ALLOWANCE * judged and not run and misses[-1] != size - 1)
+
+
+def _curve(inputs: dict[str, Array], ulps: Array) -> tuple[tuple[float, float], ...]:
+    """The worst error, and where it lies, in stretches of the sorted input that hold equally many elements."""
+    axis = next((array for array in inputs.values() if array.shape == ulps.shape), None)
+    if axis is None:
+        return ()
+    x = computable(axis).real.astype(np.float64).reshape(-1)
+    order = np.argsort(x, kind="stable")
+    order, errors = order[np.isfinite(x[order])], ulps.reshape(-1)
+    worst = [part[errors[part].argmax()] for part in np.array_split(order, CURVE_POINTS) if part.size]
+    return tuple((float(f"{x[at]:.6g}"), float(f"{errors[at]:.4g}")) for at in worst)
+
+
+def _kind(grades: Array, seen: set[int], judged: int, allowed: frozenset[str]) -> tuple[str, Array | None]:
+    """The gravest kind that the profile does not allow, or else the gravest."""
+    if max(seen, default=0) == Grade.NARROW_MISS:
+        misses = np.flatnonzero(grades == Grade.NARROW_MISS)
+        seen = seen - {Grade.NARROW_MISS} if _covered_by_allowance(misses, judged, grades.size) else seen
+    found = [grade for grade in _KINDS if grade in seen]
+    if not found:
+        return "", None
+    grade = next((grade for grade in found if _KINDS[grade] not in allowed), found[0])
+    return _KINDS[grade], grades > Grade.FLUSHED if grade > Grade.FLUSHED else grades == grade
 
 
 def compare(
     expected: Expected, actual: Array, inputs: dict[str, Array], policy: Policy, plot: bool = False
 ) -> Comparison:
-    """`plot` asks for the curve of error against the first input."""
-    if expected.values.tobytes() == actual.tobytes():
-        return AGREE
-    if KIND[expected.dtype] == "bool":
-        wrong = expected.values.view(np.uint8) != actual.view(np.uint8)
-        return Comparison("wrong-values", wrong)
-    want, got = computable(expected.values), computable(actual)
-    wrong = (want != got) & ~((want != want) & (got != got))
-    if expected.open is not None:
-        wrong = wrong & ~expected.open
-    if policy.saturating:
-        for values in (want, *inputs.values()):
-            wrong = wrong & np.isfinite(computable(values))
-    if expected.dtype not in FLOATS:
-        return Comparison("wrong-values", wrong) if wrong.any() else AGREE
-    if wrong.any():
-        flushed = (got == 0) & (np.abs(want) < float_limits(expected.dtype)[1])
-        return Comparison("wrong-values" if (wrong & ~flushed).any() else "subnormal-flushed", wrong)
-    wrong = (want == 0) & (got == 0) & (np.signbit(want) != np.signbit(got))
-    if expected.open_sign is not None:
-        wrong = wrong & ~expected.open_sign
-    return Comparison("zero-sign", wrong) if wrong.any() else AGREE
+    """`plot` asks for the curve of error against the first input that has the output's shape."""
+    plot = plot and bool(expected.accuracy) and actual.size <= _MOST_PLOTTED
+    if not plot and actual.size <= BLOCK and expected.values.tobytes() == actual.tobytes():
+        return _NO_ERROR if expected.accuracy else AGREE
+    with np.errstate(all="ignore"):
+        return _graded(expected, actual, inputs, policy, plot)
+
+
+def _graded(expected: Expected, actual: Array, inputs: dict[str, Array], policy: Policy, plot: bool) -> Comparison:
+    shape = actual.shape or (1,)
+    want, got = spread(expected.values, shape), spread(actual, shape)
+    method = expected.source and expected.source.method
+    grader = Grader(expected.dtype, expected.accuracy, method, STANDARDS[policy.precision], policy.saturating)
+    grades, ulps = np.zeros(shape, np.int8), np.zeros(shape if plot else 0, np.float32)
+    seen: set[int] = set()
+    worst = total = 0.0
+    for block in blocks(shape):
+        chosen = _differing(want[block], got[block])
+        if expected.open is not None:
+            chosen &= ~spread(expected.open, shape)[block]
+        if not np.count_nonzero(chosen):
+            continue
+        arguments_at = partial(_arguments_at, expected, shape, block, chosen)
+        marks = grader.marks(want[block][chosen], got[block][chosen], arguments_at)
+        if np.count_nonzero(marks.grades):
+            if expected.open_sign is not None:
+                unsigned = spread(expected.open_sign, shape)[block][chosen]
+                marks.grades[unsigned & (marks.grades == Grade.ZERO_SIGN)] = Grade.RIGHT
+            grades[block][chosen] = marks.grades
+            seen.update(np.flatnonzero(np.bincount(marks.grades)).tolist())
+        if expected.accuracy:
+            worst, total = max(worst, float(marks.ulps.max())), total + float(marks.averaged.sum())
+        if plot:
+            ulps[block][chosen] = marks.ulps
+    judged = actual.size - (0 if expected.open is None else int(np.count_nonzero(spread(expected.open, shape))))
+    kind, wrong = _kind(grades, seen, judged, policy.allowed)
+    if total > judged and kind != "wrong-values":
+        kind, wrong = (
+            "inaccurate",
+            _differing(want, got) if expected.open is None else _differing(want, got) & ~expected.open,
+        )
+    return Comparison(
+        kind,
+        None if wrong is None else wrong.reshape(actual.shape),
+        float(f"{worst:.4g}") if expected.accuracy else None,
+        _curve(inputs, ulps) if plot else (),
+    )

@@ -1,59 +1,172 @@
-"""Reference values: convert the inputs to the compute dtype, apply the formula, round once, cast to the output."""
+"""Reference values: the outputs that a valid call must give, and the readings that its page allows."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from aclnn_cts.cases.case import Arg, Scalar, Tensor
-from aclnn_cts.cases.convert import computable, convert
-from aclnn_cts.cases.dtypes import INT_RANGE, Array
-from aclnn_cts.cases.rules import result_dtype
-from aclnn_cts.cases.spec import Param
+from aclnn_cts.cases.case import Arg, Scalar, Shape, Tensor
+from aclnn_cts.cases.convert import computable, convert, from_numbers, to_numbers
+from aclnn_cts.cases.dtypes import INT_RANGE, KIND, NUMPY, Array
+from aclnn_cts.cases.spec import Limit, Param, base_type, holds_on
+from aclnn_cts.oracles.blocks import BLOCK, blocks, spread
+from aclnn_cts.oracles.method import Method, Reading, either, may_stay_wide, method_for
 from aclnn_cts.oracles.operators.definition import LeftOpen, Operator, Partial
 
+__all__ = ["Expected", "Reading", "Source", "permitted_readings", "reference_outputs"]
 
-class Reading(NamedTuple):
-    """One way to compute a call: the documents' own, a second that they allow, or a known deviation's."""
+_FLOAT_HOLDS = 2**24
 
-    compute: str
-    variant: str = ""  # a key of `Operator.variants`
-    name: str = ""  # shown where the documents allow several
-    wraps_scalars: bool = False  # a scalar that the compute dtype cannot hold wraps, where the documents are silent
+
+class Source(NamedTuple):
+    """Lets the comparison ask the formula about single elements."""
+
+    method: Method
+    arguments: list[Any]
 
 
 class Expected(NamedTuple):
-    """One output."""
+    """One output. The masks broadcast to its shape."""
 
     values: Array  # in the output's dtype and shape
     dtype: str
-    open: Array | None = None
-    open_sign: Array | None = None
+    open: Array | None = None  # elements that may hold anything
+    open_sign: Array | None = None  # zeros that may have either sign
+    accuracy: str = ""  # the float dtype whose tolerance applies; empty for bit for bit
+    source: Source | None = None
+
+
+@lru_cache(maxsize=4096)
+def _rounds(scalar: Scalar, compute: str) -> bool:
+    if KIND[compute] == "int" and KIND[scalar.dtype] != "float":
+        return False
+    own = from_numbers([scalar.value], scalar.dtype)
+    (before,), (after,) = to_numbers(own), to_numbers(convert(own, compute))
+    return before != after and before == before
+
+
+@lru_cache(maxsize=4096)
+def _readings(operator: Operator, product: str, compute: str, wide: bool) -> tuple[Reading, ...]:
+    own = next((variant for products, variant in operator.stated.items() if holds_on(products, product)), "")
+    readings = [Reading(compute, own), *(Reading(compute, name, f"formula {name}") for name in operator.readings)]
+    if wide:
+        readings += [
+            Reading(compute, each.variant, ", ".join(filter(None, (each.name, "scalars kept wide"))), True)
+            for each in readings
+        ]
+    return tuple(readings)
+
+
+def permitted_readings(
+    operator: Operator, params: Sequence[Param], args: dict[str, Arg], product: str, compute: str
+) -> tuple[Reading, ...]:
+    """The plainest first. A scalar may be rounded to the compute dtype or kept wide, where that differs."""
+    wide = False
+    for position, arg in enumerate([args[param.name] for param in params if param.role != "out"]):
+        if isinstance(arg, Scalar) and may_stay_wide(operator, position, compute):
+            wide = wide or _rounds(arg, compute)
+    return _readings(operator, product, compute, wide)
+
+
+def _check_held(name: str, scalar: Scalar, compute: str) -> None:
+    if compute in INT_RANGE:
+        low, high = INT_RANGE[compute]
+        if not low - 1 < scalar.value.real < high + 1:
+            raise LeftOpen(f"{compute} cannot hold {name}")
+    if scalar.value.imag and KIND[compute] != "complex":
+        raise LeftOpen(f"{name} is complex and the operator computes in {compute}")
+
+
+def _beyond(limit: Limit, method: Method, tensors: list[Array], values: Array) -> Array | None:
+    """Where the page does not promise accuracy."""
+    low, high = (-np.inf if limit.low is None else limit.low), (np.inf if limit.high is None else limit.high)
+    if limit.low is None and limit.high is None:
+        # Such a caveat speaks of integers that pass through FLOAT, which holds the smaller ones exactly.
+        if KIND[method.dtypes.compute] != "int":
+            return None
+        low, high, tensors = -_FLOAT_HOLDS, _FLOAT_HOLDS, [*tensors, values]
+    outside = None
+    for tensor in tensors:
+        real = computable(tensor).real.astype(np.float64)
+        outside = either(outside, (real < low) | (real > high))
+    return outside
+
+
+def _evaluate(method: Method, arguments: list[Any], limits: Sequence[Limit], tensors: list[int]) -> Partial:
+    answer = method.evaluate(arguments)
+    for limit in limits:
+        if limit.kind == "accuracy":
+            beyond = _beyond(limit, method, [arguments[position] for position in tensors], answer.values)
+            answer = answer._replace(open=either(answer.open, beyond))
+    return answer
+
+
+def _in_blocks(source: Source, limits: Sequence[Limit], tensors: list[int], shape: Shape) -> Partial:
+    method, arguments = source
+    values, exact = np.empty(shape, NUMPY[method.dtypes.output]), False
+    masks: list[Array | None] = [None, None]
+    whole = {position: spread(arguments[position], shape) for position in tensors if arguments[position].size > 1}
+    for block in blocks(shape):
+        pieces = [whole[position][block] if position in whole else arg for position, arg in enumerate(arguments)]
+        values[block], *found, exact = _evaluate(method, pieces, limits, tensors)
+        for which, mask in enumerate(found):
+            if mask is not None and mask.any():
+                full = masks[which] = np.zeros(shape, bool) if masks[which] is None else masks[which]
+                full[block] = mask  # type: ignore[index]
+    return Partial(values, masks[0], masks[1], exact)
+
+
+def _mask(mask: Array | None, shape: Shape) -> Array | None:
+    if mask is None or not np.count_nonzero(mask):
+        return None
+    return spread(mask, shape) if shape else mask.reshape(())
 
 
 def reference_outputs(
-    operator: Operator, params: Sequence[Param], args: dict[str, Arg], inputs: dict[str, Array], reading: Reading
+    operator: Operator,
+    params: Sequence[Param],
+    args: dict[str, Arg],
+    inputs: dict[str, Array],
+    reading: Reading,
+    limits: Sequence[Limit] = (),
 ) -> dict[str, Expected]:
-    """For a call whose dtypes and shapes are sound, with aliases resolved. Raises `LeftOpen`."""
-    arguments: list[object] = []
+    """For a call whose dtypes and shapes are sound, with aliases resolved. Raises `LeftOpen`.
+
+    The formula gives the first output. Any further one is a buffer whose content no page states, so it is left out.
+    """
+    arguments: list[Any] = []
+    dtypes: list[str | None] = []
+    scalars, tensors, name = [], [], ""
     for param in params:
-        arg = args[param.name]
+        name = name or (param.name if param.role != "in" else "")
         if param.role == "out":
             continue
-        if isinstance(arg, Scalar) and reading.compute in INT_RANGE and not reading.wraps_scalars:
-            low, high = INT_RANGE[reading.compute]
-            if not low - 1 < arg.value.real < high + 1:
-                raise LeftOpen(f"{reading.compute} cannot hold {param.name}")
-        is_array = isinstance(arg, Tensor | Scalar)
-        arguments.append(computable(convert(inputs[param.name], reading.compute)) if is_array else arg)
-    with np.errstate(all="ignore"):
-        answer = operator.variants.get(reading.variant, operator.reference)(*arguments)
-    partial = answer if isinstance(answer, Partial) else Partial(answer)
-    name = next(param.name for param in params if param.role != "in")
+        arg = args[param.name]
+        scalars.append(isinstance(arg, Scalar))
+        if isinstance(arg, Tensor | Scalar):
+            if isinstance(arg, Scalar):
+                _check_held(param.name, arg, reading.compute)
+            else:
+                tensors.append(len(arguments))
+            # Before numpy 2, an array of rank 0 was promoted by its value.
+            array = inputs[param.name]
+            arguments.append(array if array.ndim else array.reshape(1))
+            dtypes.append(arg.dtype)
+        else:
+            single = arg is not None and base_type(param.ctype) == "float"
+            arguments.append(to_numbers(from_numbers([float(arg or 0.0)], "FLOAT"))[0] if single and arg else arg)
+            dtypes.append(None)
     output = args[name]
     assert isinstance(output, Tensor)
-    rounded = convert(np.asarray(partial.values), result_dtype(operator.traits, reading.compute) or output.dtype)
-    values = convert(rounded, output.dtype)
-    if values.shape != output.shape:
-        values = np.broadcast_to(values, output.shape)
-    return {name: Expected(values, output.dtype, partial.open, partial.open_sign)}
+    method, shape = method_for(operator, reading, tuple(dtypes), tuple(scalars), output.dtype), output.shape
+    source = Source(method, arguments)
+    with np.errstate(all="ignore"):
+        if output.size > BLOCK:
+            values, unsettled, open_sign, exact = _in_blocks(source, limits, tensors, shape)
+        else:
+            values, unsettled, open_sign, exact = _evaluate(method, arguments, limits, tensors)
+    if values.shape != shape:
+        values = values.reshape(shape) if values.size == output.size == 1 else np.broadcast_to(values, shape)
+    accuracy = "" if exact else method.accuracy
+    return {name: Expected(values, output.dtype, _mask(unsettled, shape), _mask(open_sign, shape), accuracy, source)}
