@@ -131,6 +131,7 @@ class Rulebook:
         )
         self.operands = _taking_part(spec, traits, "operand")
         self._promotion = next((each for each in spec.promotions if holds_on(each.products, product)), None)
+        self._has_modes = any(hint.floating_at for hint in traits.inputs)  # which change the compute dtype
         self.constants: dict[str, Any] = dict.fromkeys(TRAILING, True)
         for param in spec.params:
             self.constants[f"{param.name}_dtypes"] = param.dtypes_on(product) or tuple(DTYPES)
@@ -166,9 +167,10 @@ class Rulebook:
         if stated and stated.table == "tensor":
             tables = [promote, promote_scalar] if stated.taken_from else [promote]
         promoted = [self._promoted(args, table) for table in tables]
+        floating = self.traits.floats(args[param.name] for param in self.spec.inputs)
         readings = []
         for dtype in filter(None, promoted if promoted[0] else ()):
-            if self.traits.floating and KIND[dtype] in ("int", "bool"):
+            if floating and KIND[dtype] in ("int", "bool"):
                 # No page names the float dtype for integers, so a DOUBLE output may have all its digits.
                 output = args[self.spec.outputs[0].name]
                 readings += ["FLOAT", *["DOUBLE"] * (isinstance(output, Tensor) and output.dtype == "DOUBLE")]
@@ -209,7 +211,7 @@ class Rulebook:
                 dtypes.append(arg.dtype)
                 geometry.append((arg.shape, arg.strides, arg.offset, arg.storage_shape, arg.format, arg.layout))
             else:
-                dtypes.append(arg.dtype if type(arg) is Scalar else arg is None)
+                dtypes.append(arg.dtype if type(arg) is Scalar else arg if self._has_modes else arg is None)
                 geometry.append(arg is None)
                 values.append(arg)
         known = self._by_dtypes.get(by_dtypes := tuple(dtypes))

@@ -10,7 +10,7 @@ from aclnn_cts.cases.dtypes import Array
 from aclnn_cts.cases.rules import Check, rulebook
 from aclnn_cts.cases.spec import NULL_STATUS, Limit, Spec, holds_on
 from aclnn_cts.oracles.operators.definition import LeftOpen, Operator
-from aclnn_cts.oracles.reference import Expected, Reading, reference_outputs
+from aclnn_cts.oracles.reference import Expected, Reading, permitted_readings, reference_outputs
 from aclnn_cts.oracles.result import Form
 
 HAZARDOUS_BYTES = 1 << 30
@@ -31,8 +31,12 @@ class Expectation(Struct):
 
 
 @lru_cache(maxsize=1024)
-def _valid_call(page: str, *computes: str) -> tuple[str, tuple[Reading, ...]]:
-    readings = tuple(Reading(dtype, name=f"computed in {dtype}" if len(computes) > 1 else "") for dtype in computes)
+def _valid_call(page: str, readings: tuple[Reading, ...]) -> tuple[str, tuple[Reading, ...]]:
+    """The clause, and the readings, named after their dtypes where there are several."""
+    computes = dict.fromkeys(reading.compute for reading in readings)
+    if len(computes) > 1:
+        names = (", ".join(filter(None, (f"computed in {each.compute}", each.name))) for each in readings)
+        readings = tuple(each._replace(name=name) for each, name in zip(readings, names, strict=True))
     return f"{page}, formula: a valid call, computed in {' or '.join(computes)}", readings
 
 
@@ -63,7 +67,10 @@ class Oracle:
             expectation = Expectation("unspecified", None, broken[0].clause, broken, compute)
         else:
             assert compute is not None
-            why, readings = _valid_call(self._page, compute, *other_computes)
+            readings = self.readings(args, compute)
+            for other in other_computes:
+                readings += self.readings(args, other)
+            why, readings = _valid_call(self._page, readings)
             expectation = Expectation("success", 0, why, (), compute, readings=readings)
         if not errors:
             self._plan_launch(expectation, case, args)
@@ -75,16 +82,24 @@ class Oracle:
                 expectation.why = f"{self._page}, formula: nothing is stated where {silence}"
         return expectation
 
+    def readings(self, args: dict[str, Arg], compute: str) -> tuple[Reading, ...]:
+        return permitted_readings(self.operator, self.spec.params, args, self.product, compute)
+
     def outputs(self, case: Case, inputs: dict[str, Array], reading: Reading) -> dict[str, Expected]:
         """Raises `LeftOpen`."""
-        return reference_outputs(self.operator, self.spec.params, case.resolved(), inputs, reading)
+        args = case.resolved()
+        limits = self._limits_on(args, self.rules.check(args).compute) if self._limits else ()
+        return reference_outputs(self.operator, self.spec.params, args, inputs, reading, limits)
+
+    def _limits_on(self, args: dict[str, Arg], compute: str | None) -> tuple[Limit, ...]:
+        scope = self.rules.scope(args, compute)
+        return tuple([limit for limit, condition in self._limits if condition.holds(scope)])
 
     def _plan_launch(self, expectation: Expectation, case: Case, args: dict[str, Arg]) -> None:
         expectation.launch = True
         expectation.hazardous = case.storage_bytes > HAZARDOUS_BYTES
         if self._limits:
-            scope = self.rules.scope(args, expectation.compute)
-            expectation.limits = tuple(limit for limit, condition in self._limits if condition.holds(scope))
+            expectation.limits = self._limits_on(args, expectation.compute)
             expectation.hazardous |= any(limit.kind == "timeout" for limit in expectation.limits)
         if expectation.broken:
             tensors = [(param, arg) for param in self.spec.tensors if isinstance(arg := args[param.name], Tensor)]

@@ -165,10 +165,11 @@ def _bears_out(prediction: Prediction, trial: Trial, seen: Observation, policy: 
         return prediction.digest == digest(seen.outputs or {})
     if seen.status or seen.outputs is None or trial.expectation.form == "unspecified":
         return True
-    try:
+    if prediction.values is None:
         expected = trial.expectation.outputs
-        if prediction.values:
-            expected = deviant_outputs(trial.oracle, trial.case, trial.inputs, prediction.values)
+        return not expected or _acceptable(_worst(expected, trial, seen, policy)[1], policy)
+    try:
+        readings = deviant_outputs(trial.oracle, trial.case, trial.inputs, prediction.values)
+        return any(_acceptable(_worst(expected, trial, seen, policy)[1], policy) for expected in readings)
     except LeftOpen:
         return True  # the other behaviour is itself undefined for these values
-    return not expected or _acceptable(_worst(expected, trial, seen, policy)[1], policy)

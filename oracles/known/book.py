@@ -20,6 +20,7 @@ from aclnn_cts.oracles.operators import all_entry_points, operator_for
 __all__ = ["Book", "Deviation", "Entry", "Prediction", "book_for", "bundled", "read_known", "user_file"]
 
 Origin = Literal["cann", "torch", "user"]
+_FOLDER = Path(__file__).parent
 
 
 class Entry(NamedTuple):
@@ -113,9 +114,15 @@ class Book:
 
 
 @cache
+def shared_names() -> KnownFile:
+    """The abbreviations that every file may use."""
+    return KnownFile("names.toml", (_FOLDER / "names.toml").read_text(encoding="utf-8"))
+
+
+@cache
 def bundled(origin: Origin) -> tuple[KnownFile, ...]:
-    paths = sorted(Path(__file__).parent.glob(f"{origin}*.toml"))
-    return tuple(KnownFile(path.name, path.read_text(encoding="utf-8")) for path in paths)
+    paths = sorted(_FOLDER.glob(f"{origin}*.toml"))
+    return tuple(KnownFile(path.name, path.read_text("utf-8"), shared_names().abbreviations) for path in paths)
 
 
 def read_known(paths: Iterable[str | Path]) -> dict[str, str]:
@@ -137,7 +144,7 @@ def vocabulary() -> tuple[frozenset[str], frozenset[str]]:
 
 @lru_cache(maxsize=16)
 def user_file(name: str, text: str) -> KnownFile:
-    file = KnownFile(name, text)
+    file = KnownFile(name, text, shared_names().abbreviations)
     file.check(*vocabulary())
     return file
 

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Literal, get_args
 
@@ -78,7 +78,7 @@ class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class KnownFile:
     """One file, parsed. `check` also compiles every expression, which bundled files leave to their tests."""
 
-    def __init__(self, name: str, text: str) -> None:
+    def __init__(self, name: str, text: str, shared: Mapping[str, Abbreviation] | None = None) -> None:
         self.name, self._lines = name, text.split("\n")
         self._compiled: dict[tuple[str, str], Expression] = {}
         self._headers: dict[str, list[int]] = {}
@@ -95,7 +95,7 @@ class KnownFile:
             for key in ("deviation", "profile"):
                 if not isinstance(tables.get(key, []), list):
                     raise InputError(f"write each `{key}` under its own [[{key}]], with two brackets")
-        self.abbreviations: dict[str, Abbreviation] = {}
+        self.abbreviations = dict(shared or {})
         with self._at("names", 0):
             self.names = msgspec.convert(tables.get("names", {}), dict[str, str])
         for head, body in self.names.items():

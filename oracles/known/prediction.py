@@ -11,7 +11,7 @@ from aclnn_cts.cases.spec import INVALID_STATUS
 from aclnn_cts.oracles.expectation import Expectation
 from aclnn_cts.oracles.known.format import ASPECTS, Deviation, KnownFile
 from aclnn_cts.oracles.known.scope import CallScope
-from aclnn_cts.oracles.known.values import Values, host_cast_matters
+from aclnn_cts.oracles.known.values import Values, alike, host_cast_matters
 
 DEVICE_ERRORS = range(507000, 508000)
 
@@ -56,8 +56,9 @@ def _values(holding: Sequence[Compiled], scope: CallScope) -> tuple[Values | Non
     compute = through = variant = ""
     caster, departing = None, []
     for each in holding:
-        if not compute and (compute := _dtype(each.compute, scope)) and compute not in documented:
-            departing.append(each.deviation)
+        if not compute and (compute := _dtype(each.compute, scope)):
+            same = (alike(scope.oracle, scope.args, compute, dtype) for dtype in documented if dtype)
+            departing += [] if any(same) else [each.deviation]
         if not through and (through := _dtype(each.through, scope)):
             departing.append(each.deviation)
         if not variant and (variant := each.deviation.variant):
