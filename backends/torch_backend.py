@@ -104,7 +104,7 @@ def _observe(call: Call) -> Observation:
     for param in call.params:
         name = param.name
         arg = args[name]
-        written = written or (name if param.role != "in" else "")
+        written = written or (name if param.role != "in" and param.kind == "tensor" else "")
         if isinstance(arg, Tensor):
             if arg.beyond_storage:
                 raise _Unsupported("torch has no such view")

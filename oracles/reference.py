@@ -139,7 +139,7 @@ def reference_outputs(
     dtypes: list[str | None] = []
     scalars, tensors, name = [], [], ""
     for param in params:
-        name = name or (param.name if param.role != "in" else "")
+        name = name or (param.name if param.role != "in" and param.kind == "tensor" else "")
         if param.role == "out":
             continue
         arg = args[param.name]

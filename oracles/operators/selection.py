@@ -80,6 +80,7 @@ OPERATORS = (
         lambda x, threshold, value: np.where(x > threshold, x, value),
         "threshold",
         Traits((Input(), Input(values=(2.5, 2, -2.5, -2)), Input(values=(20.1, 20, -7)))),
+        {"nan-kept": lambda x, threshold, value: np.where(x <= threshold, value, x)},
     ),
     Operator(
         ("Relu",),

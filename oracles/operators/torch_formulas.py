@@ -4,11 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from aclnn_cts.oracles.operators.definition import Formula, Operator
+from aclnn_cts.cases.convert import convert
+from aclnn_cts.cases.dtypes import Array
+from aclnn_cts.oracles.operators.definition import Dtypes, Formula, Operator
+
+
+def _threshold(x: Array, threshold: Array, value: Array, *, dtypes: Dtypes) -> Array:
+    return np.where(x <= threshold, convert(convert(value, dtypes.inputs[0] or ""), dtypes.compute), x)
+
 
 # By the first name of the operator, then by variant.
 _FORMULAS: dict[str, dict[str, Formula]] = {
-    "Threshold": {"nan-kept": lambda x, threshold, value: np.where(x <= threshold, value, x)},
+    "Threshold": {"nan-kept-in-own-dtype": _threshold},
 }
 
 
