@@ -81,7 +81,7 @@ def load_stated(docs: str) -> Documents:
     if name := bundled_name(docs):
         return _bundled(name)
     path = documents_path(docs)
-    if path.suffix.lower() == ".json" and not path.is_dir():
+    if specfile.is_spec_file(path):
         return specfile.read(path)
     from aclnn_cts.cases.reader.folder import read_pages  # bundled releases load without the reader
 

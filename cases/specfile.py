@@ -64,12 +64,28 @@ def problems(spec: Spec) -> Iterator[str]:
         yield from _unknown("format", (param.formats or "").split(), FORMATS)
     yield from _unknown("parameter", (name for promotion in spec.promotions for name in promotion.params), names)
     scope = [name + suffix for name in names for suffix in ("", "_dtypes", "_formats")]
-    scope += ["compute", "result", "workspaceSize", "executor"]
+    scope += ["compute", "result", "result_dtype", "workspaceSize", "executor"]
     for when in (claim.when for claim in claims if isinstance(claim, Rule | Limit)):
         try:
             yield from (f"{problem} in {when[:200]!r}" for problem in _unknown("name", expression(when).names, scope))
         except InputError as error:
             yield str(error)
+
+
+def gaps(spec: Spec) -> Iterator[str]:
+    """What a valid spec leaves open although its page means to state it."""
+    if not spec.products:
+        yield "no product is stated"
+    for param in spec.params:
+        lacking = [
+            product for product, supported in spec.products.items() if supported and not param.dtypes_on(product)
+        ]
+        if lacking and param.dtypes and param.kind in ("tensor", "scalar"):
+            yield f"{param.name} has no dtype on {' and '.join(lacking)}"
+
+
+def is_spec_file(path: Path) -> bool:
+    return path.suffix.lower() == ".json" and not path.is_dir()
 
 
 def read(path: Path) -> Documents:

@@ -53,7 +53,7 @@ def _products(blocks: Sequence[Block]) -> tuple[dict[str, bool], list[tuple[int,
 def _described(entry: sections.EntryPoint) -> dict[str, sections.Parameter]:
     """By name, and by position where the table and the prototype spell a name differently."""
     names = [argument.name for argument in entry.prototype.arguments]
-    rows = [row for row in entry.parameters if row.name.lower() not in ("", "workspacesize", "executor")]
+    rows = [row for row in entry.parameters if not row.is_trailing]
     by_name = {row.name.lower(): row for row in reversed(rows)} | {row.name: row for row in reversed(rows)}
     found = {name: row for name in names if (row := by_name.get(name) or by_name.get(name.lower()))}
     spare_names = [name for name in names if name not in found]
@@ -149,6 +149,8 @@ class _EntryReader:
         self.correction = corrections.for_api(self.api)
         self.rows = _described(entry)
         self.params = [self._bare_param(argument) for argument in entry.prototype.arguments]
+        if "Inplace" in self.api and self.params and all(param.role == "in" for param in self.params):
+            self.params[0] = replace(self.params[0], role="inout")
         aliases = _aliases(self.params, self.rows) | self.correction.names
         self.lexicon = Lexicon([param.name for param in self.params], aliases)
         self.collector = Collector(self.lexicon)
@@ -220,6 +222,9 @@ class _EntryReader:
         params = _with_references([_with_fields(param, statements) for param in params], statements)
         supported = {p: self._read_as(p) for p in PRODUCTS if self.products.get(p)} or {"": ""}
         lists = {p: dtypelists.on_product(params, statements, tables, read_as) for p, read_as in supported.items()}
+        for product, other in self.correction.notes_of.items():
+            if product in lists:
+                lists[product] = lists.get(other, {}) | lists[product]
         params = [replace(param, dtypes=_grouped({p: lists[p].get(param.name) for p in lists})) for param in params]
         claims = {p: rulemaking.on_product(params, conditions, statements, tables, as_) for p, as_ in supported.items()}
         for missed in (missed for found in claims.values() for missed in found.unchecked):

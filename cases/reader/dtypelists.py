@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from aclnn_cts.cases.dtypes import FLOATS
+from aclnn_cts.cases.reader.sentences import UNKNOWN
 from aclnn_cts.cases.reader.statements import Combinations, Statement
 from aclnn_cts.cases.reader.vocabulary import DTYPE_ORDER, products_in
 from aclnn_cts.cases.spec import Param, base_type
@@ -71,17 +72,21 @@ def _follow(lists: Lists, like: dict[str, list[str]]) -> Lists:
 
 
 def _alternatives(statements: Sequence[Statement], lists: Lists) -> Lists:
-    """Lists that each hold under a condition add up to the parameter's list."""
+    """Lists that each hold under a condition add up. A product's own replace the base list if they are all it has."""
     by_name: dict[str, list[Statement]] = {}
     for statement in statements:
-        if statement.given and statement.fact.relation in _SETS:
-            for name in statement.fact.a:
+        for name in statement.fact.a if statement.fact.relation in _SETS else ():
+            if statement.products is not None or name not in lists:
                 by_name.setdefault(name, []).append(statement)
-    return {
-        name: frozenset(dtype for statement in found for dtype in statement.fact.dtypes)
-        for name, found in by_name.items()
-        if name not in lists or sum(statement.products is not None for statement in found) > 1
-    }
+    changed = {}
+    for name, found in by_name.items():
+        conditional = [statement for statement in found if statement.given]
+        union = frozenset(dtype for statement in conditional for dtype in statement.fact.dtypes)
+        if len(conditional) < len(found):
+            changed[name] = lists.get(name, union) | union
+        elif name not in lists or (len(found) > 1 and not any(UNKNOWN in statement.given for statement in found)):
+            changed[name] = union
+    return changed
 
 
 def _narrowed(lists: Lists, tables: Sequence[Combinations]) -> Lists:
@@ -111,8 +116,9 @@ def on_product(
     plain = [s for s in statements if s.fact.relation.startswith("dtypes-") and not s.given]
     base = [s for s in plain if s.products is None and s.fact.relation in _SETS and s.source.startswith("parameter")]
     lists: Lists = {}
+    tabled = {name for statement in base if statement.in_column for name in statement.fact.a}
     for statement in base:
-        for name in statement.fact.a:
+        for name in statement.fact.a if statement.in_column else set(statement.fact.a) - tabled:
             lists[name] = lists.get(name, frozenset()) | frozenset(statement.fact.dtypes)
     like = _references(here)
     notes = [statement for statement in plain if statement not in base]

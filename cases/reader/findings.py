@@ -22,4 +22,5 @@ class Finding(Struct, frozen=True, order=True):
     text: str
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}: {self.kind}: {self.api + ': ' if self.api else ''}{self.text}"
+        place = f"{self.file}:{self.line}" if self.line else self.file
+        return f"{place}: {self.kind}: {self.api + ': ' if self.api else ''}{self.text}"

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
@@ -23,10 +24,6 @@ MAX_FILES = 300_000  # looked at in the search for pages; a checkout has about a
 KEPT_READINGS = 20
 _SUFFIXES = (".md", ".markdown", ".txt")
 _PASSED_OVER = ("build", "node_modules", "third_party")
-_VERSION_FILES = {
-    "version.info": r"(?im)^version\s*=\s*(\S+)",
-    "version.cmake": r"set_\w*package\(\S+ VERSION \"?([\w.-]+)",
-}
 
 
 class Reading(msgspec.Struct, frozen=True):
@@ -47,7 +44,7 @@ def _walk(folder: Path) -> Iterator[Path]:
 
 
 def _precedence(page: Path) -> tuple[bool, bool, str]:
-    """Of two pages on one entry point, the released and the original come before the experimental and the translated."""
+    """Of two pages on one entry point, an experimental or a translated one comes last."""
     return "experimental" in page.parts, page.stem.endswith("_en") or "en" in page.parts, page.as_posix()
 
 
@@ -64,15 +61,26 @@ def find_pages(path: Path) -> list[Path]:
     return sorted(pages, key=lambda page: _precedence(page.relative_to(path)))
 
 
+def _tag(checkout: Path) -> str:
+    with suppress(OSError, subprocess.SubprocessError):
+        command = ["git", "-C", str(checkout), "describe", "--tags", "--exact-match"]
+        return subprocess.run(command, capture_output=True, timeout=10, check=True).stdout.decode(errors="replace")
+    return ""
+
+
 def release_of(path: Path) -> str:
-    """What a checkout says of itself, or else the name of the folder."""
+    """A checkout's tag, the release that ends the folder's name, or else that name. The version files lag behind."""
     folder = (path if path.is_dir() else path.parent).resolve()
-    for name, pattern in _VERSION_FILES.items():
-        with suppress(InputError):
-            version = re.search(pattern, read_text(folder / name, MEBIBYTE))
-            if version and release_number(version[1]):
-                return version[1]
-    return folder.name if path.is_dir() or release_number(folder.name) else path.name
+    for name in (_tag(folder).strip() if (folder / ".git").exists() else "", folder.name):
+        version = re.search(r"(?<![\d.])\d+\.\d.*", name)
+        if version and release_number(version[0]):
+            return version[0]
+    return _as_text(folder.name if path.is_dir() else path.name)
+
+
+def _as_text(name: str) -> str:
+    """File names need not be valid text, but all that is stored must be."""
+    return os.fsencode(name).decode(errors="replace")
 
 
 def _notices(findings: list[Finding], error_rows: int) -> tuple[str, ...]:
@@ -122,7 +130,7 @@ def _read(texts: dict[str, str], findings: list[Finding], release: str) -> Readi
 
 def _cache_file(texts: dict[str, str], findings: list[Finding], release: str) -> Path:
     cases = Path(__file__).parent.parent
-    sources = [*sorted(cases.glob("reader/*.py")), *sorted(cases.glob("*.py")), cases / "specs" / "corrections.toml"]
+    sources = [*sorted(cases.glob("reader/**/*.py")), *sorted(cases.glob("*.py")), cases / "specs" / "corrections.toml"]
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources))
     digest.update(repr((release, findings, texts)).encode())
     folder = os.environ.get("ACLNN_CTS_CACHE") or platformdirs.user_cache_dir("aclnn-cts")
@@ -146,8 +154,7 @@ def read_pages(path: Path, release: str | None = None) -> Reading:
     texts: dict[str, str] = {}
     findings: list[Finding] = []
     for page in find_pages(path):
-        # File names need not be valid text, but all that is stored must be.
-        name = os.fsencode(page.relative_to(path).as_posix() if page != path else page.name).decode(errors="replace")
+        name = _as_text(page.relative_to(path).as_posix() if page != path else page.name)
         try:
             texts[name] = read_text(page, MAX_PAGE)
         except InputError as error:

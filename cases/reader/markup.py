@@ -47,7 +47,7 @@ _FOOTNOTE = re.compile(r"<sup>([^<]{0,20})</sup>", re.I)
 _LINK = re.compile(r"\[([^\[\]]*)\]\(([^()\s]*(?:\.md|\.html?|#|://)[^()]*)\)")
 _ANCHOR = re.compile(r"<a\s[^<>]*?href\s*=\s*[\"']?([^\"'<>]*)[^<>]*>([^<]*)</a>", re.I)
 _SCALAR_TABLE = re.compile(r"tensor[-_ ]?scalar", re.I)
-_BULLET = re.compile(r"(?:>\s*)*(?:[-*+]\s+|[•·]\s*|-(?=[<\u4e00-\u9fff]))")
+_BULLET = re.compile(r"(?:>\s*)*(?:(?:[-*+]\s+)+|[•·]\s*|-(?=[<\u4e00-\u9fff]))")
 _RULER = re.compile(r"[\s|:-]*")
 _TABLE_START = re.compile(r"<table\b", re.I)
 

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from aclnn_cts.cases.conditions import expression
 from aclnn_cts.cases.errors import InputError
-from aclnn_cts.cases.reader.checks import Condition, Context, Uncheckable, Writer
+from aclnn_cts.cases.reader.checks.base import Condition, Context, Uncheckable
+from aclnn_cts.cases.reader.checks.writer import Writer
 from aclnn_cts.cases.reader.sentences import Clause
 from aclnn_cts.cases.reader.statements import Combinations, Statement
 from aclnn_cts.cases.reader.wordings import LIMITS, PROPERTY_NAMES, Fact
@@ -63,14 +64,14 @@ def _compile(when: str) -> None:
         raise Uncheckable from None
 
 
-def _joined(conditions: Iterable[Condition]) -> list[Condition]:
+def _joined(conditions: Iterable[Condition], order: Iterable[str]) -> list[Condition]:
     """The null pointers of one row are one rule, however the row parts them."""
     conditions = [condition for condition in conditions if condition.tests]
     simple = [c for c in conditions if c.says.endswith(" is a null pointer") and " and " not in c.says]
     if len(simple) < 2:
         return conditions
-    tests = tuple(dict.fromkeys(test for condition in simple for test in condition.tests))
-    says = " or ".join(test[len("null(") : -1] for test in tests) + " is a null pointer"
+    names = [name for name in order if any(f"null({name})" in condition.tests for condition in simple)]
+    tests, says = tuple(f"null({name})" for name in names), " or ".join(names) + " is a null pointer"
     return [Condition("null", tests, says), *(condition for condition in conditions if condition not in simple)]
 
 
@@ -143,14 +144,14 @@ class _ProductReader:
 
     def _error(self, row: ErrorCondition) -> None:
         conditions = []
-        for clause in [spelled for clause in row.clauses for spelled in self._spelled_out(clause)]:
+        for clause in [spelled for written in row.clauses for spelled in self._spelled_out(written)]:
             aspects = [(word,) for word in clause.fact.words] or [()]
             for words in aspects:
                 try:
                     conditions += self._conditions(clause._replace(fact=clause.fact._replace(words=words)))
                 except Uncheckable:
                     self.claims.unchecked.append(row)
-        for condition in _joined(conditions):
+        for condition in _joined(conditions, self.params):
             try:
                 self._add(condition, row.source, row.status)
             except Uncheckable:
@@ -165,9 +166,10 @@ class _ProductReader:
         narrow = bool(given) or (statement.products is not None and fact.relation.startswith(("never-", "rank-")))
         if narrow and fact.relation in _UNDER_A_CONDITION:
             fact = fact._replace(relation=_UNDER_A_CONDITION[fact.relation])
-        elif fact.relation in (*PROPERTY_NAMES, *FIELD_RELATIONS, *_CELL_ONLY) and not narrow:
-            return
-        elif fact.relation in ("floating", "dtypes-promoted"):
+        elif (fact.relation in (*PROPERTY_NAMES, *FIELD_RELATIONS, *_CELL_ONLY) and not narrow) or fact.relation in (
+            "floating",
+            "dtypes-promoted",
+        ):
             return
         for condition in self._conditions(Clause(fact, given)):
             if set(condition.tests) <= self.stated:
@@ -231,6 +233,8 @@ class _ProductReader:
             self._error(row)
         for statement in self.text:
             try:
+                if statement.fact.relation.endswith("deterministic"):
+                    continue
                 if statement.fact.relation in _LIMIT_NAMES:
                     self.claims.limits.append(self._limit(statement))
                 else:

@@ -1,4 +1,4 @@
-"""Stage two: lines and tables are sorted into the products, each entry point's parameters and errors, and constraints."""
+"""Stage two: lines and tables are sorted into products, parameters, errors and constraints."""
 
 import re
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from aclnn_cts.cases.reader import markup, prototypes
 from aclnn_cts.cases.reader.markup import Block, Cell, Line, Table, cell_text
 
 SECTION_TITLES = {
-    "products": r"产品支持情况|支持的产品型号|产品支持|(supported )?products?( support.*| models?)?|applicable products?",
+    "products": r"产品支持情况|支持的产品型号|产品支持|(supported |applicable )?products?( support.*| models?)?",
     "function": r"功能说明|功能描述|function( description)?|description",
     "prototypes": r"函数原型|接口原型|(function |api )?prototypes?",
     "constraints": r"约束说明|约束与限制|约束限制|constraints?( and limitations)?|restrictions?|precautions?",
@@ -43,6 +43,11 @@ class Parameter:
     role: str = ""
     columns: dict[str, Cell] = field(default_factory=dict)
     text: list[Block] = field(default_factory=list)
+
+    @property
+    def is_trailing(self) -> bool:
+        """The two that end every first phase. Some pages forget the last one's name."""
+        return bool(re.fullmatch(r"workspace_?size|(op)?executor|", self.name, re.I))
 
 
 class ErrorRow(NamedTuple):
@@ -161,10 +166,9 @@ def _table_errors(table: Table) -> list[ErrorRow]:
 
 def _items(cell: Cell) -> list[Cell]:
     """A cell that is a numbered or bulleted list holds several conditions."""
-    if len(cell) > 1 and all((line.bullet or _NUMBERING.match(line.text)) for line in cell):
-        if len({line.indent for line in cell}) == 1:
-            return [(line._replace(text=_NUMBERING.sub("", line.text)),) for line in cell]
-    return [tuple(line._replace(text=_NUMBERING.sub("", line.text)) for line in cell)]
+    is_list = all((line.bullet or _NUMBERING.match(line.text)) and line.indent == cell[0].indent for line in cell)
+    lines = tuple(line._replace(text=_NUMBERING.sub("", line.text)) for line in cell)
+    return [(line,) for line in lines] if is_list else [lines]
 
 
 def _read_errors(entry: EntryPoint, blocks: list[Block]) -> None:

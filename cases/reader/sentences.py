@@ -9,12 +9,18 @@ from aclnn_cts.cases.reader.wordings import Fact, understand
 
 MAX_SENTENCE = 600  # characters; the longest that says anything checkable has under 200
 _REFERENCE = re.compile(r"\((?:具体|详细)?(?:参见|参考|详见|见)[^()]*\)*|参见互转换关系")
-_IF = re.compile(r"^(?:且|其中)?(?:当|如果|若|针对|对于|在(?=.*[时下]$))|时$|场景下?$|情况下?$")
+_IF = re.compile(r"(?:且|其中|但|注意:?)?(?:当(?!前)|如果|若|针对|对于)")
+_THEN = re.compile(r"(?:时|(?:场景|情况|模式)下)$")
+_SPECIFIC = re.compile(rf"{PARAM}|{DTYPE}|{ASPECT}|量化|模式|场景|情况|空|\d")
+_RESIDES = re.compile("(?:device|host)侧")
+_ASIDE = re.compile(rf"({DTYPE})(?:\^\d(?:[、,]\d)*)?(?:\(([^()]*)\))?")
+_NO_DTYPE = re.compile(rf"(?<={DTYPE})、([a-z]\w*)(?=[、,]|$)", re.A)
 _GLOSS = re.compile(r"(?<=\d)\([a-z]+(?:模式)?\)")
 _LISTED_BY_COMMAS = re.compile(rf"(^|[,当])((?:{PARAM}+,[与或]?)+)(?={PARAM})")
 _CUT = "时,?|,?且|,?或|,"
 _MAX_CUTS = 12  # each may be tried both ways
-_OTHERWISE = re.compile(r"^(?:否则|其[余他它]|反之|除)")
+_OTHERWISE = re.compile(r"^(?:否则|其[余他它]|反之|除了)")
+UNKNOWN = Fact("unknown")  # a condition that was not understood: what it governs becomes no rule
 
 
 class Clause(NamedTuple):
@@ -65,7 +71,7 @@ def _subject(clause: str, previous: str) -> str:
 
 
 def _state(clause: str, subject: str, lexicon: Lexicon) -> Fact | None:
-    clause = re.sub(rf"^(?:且|其中)?(?:当|如果|若)|(?<={PARAM})在(?={PARAM})", "", clause)
+    clause = re.sub("^(?:且|其中)?(?:当|如果|若)", "", clause)
     return _with_subject("state", clause, subject, lexicon) or _with_subject("error", clause, subject, lexicon)
 
 
@@ -105,10 +111,26 @@ def error_clauses(text: str, lexicon: Lexicon) -> list[Clause] | None:
 
 
 def _without_asides(sentence: str) -> tuple[str, list[str]]:
-    """A remark in brackets after a dtype is about that dtype, and must not break the list."""
-    aside = re.compile(rf"({DTYPE})((?:\^\d(?:[、,]\d)*)?)(?:\(([^()]*)\))?")
-    remarks = [match[1] + match[3] for match in aside.finditer(sentence) if match[3] and not match[3].isdigit()]
-    return re.sub(rf"(?<={DTYPE})[、,/与或]+(?={DTYPE})", "", aside.sub(r"\1", sentence)), remarks
+    """A remark in brackets after a dtype, or a word that is no dtype, must not break the list that it stands in."""
+    remarks = [match[1] + match[2] for match in _ASIDE.finditer(sentence) if match[2] and not match[2].isdigit()]
+    sentence = _ASIDE.sub(r"\1", sentence)
+    remarks += [f"类型{word}" for word in _NO_DTYPE.findall(sentence)]
+    return re.sub(rf"(?<={DTYPE})[、,/与或]+(?={DTYPE}|$)", "", _NO_DTYPE.sub("", sentence)), remarks
+
+
+def _is_condition(part: str) -> bool:
+    """ "At the time of" also opens plain descriptions, which name no parameter and nothing about one."""
+    ends_like_one = _THEN.search(part) and _SPECIFIC.search(part) and not part.startswith("表示")
+    return bool(_IF.match(part) or ends_like_one or _OTHERWISE.match(part))
+
+
+def _parts(sentence: str) -> Iterator[str]:
+    for part in split(sentence, r"(?<!\d),|,(?!-?\d)"):
+        head, when, tail = part.partition("时")
+        if tail and not head.endswith(("同", "暂", "超")) and _is_condition(head + when):
+            yield from (head + when, tail)
+        else:
+            yield part
 
 
 def requirement_clauses(sentence: str, subject: str, lexicon: Lexicon) -> Iterator[Clause | str]:
@@ -118,24 +140,24 @@ def requirement_clauses(sentence: str, subject: str, lexicon: Lexicon) -> Iterat
         return
     sentence, remarks = _without_asides(_tidy(sentence))
     given: tuple[Fact, ...] = ()
-    narrowing = False
-    parts = split(re.sub("时(?![,是]|$)(?<!同时)", "时,", sentence), r"(?<!\d),|,(?!-?\d)")
-    for position, part in enumerate(parts):
-        if _IF.search(part) and not understand("requirement", phrase(part), lexicon):
+    narrowing, owned = False, bool(subject)
+    for part in _parts(sentence):
+        if _is_condition(part) or (narrowing and part.startswith("且")):
             found = states(part, subject, lexicon)
-            if found is None or position == len(parts) - 1:
-                yield ",".join(parts[position:])
-                return
-            given, narrowing = (*given, *found) if narrowing else found, True
-            subject = subject or (part[0] if re.match(f"{PARAM}在", part) else "")
+            if found is None:
+                yield part
+            given, narrowing = (*given * narrowing, *(found or (UNKNOWN,))), True
             continue
         narrowing = False
-        if _OTHERWISE.match(part):
-            yield ",".join(parts[position:])
-            return
+        if _RESIDES.match(part):  # the description is over, and with it any condition that it had
+            given = ()
         for clause in split(part, "且"):
             fact = _with_subject("requirement", clause, subject, lexicon)
             yield Clause(fact, given) if fact else clause
+            if fact and fact.a and not owned:
+                subject = "".join(map(lexicon.token, fact.a))
+    if narrowing:
+        yield sentence
     for remark in remarks:
         fact = _with_subject("requirement", remark, subject, lexicon)
         yield Clause(fact, given) if fact else remark

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from aclnn_cts.cases import specfile
 from aclnn_cts.cases.reader.markup import Cell, cell_text
 from aclnn_cts.cases.reader.sections import EntryPoint, Parameter
 from aclnn_cts.cases.reader.statements import Collector
@@ -48,23 +49,18 @@ def _about_parameters(entry: EntryPoint, rows: dict[str, Parameter]) -> Iterator
         elif realigned(rows[name].columns) != rows[name].columns:
             yield rows[name].line, f"the cells of {name} stand under the wrong headers"
     for row in entry.parameters:
-        if row.name.lower() not in ("", "workspacesize", "executor") and not any(row is r for r in rows.values()):
+        if not row.is_trailing and not any(row is r for r in rows.values()):
             yield row.line, f"{row.name} is described but is not in the prototype"
 
 
 def _about_products(spec: Spec, entry: EntryPoint, collector: Collector) -> Iterator[tuple[int, str]]:
-    if not spec.products:
-        yield 1, "no product is stated"
+    yield from ((entry.line or 1, gap) for gap in specfile.gaps(spec))
     if spec.products.get("a2") and collector.products_named & {"a2", "a3"} == {"a3"}:
         yield entry.line, "a2 is supported, but the notes name only a3"
     for statement in collector.statements:
         crossed = [product for product in sorted(statement.products or ()) if spec.products.get(product) is False]
         if crossed and statement.fact.relation in ("dtypes-set", "dtypes-add"):
             yield statement.line, f"a note gives dtypes for {' and '.join(crossed)}, which the page marks unsupported"
-    for param in spec.params:
-        lacking = [p for p, supported in spec.products.items() if supported and not param.dtypes_on(p)]
-        if lacking and param.dtypes and param.kind in ("tensor", "scalar"):
-            yield entry.line, f"{param.name} has no dtype on {' and '.join(lacking)}"
 
 
 def contradictions(

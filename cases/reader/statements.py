@@ -1,4 +1,4 @@
-"""Stage three begins: the text about an entry point becomes facts, each with its products, its condition and its place."""
+"""The text about an entry point becomes facts, each with its products, its condition and its place."""
 
 import re
 from collections.abc import Iterable
@@ -10,9 +10,9 @@ from aclnn_cts.cases.reader.vocabulary import ASPECT, DTYPE, PARAM, PRODUCT, Lex
 from aclnn_cts.cases.reader.wordings import Fact
 
 _PRODUCT_LABEL = re.compile(
-    rf"[>(]?(?:对于|针对|在)?({PRODUCT}+)器?(?:型号|平台|上|中|下)?(?:[:,]|$|(?=[不仅支]|{PARAM}))"
+    rf"[>(-]?(?:对于|针对|在)?({PRODUCT}+)[器、]?(?:型号|平台|上|中|下)?(?:[:,]|$|(?=[不仅支]|{PARAM}))"
 )
-_SUBJECT_LABEL = re.compile(rf"({PARAM}+)(?::|$)")
+_SUBJECT_LABEL = re.compile(rf"({PARAM}+)(?:\([^()]*[入出][^()]*\))?(?::|$|在(?={PARAM}[^,]*时))")
 _CONDITIONAL = re.compile(r"当|如果|若|针对|时|场景|情况|模式|量化")
 _CLAIMS_SOMETHING = re.compile(
     rf"{ASPECT}|{DTYPE}|支持|范围|大于|小于|等于|一致|满足|精度|超时|空|不可|仅|整除|倍数|长度"
@@ -24,7 +24,6 @@ class Scope(NamedTuple):
     products: frozenset[str] | None = None  # None for all
     subject: str = ""  # the parameters meant where a sentence names none
     given: tuple[Fact, ...] = ()
-    understood: bool = True  # False under a condition that was not understood
 
 
 class Statement(NamedTuple):
@@ -34,6 +33,7 @@ class Statement(NamedTuple):
     products: frozenset[str] | None = None
     given: tuple[Fact, ...] = ()
     table: str = ""  # the promotion table that the sentence names
+    in_column: bool = False
 
     def holds_on(self, product: str) -> bool:
         return self.products is None or product in self.products
@@ -71,7 +71,7 @@ class Collector:
         self.products_named: set[str] = set()
         self.texts: dict[int, str] = {}  # by line number, for reports
 
-    def _label(self, text: str, scope: Scope) -> tuple[str, Scope]:
+    def _label(self, text: str, scope: Scope, line: Line, source: str) -> tuple[str, Scope]:
         """What stands before a colon narrows the rest of the line, and all that is nested under it."""
         if products := _PRODUCT_LABEL.match(text):
             self.products_named |= products_in(products[1])
@@ -79,28 +79,33 @@ class Collector:
         if names := _SUBJECT_LABEL.match(text):
             text, scope = text[names.end() :], scope._replace(subject=names[1])
         head, colon, rest = text.partition(":")
-        if colon and "。" not in head and _CONDITIONAL.search(head):
+        if (
+            colon
+            and head.count("(") == head.count(")")
+            and "。" not in head
+            and _CONDITIONAL.search(head)
+            and not re.search("device侧|host侧|说明$", head)
+        ):
             if given := sentences.states(head.replace(",", "且"), scope.subject, self.lexicon):
                 return rest, scope._replace(given=scope.given + given)
-            return text, scope._replace(understood=bool(rest) and scope.understood)
+            self.unread.append(Unread(source, line.number, line.text, True))
+            return rest, scope._replace(given=(*scope.given, sentences.UNKNOWN))
         return text, scope
 
     def line(self, line: Line, scope: Scope, source: str) -> tuple[Scope, bool]:
         """The scope for what is nested under the line, and whether the line is only a label."""
-        text, scope = self._label(self.lexicon.encode(line.text), scope)
+        text, scope = self._label(self.lexicon.encode(line.text), scope, line, source)
         self.texts[line.number] = line.text
         inner = scope
         for sentence in sentences.split(text, "[。;]"):
             if _PRODUCT_LABEL.match(sentence):
-                sentence, inner = self._label(sentence, scope)
+                sentence, inner = self._label(sentence, scope, line, source)
             self._sentence(sentence, line, inner, source)
         return scope, not text or text.endswith(":")
 
     def _sentence(self, sentence: str, line: Line, scope: Scope, source: str) -> None:
-        if not scope.understood:
-            clauses: Iterable[sentences.Clause | str] = [sentence]
-        elif limits := wordings.limits(sentence, self.lexicon):
-            clauses = [sentences.Clause(limit) for limit in limits]
+        if limits := wordings.limits(sentence, self.lexicon):
+            clauses: Iterable[sentences.Clause | str] = [sentences.Clause(limit) for limit in limits]
         else:
             clauses = sentences.requirement_clauses(sentence.removesuffix(":"), scope.subject, self.lexicon)
         missed = []
@@ -127,8 +132,8 @@ class Collector:
             cells = [self.lexicon.encode(cell_text(row[at])) if at < len(row) else "?" for row in table.rows[1:]]
             listed = all(re.fullmatch(rf"(?:{DTYPE}|[/、,或]|null|空指针|none)+|-", cell) for cell in cells)
             if header and listed and any(map(dtypes_in, cells)):
-                columns.update(dict.fromkeys(self.lexicon.names_in(header[1]), [dtypes_in(cell) for cell in cells]))
-        complete = scope.understood and not scope.given and len(columns) == len(headers)
+                columns |= {name: list(map(dtypes_in, cells)) for name in self.lexicon.names_in(header[1])}
+        complete = not scope.given and len(columns) == len(headers)
         if columns:
             rows = tuple(zip(*columns.values(), strict=True))
             self.combinations.append(Combinations(tuple(columns), rows, scope.products, source, complete))
@@ -140,7 +145,7 @@ class Collector:
         labels: list[tuple[Line, Scope, bool]] = []
         for block in blocks:
             if isinstance(block, Line) and block.text == LOST:
-                self.unread.append(Unread(source, block.number, "text was lost in saving the page", True))
+                self.unread.append(Unread("lost text", block.number, "text was lost in saving the page", True))
                 continue
             while labels and not self._reaches(labels[-1], block):
                 labels.pop()
@@ -165,9 +170,11 @@ class Collector:
     def column(self, column: str, cell: Cell, name: str) -> None:
         """A cell says less than a sentence, since its column supplies the subject."""
         source, token = f"parameter {name}", self.lexicon.token(name)
+        first = len(self.statements)
         for line in cell:
             text = self.lexicon.encode(line.text).rstrip("。")
             facts = wordings.cell_facts(column, text, name, self.lexicon)
             if facts is None:
                 self.line(line, Scope(subject=token), source)
             self.statements += [Statement(fact, source, line.number) for fact in facts or ()]
+        self.statements[first:] = [statement._replace(in_column=True) for statement in self.statements[first:]]

@@ -37,6 +37,7 @@ FAULTS: Wordings = (
     ("differ", "<a>与<b><of><not>一致"),
     ("differ", "<a><of><not>(?:与<b>一致|(?:是|等于)<b>(?P=of))"),
     ("differ", "<a>与<b><not>一致<of>"),
+    ("differ-unless", "<a>类型与<b>(?:类型)?<only-requirement>一致或是<t>(?:类型)?"),
     ("mismatch", "<a><of><only-error>不匹配"),
     ("unpromotable", "<a>(?:类型|数据)?<not>满足推导"),
     ("unpromotable", "类型<only-requirement>满足推导"),
@@ -48,7 +49,7 @@ FAULTS: Wordings = (
     ("promoted-uncastable", "<a?>推导结果<not>(?:可|支持)转换为(?:指定输出)?<b?>(?:类型)?"),
     ("promoted-uncastable", "<b?>(?:类型)?<not>是与?<a?>推导结果可转换类型(?:满足推导)?"),
     ("promoted-uncastable", "<b>类型<not>可由<a>推导结果转换而来"),
-    ("promoted-misfit", "<a?>推导结果与维度<not>可转换为<b>类型维度"),
+    ("promoted-misfit", "<a?>推导结果维度<not>可转换为<b>类型维度"),
     ("uncastable-to-promoted", "<b>(?:类型)?<not>可转换为<a>推导结果"),
     ("result-uncastable", "[a-z]*计算结果(?:类型)?<not>可转换为<b>(?:类型)?"),
     ("unbroadcastable", "<a>(?:形状)?<not>满足广播"),
@@ -59,6 +60,7 @@ FAULTS: Wordings = (
     ("not-broadcast-shape", "<b>(?:形状)?与(?:输入参数)?<a?>广播结果<not>一致"),
     ("rank-above", "<a>(?:其中一个|非连续tensor)?(?:形状)?(?:维度|形状)(?:最大)?<never>大于<n>(?:维度?|d)?"),
     ("rank-above", "<a>(?:维度|形状)<only-requirement>不支持<n>维以上"),
+    ("rank-above-in", "<a>形状<t><only-error>大于<n>维度?"),
     ("rank-above-any", f"{_ANY_TENSOR}维度<never>大于<n>维?"),
     ("rank-from", "<a>(?:维度|形状)<only-requirement>不支持<n>[维d]及以上"),
     ("rank-below", "<a>维度<never>小于<n>维?"),
@@ -113,6 +115,8 @@ PROPERTIES: Wordings = (
     ("dtypes-remove", "<a?><t>类型在该型号中?不支持"),
     ("dtypes-only-here", f"<a?><t>等?(?:类型)?仅(?:支持该产品|在该型号支持|在?(?P<products>{PRODUCT}+)支持)"),
     ("dtypes-set", "<a?>(?:类型)?(?:当前|目前)?[均都]?(?:仅?支持(?:类型)?[是有]?|仅?可?是|包括|输入)?:?<t>(?:类型)?"),
+    ("dtypes-set", "(?:device|host)侧<t>(?:类?型)?(?:值|常量)?"),
+    ("dtypes-set", "类型支持:<a>支持<t>"),
     ("dtypes-open", "<a?>(?:类型)?(?:支持)?<t>类型或转换支持<t2>转换类型"),
     ("dtypes-promoted", f"(?:{PARAM}*与?{PARAM}*)推导结果(?:是|支持)<t>"),
     ("dtypes-footnote", "(?:上表)?类型列中角标<n>代表该系列不支持类型"),
@@ -126,14 +130,13 @@ PROPERTIES: Wordings = (
     ("not-strided-in", "<a?><t>暂?不支持(?:非连续(?:tensor)?)"),
     ("formats", f"<a?>(?:格式)?(?:仅?支持|是){_FORMATS}(?:格式)?"),
     ("optional", "<a?>(?:是?可选(?:参数|输入|输出)?|(?:可|支持)(?:是|传入?|输入)?空指针)"),
-    ("deterministic", "[a-z0-9&、与]*默认是?确定性实现"),
-    ("not-deterministic", "[a-z0-9&、与]*默认是?非确定性实现"),
     ("nothing", f"{PARAM}*(?:[-无]?|支持|支持所有类型|确定性(?:计算|说明)|类型|(?:device|host)侧[a-z]*)"),
-    ("nothing", "(?:可)?支持通过aclrtctxsetsysparamopt开启确定性(?:计算)?"),
 )
 PROPERTY_NAMES = frozenset(relation for relation, _ in PROPERTIES)
 # Caveats, which are searched for in a whole sentence.
 LIMITS: Wordings = (
+    ("deterministic", "默认(?:是|支持)?确定性"),
+    ("not-deterministic", "默认是?非确定性"),
     ("timeout-thin", "超时.*最后2轴(?:合轴|各轴相乘积)小于<n>,前面轴.*超大"),
     ("timeout-large", "输入形状大于<n>可能会导致算子执行超时"),
     ("accurate-within", "^<t>类型输入数据范围是<bounds>时满足精度"),
@@ -251,7 +254,7 @@ def understand(table: str, clause: str, lexicon: Lexicon) -> Fact | None:
 
 
 def limits(sentence: str, lexicon: Lexicon) -> list[Fact]:
-    if "精度" not in sentence and "超时" not in sentence:
+    if not re.search("精度|超时|确定性", sentence):
         return []
     return [fact_from(relation, match, lexicon) for relation, rx in _LIMITS if (match := rx.search(sentence))]
 

@@ -1,0 +1,200 @@
+"""`aclnn-cts specs`: what the documents claim, how that changed, and where they contradict themselves."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+import click
+from msgspec.structs import replace
+
+from aclnn_cts.cases import specdiff, specfile
+from aclnn_cts.cases.documents import BUNDLED, bundled_name, documents_path, load_stated, release_number
+from aclnn_cts.cases.errors import InputError
+from aclnn_cts.cases.products import PRODUCTS
+from aclnn_cts.cases.reader import headers
+from aclnn_cts.cases.reader.findings import Finding
+from aclnn_cts.cases.reader.folder import Reading, read_pages
+from aclnn_cts.cases.spec import Documents, Spec
+from aclnn_cts.reports.text import counted, one_line
+
+_DOCS_HELP = "baseline, a bundled release, a folder of pages, a checkout, a page or a spec file."
+_op_option = click.option("--op", "globs", multiple=True, metavar="GLOB", help="Only these entry points.")
+_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
+
+
+def _selected(api: str, globs: Sequence[str]) -> bool:
+    patterns = [pattern.strip().lower() for glob in globs for pattern in glob.split(",")]
+    return not patterns or any(fnmatchcase(api.lower(), prefix + p) for p in patterns for prefix in ("", "aclnn"))
+
+
+def _require_match(apis: Iterable[str], globs: Sequence[str]) -> None:
+    if not any(_selected(api, globs) for api in apis):
+        raise InputError(f"--op {','.join(globs)} matches no entry point of these documents")
+
+
+def _note(text: str) -> None:
+    click.echo(one_line(text, 1000), err=True)
+
+
+def _listing(spec: Spec) -> dict[str, Any]:
+    supported = [product for product, supports in spec.products.items() if supports]
+    params = [
+        {
+            "name": p.name,
+            "ctype": p.ctype,
+            "dtypes": {k: p.dtypes_on(k) for k in supported if p.dtypes_on(k) is not None},
+        }
+        for p in spec.params
+    ]
+    return {"api": spec.api, "products": spec.products, "params": params, "statuses": spec.statuses}
+
+
+@click.group()
+def specs() -> None:
+    """List, compare and check the documents."""
+
+
+@specs.command("list")
+@click.option("--docs", default="baseline", show_default=True, help=_DOCS_HELP)
+@_op_option
+@_json_option
+def list_specs(docs: str, globs: Sequence[str], as_json: bool) -> None:
+    """A line for each entry point. A product that its page does not state is left out, or shown as a dash."""
+    documents = load_stated(docs)
+    _require_match(documents.specs, globs)
+    chosen = [spec for api, spec in documents.specs.items() if _selected(api, globs)]
+    width = max(len(spec.api) for spec in chosen) + 1
+    if not as_json:
+        click.echo(f"{'':{width}}{''.join(f'{product:5}' for product in PRODUCTS)}rules  parameters")
+    for spec in chosen:
+        marks = "".join(f"{({True: 'yes', False: 'no', None: '-'})[spec.products.get(p)]:5}" for p in PRODUCTS)
+        line = f"{spec.api:{width}}{marks}{len(spec.rules):5}  {', '.join(param.name for param in spec.params)}"
+        click.echo(json.dumps(_listing(spec)) if as_json else line)
+    for notice in documents.notices:
+        _note(notice)
+    if not as_json and (others := len(documents.documented.keys() - documents.specs.keys())):
+        _note(f"{documents.release} documents {counted(others, 'more entry point')}, whose specs are not bundled")
+
+
+@specs.command()
+@click.argument("old")
+@click.argument("new")
+@_op_option
+@_json_option
+def diff(old: str, new: str, globs: Sequence[str], as_json: bool) -> None:
+    """What NEW added to OLD or withdrew. Each is named as for --docs."""
+    before, after = load_stated(old), load_stated(new)
+    _require_match([*before.specs, *before.documented, *after.specs, *after.documented], globs)
+    changes = [change for change in specdiff.changes(before, after) if _selected(change.api, globs)]
+    for previous, change in zip([None, *changes], changes, strict=False):
+        if as_json:
+            click.echo(json.dumps(change._asdict()))
+            continue
+        if previous is None or previous.api != change.api:
+            click.echo(one_line(change.api))
+        words = [change.subject, change.change, f"on {' '.join(change.products)}" * bool(change.products)]
+        click.echo("  " + one_line(" ".join(words).strip() + f": {change.what}" * bool(change.what), 1000))
+    if not as_json:
+        tally = Counter(subject for _, subject in {(change.api, change.subject) for change in changes})
+        parts = ", ".join(f"{subject} {count}" for subject, count in sorted(tally.items()))
+        changed = counted(len({change.api for change in changes}), "entry point")
+        click.echo(one_line(f"{before.release} to {after.release}: {changed} changed" + f" ({parts})" * bool(parts)))
+
+
+def _spec_findings(documents: Documents) -> list[Finding]:
+    """Without the pages there are no lines to point at, and only what the specs themselves show."""
+    found = []
+    for api, spec in documents.specs.items():
+        found += [Finding(spec.page, 0, api, "contradiction", text) for text in specfile.gaps(spec)]
+        found += [Finding(spec.page, 0, api, "unread", place) for place in spec.unread]
+    return found
+
+
+def _header_findings(documents: Documents, named: Path | None) -> list[Finding]:
+    home = named or os.environ.get("ASCEND_HOME_PATH")
+    declared = headers.declared(Path(home)) if home else {}
+    if named and not declared:
+        raise InputError(f"{named}: holds no aclnn*.h that declares an entry point")
+    if home:
+        compared = len(declared.keys() & documents.specs.keys())
+        _note(f"the headers in {home} declare {compared} of the {len(documents.specs)} entry points")
+    return list(headers.disagreements(documents, declared))
+
+
+def _coverage(reading: Reading, globs: Sequence[str]) -> str:
+    chosen = [spec for api, spec in reading.documents.specs.items() if _selected(api, globs)]
+    rows = sum(reading.error_rows[spec.api] for spec in chosen)
+    read = rows - sum(place.startswith("error row") for spec in chosen for place in spec.unread)
+    share = f" ({read / rows:.1%})" if rows else ""
+    return f"{counted(len(chosen), 'entry point')}; {read:,} of {rows:,} error conditions became rules{share}"
+
+
+@specs.command()
+@click.option("--docs", default="baseline", show_default=True, help=_DOCS_HELP)
+@click.option(
+    "--headers",
+    "home",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A CANN installation or a folder of headers.  [default: $ASCEND_HOME_PATH]",
+)
+@click.option("--unread", is_flag=True, help="Also list every sentence that did not become a claim.")
+@_op_option
+@_json_option
+def lint(docs: str, home: Path | None, unread: bool, globs: Sequence[str], as_json: bool) -> None:
+    """Pages that cannot be read, or that contradict themselves or the installed headers. Exits with 1 if any does."""
+    path = None if bundled_name(docs) else documents_path(docs)
+    reading = read_pages(path) if path and not specfile.is_spec_file(path) else None
+    documents = reading.documents if reading else load_stated(docs)
+    _require_match(documents.specs, globs)
+    found = [*(reading.findings if reading else _spec_findings(documents)), *_header_findings(documents, home)]
+    found = [finding for finding in found if _selected(finding.api, globs)]
+    faults = [finding for finding in found if finding.kind in ("broken", "contradiction")]
+    for finding in found if unread else faults:
+        fields = {name: getattr(finding, name) for name in finding.__struct_fields__}
+        click.echo(json.dumps(fields, ensure_ascii=False) if as_json else one_line(str(finding), 1000))
+    tally = ", ".join(f"{count:,} {kind}" for kind, count in sorted(Counter(f.kind for f in found).items()))
+    _note(
+        _coverage(reading, globs) if reading else "these are specs: name a folder of pages for every check, with lines"
+    )
+    _note(f"findings: {tally or 'none'}")
+    if faults:
+        raise click.exceptions.Exit(1)
+
+
+@specs.command()
+@click.argument("pages", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option(
+    "--into",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=BUNDLED,
+    help="Where to write.  [default: the bundled specs]",
+)
+@click.option("--check", is_flag=True, help="Write nothing, and exit with 1 if a file would change.")
+def generate(pages: Path, into: Path, check: bool) -> None:
+    """Write the bundled specs. PAGES has a folder for each release, named like 9.1.0."""
+    from aclnn_cts.oracles.operators import all_entry_points  # slow to import, and only needed here
+
+    releases = [folder for folder in sorted(pages.iterdir()) if folder.is_dir() and release_number(folder.name)]
+    if not releases:
+        raise InputError(f"{pages}: holds no folder that is named after a CANN release")
+    runnable, stale = all_entry_points(), False
+    for folder in releases:
+        reading = read_pages(folder, folder.name)
+        if broken := next((finding for finding in reading.findings if finding.kind == "broken"), None):
+            raise InputError(f"{folder}: {broken}")
+        kept = {api: spec for api, spec in reading.documents.specs.items() if api in runnable}
+        text = specfile.dump(replace(reading.documents, specs=kept, notices=())).encode()
+        file = into / f"{folder.name}.json"
+        changed = not file.exists() or file.read_bytes() != text
+        if changed and not check:
+            into.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(text)
+        stale |= changed
+        state = "unchanged" if not changed else "out of date" if check else "written"
+        click.echo(f"{file.name}: {len(kept)} specs of {len(reading.documents.specs)} entry points, {state}")
+    if stale and check:
+        raise click.exceptions.Exit(1)

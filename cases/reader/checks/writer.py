@@ -1,0 +1,50 @@
+"""Conditions that span several aspects, and the writer that joins all kinds."""
+
+from collections.abc import Iterable
+from itertools import combinations
+
+from aclnn_cts.cases.reader.checks.base import Condition, Uncheckable, both, either
+from aclnn_cts.cases.reader.checks.dtypes import DTypeWriter
+from aclnn_cts.cases.reader.checks.geometry import GeometryWriter
+from aclnn_cts.cases.reader.checks.values import ValueWriter
+from aclnn_cts.cases.reader.wordings import Fact
+from aclnn_cts.cases.spec import RuleKind
+
+_DIFFERENCES: dict[str, RuleKind] = {"dtype": "same-dtype", "shape": "shape", "format": "format", "rank": "rank"}
+
+
+class Writer(DTypeWriter, GeometryWriter, ValueWriter):
+    def unlisted(self, fact: Fact) -> Iterable[Condition]:
+        for aspect in fact.words:
+            names = [self.params[name] for name in self._having(aspect, fact.a)]
+            if aspect == "dtype":
+                subjects = {p.name: self._promoted(()) if p.promoted_list else f"{p.name}.dtype" for p in names}
+                tests = tuple(f"{subject} not in {name}_dtypes" for name, subject in subjects.items())
+                yield Condition("dtype", tests, f"the dtype of {either(subjects)} is not listed")
+            elif aspect == "format":
+                listed = [param.name for param in names if param.formats]
+                yield self._each(
+                    "format", aspect, listed, "{0}.format not in {0}_formats", "the format of {} is not listed"
+                )
+            elif aspect == "rank":
+                yield self.rank_unlisted(fact)
+            else:
+                raise Uncheckable
+
+    def unlisted_any(self, fact: Fact) -> Iterable[Condition]:
+        return self.unlisted(fact._replace(a=tuple(self._tensors())))
+
+    def differ(self, fact: Fact) -> Iterable[Condition]:
+        for aspect in fact.words:
+            names = self._having(aspect, fact.a + fact.b, 2)
+            pairs = [f"{one}.{aspect} != {other}.{aspect}" for one, other in combinations(names, 2)]
+            yield Condition(
+                _DIFFERENCES[aspect], tuple(pairs[: len(names) - 1]), f"{both(names)} differ in {aspect}", tuple(pairs)
+            )
+
+    def differ_unless(self, fact: Fact) -> Iterable[Condition]:
+        other = fact._replace(relation="dtype-not")
+        return [self.narrowed(condition, [other]) for condition in self.differ(fact._replace(words=("dtype",)))]
+
+    def promoted_misfit(self, fact: Fact) -> Iterable[Condition]:
+        return self.promoted_uncastable(fact), self.not_broadcast_shape(fact)
