@@ -27,7 +27,7 @@ class StandinBackend:
     def _adapter(self, product: str | None = None) -> NpuBackend:
         product = product or self._options.product or _DEFAULT_PRODUCT
         if product not in self._adapters:
-            # A real CANN's custom operators and choice of cards mean nothing here, and neither do the cards' options.
+            # A real CANN's custom operators and choice of cards mean nothing here.
             environ = {name: value for name, value in os.environ.items() if not name.startswith(("ASCEND_", "ACLNN_"))}
             environ |= install.environment(product, fault=self._options.fault, pages=self._pages)
             options = BackendOptions(product, timeout=self._options.timeout, log_folder=self._options.log_folder)
@@ -50,7 +50,8 @@ class StandinBackend:
         )
 
     def symbols(self, apis: Iterable[str]) -> dict[str, str]:
-        return self._adapter().symbols(apis)
+        offered = install.entry_points(self._pages)
+        return {api: library if api in offered else "" for api, library in self._adapter().symbols(apis).items()}
 
     def run(self, calls: Iterable[Call]) -> Iterator[Observation]:
         offered = install.entry_points(self._pages)
@@ -63,7 +64,7 @@ class StandinBackend:
         for product, same_product in groupby(calls, attrgetter("product")):
             for observation in self._adapter(product).run(map(noted, same_product)):
                 api = apis.popleft()
-                if observation.state == "missing" and api not in offered:
+                if api not in offered:
                     observation = Observation("unsupported", message=f"the stand-in does not implement {api}")
                 yield observation
 

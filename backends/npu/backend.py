@@ -57,7 +57,7 @@ class NpuBackend:
     def symbols(self, apis: Iterable[str]) -> dict[str, str]:
         """For each entry point the library that has both of its phases, or an empty string."""
         self._abandon_run()
-        return dict(self._cards.worker(cached=False).ask("loader", "symbols", list(apis)))
+        return self._cards.worker(cached=False).symbols(list(apis))
 
     def run(self, calls: Iterable[Call]) -> Iterator[Observation]:
         self._abandon_run()
@@ -160,8 +160,10 @@ class NpuBackend:
             else:
                 cards.replace(batch.cached)
             # A call on which a card died gets one try on the next, and no more: it may be what kills them.
-            if cards.worker(batch.cached).device != worker.device and retried != index:
+            successor, api = cards.worker(batch.cached), batch.jobs[index][0]
+            if successor.device != worker.device and retried != index:
                 retried = index
             else:
-                batch.results.append(result)
+                # A child that crashed could not say which library it was in.
+                batch.results.append((*result[:5], result[5] or successor.symbols([api])[api], result[6]))
                 batch.incidents[index] = incident

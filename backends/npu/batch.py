@@ -103,7 +103,7 @@ class Batch:
                 sparse = sparse or bool(tensor.sparse)
                 if written:
                     outputs.append((name, *places[name]))
-            elif kind == "scalar" and isinstance(arg, Scalar):
+            elif kind == "scalar" and isinstance(arg, Scalar) and name in values:
                 scalars.append((position, values[name].tobytes(), DTYPES[arg.dtype].code))
             elif kind == "plain":
                 plain[position] = plain_value(name, signature[position], arg)

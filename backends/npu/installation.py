@@ -35,7 +35,7 @@ class Installation:
 
     def __init__(self, environ: Mapping[str, str]) -> None:
         self.environ = environ
-        homes = _existing([*self._paths("ASCEND_HOME_PATH"), *self._paths("ASCEND_TOOLKIT_HOME")])
+        homes = _existing([*self._paths("ASCEND_HOME_PATH"), *self._paths("ASCEND_TOOLKIT_HOME")])[:1]
         folders = [*(home / "lib64" for home in homes), *self._paths("LD_LIBRARY_PATH")]
         self.base_library = next(iter(_existing(folder / BASE_LIBRARY for folder in folders)), None)
         self.home = homes[0] if homes else self.base_library.parent.parent if self.base_library else None

@@ -70,10 +70,8 @@ class Worker:
         """Everything that does not depend on the card."""
         self.device_count, self.facts = self.ask("driver", "start")
         self.release = self.release or self.facts["runtime"]
-        if self.release.startswith(STANDIN_RELEASE_PREFIX):
+        if self.facts["runtime"].startswith(STANDIN_RELEASE_PREFIX):
             self.kind = "stand-in"
-        elif self._simulated():
-            self.kind = "simulator"
 
     def _simulated(self) -> bool:
         with suppress(OSError):
@@ -100,15 +98,13 @@ class Worker:
         self.facts["libraries that did not load"] = "; ".join(unloadable.values())
         tidy = (release_number(self.release) or _FIRST_TO_FREE_UNUSED_EXECUTORS) >= _FIRST_TO_FREE_UNUSED_EXECUTORS
         # The first call of a process also loads kernels, which a short --timeout-per-case does not cover.
-        self._configure(_DEADLINES[self.kind], tidy)
+        self._deadline = _DEADLINES[self.kind]
+        self.ask("device", "configure", JUNK, *padding_of(self.product), self._deadline, tidy)
         self._probe()
         if options.timeout is not None:
-            self._configure((options.timeout, 0.0), tidy)
+            self._deadline = (options.timeout, 0.0)
+        self.ask("device", "admit", self._deadline)
         self._opened = True
-
-    def _configure(self, deadline: tuple[float, float], tidy: bool) -> None:
-        self._deadline = deadline
-        self.ask("device", "configure", JUNK, *padding_of(self.product), deadline, tidy)
 
     def _probe(self) -> None:
         for call, wanted in probe.known_good_calls(self.product):
@@ -125,6 +121,9 @@ class Worker:
                 self.facts["known-good call"] = f"{call.case.api} from {observation.library}"
                 return
         raise self._problem("device", "every known-good call computed wrong values")
+
+    def symbols(self, apis: Sequence[str]) -> dict[str, str]:
+        return dict(self.ask("loader", "symbols", apis))
 
     def submit(self, batch: Batch) -> None:
         self.process.send(*batch.request())

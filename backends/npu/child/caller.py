@@ -37,7 +37,7 @@ class Caller:
         self, runtime: Runtime, libraries: Libraries, memory: Memory, deadline: tuple[float, float], tidy: bool
     ) -> None:
         """`deadline` is seconds a call and seconds a byte. Without `tidy` an unlaunched executor is leaked."""
-        self._runtime, self._libraries, self._memory, self._deadline = runtime, libraries, memory, deadline
+        self._runtime, self._libraries, self._memory, self.deadline = runtime, libraries, memory, deadline
         self._destroy_executor = libraries.destroy_executor if tidy else None
         self._size, self._executor = c_uint64(), c_void_p()
         self._size_address, self._executor_address = addressof(self._size), addressof(self._executor)
@@ -163,7 +163,7 @@ class Caller:
 
     def _launch(self, second: Any, workspace: int, size: int, work: int, progress: memoryview, library: str) -> None:
         """The second phase frees the executor, whatever it returns."""
-        runtime, (seconds, per_byte) = self._runtime, self._deadline
+        runtime, (seconds, per_byte) = self._runtime, self.deadline
         progress[PHASE] = SECOND
         status = second(workspace + wire.FRONT_GUARD if size else None, size, self._executor.value, runtime.stream)
         progress[PHASE] = SYNCHRONIZE

@@ -63,7 +63,13 @@ class Libraries:
         for path in custom if any(loaded[path] for path in built_in) else loaded:
             if path in self.unloadable:
                 raise SetupFailure("loader", f"{path} cannot be loaded: {self.unloadable[path]}")
-        self._search = [library for path in (*custom, *built_in) if (library := loaded[path])]
+        self._search = [library for path in built_in if (library := loaded[path])]
+        self._custom = [library for path in custom if (library := loaded[path])]
+
+    def prefer_custom(self) -> None:
+        """Until now only the vendor's operators were found, which is what makes a call known to be good."""
+        self._search = [*self._custom, *self._search]
+        self._bound.clear()
 
     def _declare_descriptors(self, base: ctypes.CDLL) -> None:
         dims = (c_char_p, c_uint64)  # int64 arrays arrive packed

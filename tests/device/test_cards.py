@@ -1,0 +1,83 @@
+"""Several cards, some of them dead or dying."""
+
+import pytest
+
+from aclnn_cts.cases.errors import EnvironmentProblem, InputError
+from tests.device.toolkit import Deed, act, copied, documented, standin_environ, with_patched_acl, with_toy
+
+CALL = documented("aclnnAbs/self:FLOAT:7/out:FLOAT:7/random")
+
+
+def right(observation):
+    return observation.status == 0 and (observation.outputs["out"] == abs(CALL.values["self"])).all()
+
+
+def health(environment):
+    return [(device.index, device.physical, not device.problem) for device in environment.devices]
+
+
+def test_four_cards_with_one_dead(npu):
+    environment = npu(standin_environ(devices=4, dead_devices=[0])).environment()
+    assert health(environment) == [(0, 0, False), (1, 1, True), (2, 2, True), (3, 3, True)]
+    assert "507033" in environment.devices[0].problem
+
+
+def test_visible_devices_are_renumbered_and_can_be_chosen(npu):
+    environ = standin_environ(devices=4, dead_devices=[3]) | {"ASCEND_RT_VISIBLE_DEVICES": "1,3"}
+    assert health(npu(environ).environment()) == [(0, 1, True), (1, 3, False)]
+    assert health(npu(environ, devices=(0,)).environment()) == [(0, 1, True)]
+    with pytest.raises(InputError, match="no device 2: the visible ones are 0 to 1"):
+        npu(environ, devices=(0, 2)).environment()
+
+
+def test_a_run_moves_off_a_dead_card_with_one_note(npu):
+    environ = standin_environ(devices=4, dead_devices=[3]) | {"ASCEND_RT_VISIBLE_DEVICES": "1,3"}
+    backend = npu(environ, devices=(1, 0))
+    for _ in range(2):
+        assert [right(each) for each in backend.run([CALL] * 200)] == [True] * 200
+        backend.close()
+    (note,) = backend.problems
+    assert note.startswith("physical device 3 is unusable: acl.rt.set_device returned 507033")
+
+
+@pytest.mark.parametrize("group", ["", "g"])
+def test_a_card_that_dies_mid_run_costs_no_call(npu, tmp_path, group):
+    backend = npu(standin_environ(devices=2, die_after=(0, 150), launch_file=tmp_path / "launches"))
+    calls = [documented(CALL.case.id, group=group and f"{index // 3}") for index in range(300)]
+    assert [right(each) for each in backend.run(calls)] == [True] * 300
+    (note,) = backend.problems
+    assert note.startswith("physical device 0 is unusable: it returned 507010")
+
+
+@pytest.mark.parametrize("launches", [21, 129])  # the probe is one; 129 ends with a batch
+def test_the_last_card_dying_hands_over_what_was_finished(npu, tmp_path, launches):
+    backend = npu(standin_environ(die_after=(0, launches), launch_file=tmp_path / "launches"))
+    finished = []
+    with pytest.raises(EnvironmentProblem, match="no healthy device is left:\n  physical device 0 is unusable"):
+        finished.extend(backend.run([CALL] * 300))
+    assert [right(each) for each in finished] == [True] * (launches - 1)
+
+
+def test_a_call_that_kills_cards_gets_two_of_them_at_most(npu, toy_libraries, tmp_path):
+    backend = npu(with_toy(standin_environ(devices=4), toy_libraries, tmp_path))
+    killer, after = backend.run([act(Deed.STATUS_SECOND, 507054), call := act()])
+    assert (killer.status, copied(call, after)) == (507054, True)
+    assert [note.split(" is ")[0] for note in backend.problems] == ["physical device 0", "physical device 1"]
+
+
+def test_all_cards_dead_is_one_problem_that_names_each(npu):
+    with pytest.raises(EnvironmentProblem, match=r"(?s)physical device 0 is.*physical device 1 is.*npu-smi"):
+        npu(standin_environ(devices=2, dead_devices=[0, 1])).environment()
+
+
+def test_a_card_that_crashes_the_runtime_is_only_a_dead_card(npu, tmp_path):
+    patch = "_open = rt.set_device\nrt.set_device = lambda index: _open(index) if index else os.abort()"
+    environment = npu(with_patched_acl(standin_environ(devices=2), tmp_path, patch)).environment()
+    assert health(environment) == [(0, 0, False), (1, 1, True)]
+    assert "SIGABRT" in environment.devices[0].problem
+
+
+def test_one_wrong_operator_is_no_dead_card_but_two_are(npu, toy):
+    assert npu(toy | {"TOY_WRONG": "Abs"}).environment().facts["known-good call"].startswith("aclnnBitwiseNot")
+    with pytest.raises(EnvironmentProblem, match="every known-good call computed wrong values"):
+        npu(toy | {"TOY_WRONG": "Abs Not"}).environment()

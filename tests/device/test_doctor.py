@@ -1,0 +1,68 @@
+import pytest
+from click.testing import CliRunner
+
+from aclnn_cts.cases.errors import InputError
+from aclnn_cts.commands.doctor import doctor
+from tests.device.toolkit import bare_environ, standin_environ, with_patched_acl, write
+
+
+@pytest.fixture
+def consult(monkeypatch):
+    def invoke(environ, *arguments):
+        monkeypatch.setattr("os.environ", environ)
+        result = CliRunner().invoke(doctor, arguments, catch_exceptions=False)
+        return result.exit_code, [" ".join(line.split()) for line in result.output.splitlines()]
+
+    return invoke
+
+
+def test_a_healthy_machine(consult):
+    status, lines = consult(standin_environ("a3", devices=2))
+    assert (status, lines[-1]) == (0, "Ready.")
+    subjects = (
+        "pyACL",
+        "libraries",
+        "CANN standin-1.0",
+        "chip Ascend910_93",
+        "device 0",
+        "device 1",
+        "known-good call",
+    )
+    assert all(any(line.startswith(f"ok {subject}") for line in lines) for subject in subjects)
+    assert "warning hardware this is a stand-in: its results are no evidence about an NPU" in lines
+
+
+def test_a_dead_card_is_named_unless_it_is_left_out(consult):
+    environ = standin_environ(devices=4, dead_devices=[3]) | {"ASCEND_RT_VISIBLE_DEVICES": "2,3"}
+    status, lines = consult(environ)
+    assert status == 3
+    assert any(line.startswith("FAILED device 1 physical device 3: ") for line in lines)
+    assert consult(environ, "--devices", "0")[0] == 0
+
+
+def test_no_cann(consult):
+    status, lines = consult(bare_environ())
+    assert (status, lines[-1]) == (3, "Not ready.")
+    assert lines[0].startswith("FAILED pyACL")
+    assert "set_env.sh" in lines[1]
+
+
+def test_missing_entry_points_and_mixed_releases_are_warnings(consult, toy, tmp_path):
+    write(tmp_path / "cann/x-linux/ascend_ops_install.info", "package_name=Ascend-cann-910b-ops\nversion=9.0.0\n")
+    status, lines = consult(toy)
+    assert status == 0
+    assert "warning CANN the operator package is 9.0.0, the toolkit standin-0.1" in lines
+    assert any(line.startswith("warning entry points 2 of the 8 in the baseline documents") for line in lines)
+
+
+def test_a_devices_words_cannot_drive_the_terminal(consult, tmp_path):
+    patch = "rt.set_device = lambda index: 507033\nget_recent_err_msg = lambda: '\\x1b]0;title\\x07'"
+    assert "\\x1b]0;title\\x07" in "".join(consult(with_patched_acl(standin_environ(), tmp_path, patch))[1])
+
+
+@pytest.mark.parametrize(
+    "arguments", [("--devices", "0;1"), ("--devices", "-1"), ("--devices", "7"), ("--product", "x")]
+)
+def test_bad_options(consult, arguments):
+    with pytest.raises(InputError):
+        consult(standin_environ(), *arguments)
