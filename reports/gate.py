@@ -9,7 +9,7 @@ from aclnn_cts.oracles.result import FAILING, OUTCOMES
 from aclnn_cts.reports.records import SYMBOLS, Manifest
 from aclnn_cts.reports.store import Run
 from aclnn_cts.reports.tally import REFERENCE_BACKEND, Tally
-from aclnn_cts.reports.text import Words, counted, one_line, some, verbatim
+from aclnn_cts.reports.text import Words, counted, indented, some, verbatim
 from aclnn_cts.reports.triage import Group
 
 STANDIN_BACKEND = "standin"
@@ -38,6 +38,11 @@ def defects(run: Run, judged: Mapping[str, set[str]]) -> Iterator[Words]:
     yield from absent_shards(manifest)
     if not manifest.finished:
         yield Words("the run never finished", "运行未结束")
+    yield from idle_backends(run, judged)
+
+
+def idle_backends(run: Run, judged: Mapping[str, set[str]]) -> Iterator[Words]:
+    manifest = run.manifest
     sharded = manifest.plan.shard is not None and run.collected
     if not run.items and not sharded:
         yield Words("nothing was planned", "没有计划任何用例")
@@ -135,4 +140,4 @@ class Summary:
         if self.groups:
             lines += ["Failures by likely cause:", *abridged([f"  {group.line}" for group in self.groups])]
         lines += self._deviation_lines()
-        return ["  " * line.startswith("  ") + one_line(line) for line in lines]
+        return indented(lines)

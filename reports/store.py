@@ -10,7 +10,9 @@ results.jsonl.gz  a line for each finished item, each its own gzip member, so th
 import gzip
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime, timezone
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
@@ -50,6 +52,12 @@ _LABELS = msgspec.json.Decoder(_Label)
 def pack(batch: Batch) -> bytes:
     """A batch as it travels from a worker and as it is stored."""
     return gzip.compress(_ENCODER.encode(batch) + b"\n", compresslevel=1, mtime=0)
+
+
+def new_folder(parent: Path, prefix: str = "") -> Path:
+    """A name by the time in UTC that nothing has yet."""
+    stamp = prefix + datetime.now(timezone.utc).strftime("%Y%m%dT%H%M%SZ")
+    return next(path for n in count(1) if not (path := parent / f"{stamp}{f'-{n}' * (n > 1)}").exists())
 
 
 def _inflate(file: BinaryIO, start: int) -> tuple[bytes, int] | None:
@@ -227,6 +235,12 @@ class Run:
     def finished_batches(self, wanted: Callable[[Item], bool] | None = None) -> Iterator[Batch]:
         return (batch for _, batch in self._located(wanted))
 
+    def check_whole(self) -> None:
+        for _ in self._located(None):
+            pass
+        if self.damage:
+            raise InputError(self.damage)
+
     def batches(self) -> Iterator[Batch]:
         """Every planned item; the cases of one that did not finish are `not-run`."""
         pending = dict.fromkeys(self.items)
@@ -253,9 +267,6 @@ class Run:
             return list(self._enumerate(item))
         except LookupError:
             return []
-
-    def by_entry_point(self) -> "Shelf":
-        return Shelf(self)
 
 
 class Shelf:

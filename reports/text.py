@@ -34,6 +34,11 @@ def one_line(text: str, limit: int = 400) -> str:
     return line if len(line) <= limit else line[: limit - 3] + "..."
 
 
+def indented(lines: Iterable[str]) -> list[str]:
+    """Each as one safe line that keeps its indent."""
+    return ["  " * line.startswith("  ") + one_line(line) for line in lines]
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

@@ -85,6 +85,6 @@ async function caseView() {
   return [
     h("div", h("h1", apiLink(api), " · ", place), h("p.id", id), h("div.facts", others)),
     h("div.columns", section(t("Inputs", "输入"), "", inputsTable(entry)), section(t("What the documents say", "文档的规定"), "", expected)),
-    h("div.columns", results.map(resultBox)),
+    h("div.columns", results.filter((each) => each.variant.outcome !== "reference" || results.length === 1).map(resultBox)),
   ];
 }

@@ -31,7 +31,7 @@ def run_index(summary: Summary, chunks: Chunks, coverage: Coverage, membership: 
     return {
         "name": run.name,
         "manifest": manifest,
-        "precision": dict.fromkeys(PRECISIONS, "").get(manifest.plan.precision, ""),
+        "precision": PRECISIONS.get(manifest.plan.precision, ""),
         "passed": summary.passed,
         "reasons": summary.reasons,
         "scope": summary.scope,

@@ -98,7 +98,7 @@ function tile(api) {
 const sideBySide = (lanes) => t("Side by side: ", "依次为：") + lanes.map((lane) => lane.name).join(" | ");
 
 function glance() {
-  const tiles = shownApis().map(tile).sort((a, b) => a.textContent.localeCompare(b.textContent, "en"));
+  const tiles = shownApis().map(tile).sort((a, b) => a.firstChild.textContent.localeCompare(b.firstChild.textContent, "en"));
   const [bad, rest] = [true, false].map((wanted) => tiles.filter((each) => each.matches(".bad") === wanted));
   const title = t(`${tiles.length} entry points, ${bad.length} failing`, `${tiles.length} 个接口，${bad.length} 个未通过`);
   const aside = `${sideBySide(judgingLanes())} · ${t("Name_ is the in-place form", "Name_ 表示原地形式")}`;

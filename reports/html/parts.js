@@ -104,3 +104,7 @@ function detailBlocks(detail) {
     log && [h("h3", t("Log", "日志")), h("pre", log)],
   ];
 }
+
+function plainHeader(title) {
+  return [h("b", "aclnn-cts"), h("nav", h("a", { href: href(""), "aria-current": "page" }, title)), h("div.tools", languageSwitch())];
+}

@@ -39,10 +39,10 @@ function chart(title, series, xAxis, yAxis, width = 360) {
 const shortNumber = (value) =>
   value && (Math.abs(value) >= 1e5 || Math.abs(value) < 0.01) ? value.toExponential(0) : String(+value.toPrecision(3));
 
-// From zero to at least 1: linear at first, then logarithmic.
-function heightAxis(values) {
+// From zero to at least 1: logarithmic once the values are large, unless `linear`.
+function heightAxis(values, linear = false) {
   const highest = Math.max(1, ...values);
-  const [squeeze, stretch] = highest > 100 ? [Math.log1p, Math.expm1] : [(value) => value, (value) => value];
+  const [squeeze, stretch] = highest > 100 && !linear ? [Math.log1p, Math.expm1] : [(value) => value, (value) => value];
   const ticks = [0, 0.5, 1].map((part) => +stretch(part * squeeze(highest)).toPrecision(2));
   const top = Math.max(highest, ticks[2]);
   return { place: (value) => squeeze(value) / squeeze(top), ticks: ticks.map((value) => [value, shortNumber(value)]) };

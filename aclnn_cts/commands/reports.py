@@ -1,0 +1,120 @@
+"""The commands that read stored runs."""
+
+import json
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+import click
+
+from aclnn_cts.cases.errors import InputError
+from aclnn_cts.reports.diff import render
+from aclnn_cts.reports.diff.compare import Diff
+from aclnn_cts.reports.export import json_lines
+from aclnn_cts.reports.history import USUAL_NIGHTS, History
+from aclnn_cts.reports.html.page import replacing
+from aclnn_cts.reports.merge import merge
+from aclnn_cts.reports.nightly import run_night
+from aclnn_cts.reports.publish import REPORT, publish, write_report
+from aclnn_cts.reports.store import Run, new_folder
+
+_PATH = click.Path(path_type=Path)
+
+
+def _say(lines: Iterable[str]) -> None:
+    """The exit status is a verdict, so neither a closed pipe nor a narrow locale may change it."""
+    text, encoding = "\n".join(lines), sys.stdout.encoding or "utf-8"
+    try:
+        click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
+    except BrokenPipeError:
+        _drop_output()
+
+
+def _drop_output() -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _refuse_damage(runs: Iterable[Run]) -> None:
+    if damage := [run.damage for run in runs if run.damage]:
+        raise InputError("; ".join(damage))
+
+
+@click.command("report")
+@click.argument("folders", metavar="RUN...", nargs=-1, required=True, type=_PATH)
+@click.option("--out", type=_PATH, help="The HTML file.  [default: in the run; for several runs, ./report.html]")
+def report_command(folders: tuple[Path, ...], out: Path | None) -> int:
+    """Rebuild a run's report, or show several runs side by side. Exits 1 if a gate fails."""
+    runs = [Run(folder) for folder in folders]
+    if out is None and len(runs) == 1:
+        path, summaries = runs[0].folder / REPORT, [publish(runs[0])]
+    else:
+        path = out if out and not out.is_dir() else (out or Path()) / REPORT
+        summaries = write_report(runs, path)
+    _say([*(line for summary in summaries for line in summary.lines()), f"Report: {path}"])
+    _refuse_damage(runs)
+    return int(not all(summary.passed for summary in summaries))
+
+
+@click.command("export")
+@click.argument("folder", metavar="RUN", type=_PATH)
+def export_command(folder: Path) -> None:
+    """Print every result of a run as JSON Lines."""
+    run = Run(folder)
+    try:
+        sys.stdout.buffer.writelines(json_lines(run))
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        _drop_output()
+    _refuse_damage([run])
+
+
+@click.command("diff")
+@click.argument("old", type=_PATH)
+@click.argument("new", type=_PATH)
+@click.option("--html", "page", type=_PATH, metavar="FILE", help="Also write a page.")
+@click.option("--markdown", "comment", type=_PATH, metavar="FILE", help="Also write a short comment for CI.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, with every changed case.")
+def diff_command(old: Path, new: Path, page: Path | None, comment: Path | None, as_json: bool) -> int:
+    """Compare two runs: adopt or hold. Exits 1 on a regression, lost coverage included."""
+    diff = Diff(Run(old), Run(new))
+    if page:
+        render.write_html(diff, page)
+    if comment:
+        with replacing(comment) as file:
+            file.write(render.markdown(diff))
+    _say([json.dumps(render.as_json(diff))] if as_json else render.terminal_lines(diff))
+    return int(not diff.adopt)
+
+
+@click.command("history")
+@click.argument("folder", metavar="DIR", type=_PATH)
+@click.option("--out", type=_PATH, metavar="FILE", help="The page.  [default: DIR/history.html]")
+@click.option("--last", type=click.IntRange(1), default=USUAL_NIGHTS, show_default=True, help="How many runs to read.")
+def history_command(folder: Path, out: Path | None, last: int) -> None:
+    """Trends across the runs in DIR, the first bad night of each failure, and flaky cases."""
+    history, path = History(folder, last), out or folder / "history.html"
+    history.write_html(path)
+    _say([*history.lines(), f"History: {path}"])
+
+
+@click.command("merge")
+@click.argument("folders", metavar="RUN...", nargs=-1, required=True, type=_PATH)
+@click.option("--out", type=_PATH, metavar="DIR", help="A new folder for the joined run.  [default: under results/]")
+def merge_command(folders: tuple[Path, ...], out: Path | None) -> int:
+    """Join shards and products into one run. Exits 1 if its gate fails, as it does with a shard absent."""
+    run = merge([Run(folder) for folder in folders], out or new_folder(Path("results"), "merged-"))
+    summary = publish(run)
+    _say([*summary.lines(), f"Report: {run.folder / REPORT}"])
+    return int(not summary.passed)
+
+
+@click.command("nightly")
+@click.argument("folder", metavar="DIR", type=_PATH)
+@click.argument("options", metavar="[-- RUN OPTIONS]", nargs=-1)
+@click.option("--publish", "site", type=_PATH, metavar="FOLDER", help="The static folder.  [default: DIR/public]")
+def nightly_command(folder: Path, options: tuple[str, ...], site: Path | None) -> int:
+    """Run into DIR, compare with the night before and publish. Exits 1 on a failed gate or a hold."""
+    status, lines = run_night(folder, site or folder / "public", options)
+    _say(lines)
+    return status

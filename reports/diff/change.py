@@ -1,0 +1,103 @@
+"""How one case changed between two runs."""
+
+from typing import NamedTuple
+
+from aclnn_cts.oracles.result import FAILING, Result
+from aclnn_cts.reports.text import Words
+
+CATEGORIES = {
+    "newly-failing": Words("newly failing", "新增失败"),
+    "no-longer-run": Words("no longer run", "不再运行"),
+    "failing-differently": Words("failing differently", "失败方式改变"),
+    "newly-known": Words("newly matching a known deviation", "新出现的已知偏差"),
+    "fixed": Words("fixed", "已修复"),
+    "status-changed": Words("status changed", "返回码改变"),
+    "accuracy-drift": Words("accuracy drifted, still allowed", "精度漂移（仍在允许范围）"),
+    "output-changed": Words("output changed, still allowed", "输出改变（仍在允许范围）"),
+    "expectation-changed": Words("expectation changed with the documents", "期望随文档改变"),
+    "relabelled": Words("same behaviour, known deviations changed", "行为未变，已知偏差改变"),
+    "new": Words("new", "新增用例"),
+}
+# Drift is an error that grows by both of these.
+DRIFT_ULP, DRIFT_FACTOR = 0.5, 1.25
+_HARM = ("crash", "timeout", "missing")
+
+
+class Change(NamedTuple):
+    category: str
+    regression: bool = False
+
+
+def ran(result: Result | None) -> bool:
+    return result is not None and result.outcome not in ("not-run", "unsupported")
+
+
+def _harmful(result: Result) -> bool:
+    return result.outcome in _HARM or result.kind == "stray-write"
+
+
+def _answer(result: Result) -> object:
+    """The status, or from a backend without statuses whether it raised."""
+    return result.status if result.status is not None else result.kind == "rejected" or result.reading == "raised"
+
+
+def _mishap(result: Result) -> object:
+    # A crash that a deviation predicts has the outcome `known`, and still its signal.
+    signal = result.detail.signal if result.detail else ""
+    return signal or (result.outcome if result.outcome in (*_HARM, "flaky") else result.kind == "stray-write")
+
+
+def _drifted(old: Result, new: Result) -> bool:
+    before, after = old.ulp or 0.0, new.ulp or 0.0
+    return after >= before + DRIFT_ULP and after >= before * DRIFT_FACTOR
+
+
+def classify(old: Result | None, new: Result | None, same_data: bool = True) -> Change | None:
+    """Without `same_data`, outputs and their errors say nothing."""
+    if new is None or not ran(new):
+        return Change("no-longer-run", True) if ran(old) else None
+    if old is None or not ran(old):
+        return Change("new", new.outcome in FAILING)
+    other_answer = _answer(old) != _answer(new)
+    other_output = same_data and bool(old.digest and new.digest) and old.digest != new.digest
+    behaves_alike = not other_answer and not other_output and _mishap(old) == _mishap(new)
+    if (old.expect, old.expected_status, old.compute) != (new.expect, new.expected_status, new.compute):
+        # A failure counts as the documents' doing only where the backend is seen to do what it did before.
+        seen_alike = new.outcome not in FAILING or not new.digest or old.digest == new.digest or old.outcome in FAILING
+        if behaves_alike and seen_alike:
+            return Change("expectation-changed")
+    old_departs, new_departs = (result.outcome in FAILING or result.outcome == "known" for result in (old, new))
+    if old_departs and new_departs:
+        if behaves_alike and old.kind == new.kind:
+            return None if old.outcome == new.outcome else Change("relabelled")
+        if old.outcome == "known" and new.outcome in FAILING:
+            return Change("newly-failing", True)
+        return Change("failing-differently", _harmful(new) and not _harmful(old))
+    if new_departs:
+        return Change("newly-known") if new.outcome == "known" else Change("newly-failing", True)
+    if old_departs:
+        return Change("fixed")
+    if other_answer:
+        return Change("status-changed")
+    if old.outcome == "pass" and new.outcome == "observed":
+        return Change("no-longer-run", True)
+    if same_data and _drifted(old, new):
+        return Change("accuracy-drift")
+    return Change("output-changed") if other_output else None
+
+
+def state_text(result: Result | None) -> str:
+    """Such as `fail (wrong-status) 561103`."""
+    if result is None:
+        return "absent"
+    notes = ", ".join(filter(None, (*result.known, result.kind, result.reading)))
+    words = [result.outcome, f"({notes})" * bool(notes), str(result.status or "")]
+    return " ".join(filter(None, words))
+
+
+def expectation_text(result: Result | None) -> str:
+    if result is None or result.expect is None:
+        return "not enumerated"
+    return (
+        f"success in {result.compute}" if result.expect == "success" else str(result.expected_status or result.expect)
+    )

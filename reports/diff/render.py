@@ -1,0 +1,121 @@
+"""A diff for the terminal, a CI comment, a program and a browser."""
+
+import re
+from pathlib import Path
+
+from aclnn_cts.reports.diff.change import CATEGORIES
+from aclnn_cts.reports.diff.compare import Diff, Row
+from aclnn_cts.reports.gate import abridged
+from aclnn_cts.reports.html.index import group_data
+from aclnn_cts.reports.html.page import write_page
+from aclnn_cts.reports.rerun import rerun_command
+from aclnn_cts.reports.text import counted, indented, one_line, some
+
+_COMMENT_ROWS, _COMMENT_WIDTH = 3, 220
+_PAGE_ROWS, _PAGE_CASES = 2000, 20
+
+
+def _verdict(diff: Diff) -> str:
+    return "ADOPT" if diff.adopt else "HOLD"
+
+
+def _row_line(row: Row) -> str:
+    first, (old, new) = row.entries[0], row.transition
+    place = f"{first.api} on {first.backend} ({', '.join(row.products)}), {some(row.dtypes, 3).en}"
+    return f"{place}: {old} -> {new}: {counted(len(row.entries), 'case')}"
+
+
+def _sections(diff: Diff) -> dict[str, list[str]]:
+    sections = {
+        "Not comparable": [warning.en for warning in diff.warnings],
+        "Regressions by likely cause": [group.line for group in diff.groups],
+    }
+    for name, rows in diff.rows.items():
+        sections[f"{CATEGORIES[name].en.capitalize()} ({diff.counts[name]:,})"] = [_row_line(row) for row in rows]
+    sections["Environment"] = [f"{name}: {old or '-'} -> {new or '-'}" for name, old, new in diff.differences]
+    return {title: lines for title, lines in sections.items() if lines}
+
+
+def terminal_lines(diff: Diff) -> list[str]:
+    first, *others = [reason.en for reason in diff.reasons]
+    lines = [f"{_verdict(diff)}: {first}", *abridged([f"  {reason}" for reason in others])]
+    lines += [f"{diff.old.name} -> {diff.new.name}. {diff.evidence[1].en}"]
+    for title, rows in _sections(diff).items():
+        lines += [f"{title}:", *abridged([f"  {row}" for row in rows], 8)]
+    return indented(lines)
+
+
+def _code(text: str) -> str:
+    """Inside a code span nothing is markup, a link or a mention."""
+    text = one_line(text, _COMMENT_WIDTH)
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}"
+
+
+def _bullets(lines: list[str], most: int) -> list[str]:
+    more = [f"- and {len(lines) - most:,} more"] if len(lines) > most else []
+    return [*[f"- {_code(line)}" for line in lines[:most]], *more, ""]
+
+
+def markdown(diff: Diff) -> str:
+    lines = [f"## aclnn-cts: {_verdict(diff)}", "", *_bullets([reason.en for reason in diff.reasons], 6)]
+    lines += [f"{_code(diff.old.name)} → {_code(diff.new.name)}: {_code(diff.evidence[1].en)}", ""]
+    for title, rows in _sections(diff).items():
+        lines += [f"**{title}**", "", *_bullets(rows, _COMMENT_ROWS if title.endswith(")") else 5)]
+    return "\n".join(lines)
+
+
+def as_json(diff: Diff) -> dict[str, object]:
+    """With every changed case."""
+    return {
+        "verdict": _verdict(diff).lower(),
+        "reasons": [reason.en for reason in diff.reasons],
+        "warnings": [warning.en for warning in diff.warnings],
+        "old": str(diff.old.folder),
+        "new": str(diff.new.folder),
+        "hardware_evidence": diff.evidence[0],
+        "paired": diff.paired,
+        "environment": [difference._asdict() for difference in diff.differences],
+        "counts": diff.counts,
+        "groups": [
+            {"title": group.title.en, "symptom": group.symptom.en, "backend": group.backend, "cases": group.cases}
+            | {"smallest": group.smallest.id, "product": group.item.product}
+            for group in diff.groups
+        ],
+        "changes": [entry._asdict() for entry in diff.entries],
+    }
+
+
+def _row_data(row: Row) -> dict[str, object]:
+    first = row.entries[0]
+    return {
+        "api": first.api,
+        "backend": first.backend,
+        "regression": first.regression,
+        "products": row.products,
+        "dtypes": row.dtypes,
+        "transition": row.transition,
+        "count": len(row.entries),
+        "cases": [(entry.product, entry.id) for entry in row.entries[:_PAGE_CASES]],
+    }
+
+
+def write_html(diff: Diff, path: Path) -> None:
+    plan = diff.new.manifest.plan
+    index = {
+        "adopt": diff.adopt,
+        "reasons": diff.reasons,
+        "warnings": diff.warnings,
+        "evidence": diff.evidence,
+        "names": (diff.old.name, diff.new.name),
+        "paired": diff.paired,
+        "differences": diff.differences,
+        "groups": [
+            group_data(group) | {"rerun": rerun_command(plan, group.item, group.smallest.id)} for group in diff.groups
+        ],
+        "categories": [
+            (name, CATEGORIES[name], diff.counts[name], len(rows), [_row_data(row) for row in rows[:_PAGE_ROWS]])
+            for name, rows in diff.rows.items()
+        ],
+    }
+    write_page(path, terminal_lines(diff), index, ("diff",))
