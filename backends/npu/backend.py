@@ -28,6 +28,7 @@ class NpuBackend:
         self._cards = Cards(self._installation, options)
         self._environment: Environment | None = None
         self._current_run: object = None
+        self._holds_much = False
         self._group_numbers = count(1)
         self.problems = self._cards.problems  # a sentence for each card that failed while it was wanted for a run
 
@@ -127,7 +128,10 @@ class NpuBackend:
             batch = following
 
     def _change_over(self, finished: Batch, following: Batch | None) -> None:
-        if finished.cached and not (following and following.cached) and (worker := self._cards.running(True)):
+        # A small group's buffers can wait for the next group, which saves a round trip.
+        self._holds_much = self._holds_much or (finished.cached and finished.full)
+        if self._holds_much and not (following and following.cached) and (worker := self._cards.running(True)):
+            self._holds_much = False
             try:
                 worker.ask("device", "end_group")
             except SetupProblem:

@@ -1,5 +1,6 @@
 """A growable block of memory that a child inherits. It has no name, so nothing is left behind."""
 
+import ctypes
 import mmap
 import os
 import tempfile
@@ -11,14 +12,14 @@ from aclnn_cts.backends.npu.wire import HEADER_BYTES
 
 # Pages cost nothing until they are touched. Those beyond this size are given back after each batch.
 _USUAL_BYTES = 24 << 20
+_CLOSE_ON_EXEC = 1
 
 
 def anonymous_file() -> IO[bytes]:
-    """A memfd escapes both a container's small /dev/shm and a full disk, but some builds of Python lack the call."""
-    try:
-        return os.fdopen(os.memfd_create("aclnn-cts"), "r+b", buffering=0)
-    except (AttributeError, OSError):
-        return tempfile.TemporaryFile(buffering=0)
+    """A memfd escapes both a container's small /dev/shm and a full disk, but conda's Python does not wrap the call."""
+    create = getattr(ctypes.CDLL(None), "memfd_create", None)
+    descriptor = create(b"aclnn-cts", _CLOSE_ON_EXEC) if create else -1
+    return os.fdopen(descriptor, "r+b", buffering=0) if descriptor >= 0 else tempfile.TemporaryFile(buffering=0)
 
 
 class SharedMemory:

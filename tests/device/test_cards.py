@@ -20,6 +20,7 @@ def test_four_cards_with_one_dead(npu):
     environment = npu(standin_environ(devices=4, dead_devices=[0])).environment()
     assert health(environment) == [(0, 0, False), (1, 1, True), (2, 2, True), (3, 3, True)]
     assert "507033" in environment.devices[0].problem
+    assert "driver" not in environment.devices[0].problem  # the text of an earlier, harmless refusal
 
 
 def test_visible_devices_are_renumbered_and_can_be_chosen(npu):

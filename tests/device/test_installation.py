@@ -119,7 +119,7 @@ def test_a_lost_or_damaged_library(npu, toy, tmp_path, name, content, words):
 def test_an_old_pyacl_falls_back_on_the_c_symbols(npu, tmp_path):
     patch = (
         "del rt.synchronize_stream_with_timeout, rt.synchronize_stream, rt.ctx_set_sys_param_opt, rt.set_sys_param_opt"
-        "\ndel rt.get_device_sat_mode, rt.get_mem_info, get_version_str"
+        "\ndel rt.get_device_sat_mode, rt.get_mem_info\nget_version_str = lambda: 'another signature'"
         "\n_start = init\ninit = lambda: _start() or 100002"
     )
     facts = npu(with_patched_acl(standin_environ(), tmp_path, patch)).environment().facts

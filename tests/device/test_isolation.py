@@ -114,6 +114,16 @@ def test_refusals_noise_and_lack_of_memory_keep_the_child(npu, toy, call, state,
     assert (observation.state, observation.status, restarted) == (state, status, False)
 
 
+def test_a_finished_group_gives_its_memory_back(npu, toy):
+    backend = npu(toy)
+    big = Tensor("DOUBLE", (1 << 19,))
+    child = psutil.Process(seen(*backend.run([report(group="g")])).pid)
+    before = child.memory_info()
+    assert [each.status for each in backend.run([*[act(self=big, out=big, group="g")] * 4, act()])] == [0] * 5
+    after = child.memory_info()
+    assert (after.rss - after.shared) - (before.rss - before.shared) < big.storage_bytes
+
+
 @settings(max_examples=12)
 @given(st.integers(1, 300), st.data())
 def test_only_the_guilty_are_blamed_wherever_they_stand(shared_toy, count, data):

@@ -65,6 +65,14 @@ def _c_function(name: str, *argtypes: Any) -> Any:
     return None
 
 
+def _answer(query: Any, *arguments: Any) -> Any:
+    """The last output of an optional query; None if this pyACL lacks it, refuses it or has another signature."""
+    with suppress(TypeError, ValueError, RuntimeError):
+        *_, output, status = query(*arguments)
+        return None if status else output
+    return None
+
+
 class Runtime:
     def __init__(self) -> None:
         self.acl = _import_acl()
@@ -106,16 +114,15 @@ class Runtime:
 
     def open(self, device: int) -> dict[str, str]:
         """Make `device` ready for calls, and describe it."""
+        self.error_text()  # left by optional queries
         self._require("device", "acl.rt.set_device", self.rt.set_device(device))
         self.device = device
         facts = {"soc": self.acl.get_soc_name() or "", "deterministic": self._make_deterministic()}
         self.stream, status = self.rt.create_stream()
         self._require("device", "acl.rt.create_stream", status)
         facts["overflow mode"] = self._overflow_mode()
-        if memory_info := _find(self.rt, "get_mem_info"):
-            _, total, status = memory_info(_HBM)
-            if not status:
-                facts["device memory"] = f"{total >> 20} MiB"
+        if total := _answer(_find(self.rt, "get_mem_info"), _HBM):
+            facts["device memory"] = f"{total >> 20} MiB"
         return facts
 
     def _make_deterministic(self) -> str:
@@ -133,20 +140,16 @@ class Runtime:
         return " and ".join(done) or "not available"
 
     def _overflow_mode(self) -> str:
-        mode, status = -1, 0
-        if wrapped := _find(self.rt, "get_device_sat_mode"):
-            mode, status = wrapped()
-        elif direct := _c_function("aclrtGetDeviceSatMode", ctypes.c_void_p):
+        mode = _answer(_find(self.rt, "get_device_sat_mode"))
+        if mode is None and (direct := _c_function("aclrtGetDeviceSatMode", ctypes.c_void_p)):
             value = ctypes.c_int(-1)
-            status = direct(ctypes.byref(value))
-            mode = value.value
-        return "unknown" if status else _OVERFLOW_MODES.get(mode, "unknown")
+            mode = None if direct(ctypes.byref(value)) else value.value
+        return _OVERFLOW_MODES.get(mode, "unknown")
 
     def package_version(self, package: str) -> str:
         """Empty before 8.5.0, and where the package is not installed."""
-        if wrapped := _find(self.acl, "get_version_str") or _find(self.acl, "sys.get_version_str"):
-            version, status = wrapped(package)
-            return "" if status else str(version)
+        if version := _answer(_find(self.acl, "get_version_str") or _find(self.acl, "sys.get_version_str"), package):
+            return str(version)
         if direct := _c_function("aclsysGetVersionStr", ctypes.c_char_p, ctypes.c_char_p):
             text = ctypes.create_string_buffer(128)
             return "" if direct(package.encode(), text) else text.value.decode(errors="replace")
