@@ -24,7 +24,7 @@ from aclnn_cts.oracles.operators import operator_for
 _NAMES = {"FLOAT": "float32", "DOUBLE": "float64"}
 _REFUSALS = (RuntimeError, TypeError, ValueError, ArithmeticError)
 # How torch says that it has no kernel for a dtype, as opposed to refusing a call on purpose.
-_NO_KERNEL = ("not implemented for", "Promotion for uint16", "ComplexHalf", "Unsupported dtype")
+_NO_KERNEL = ("not implemented for", "not yet implemented", "Promotion for uint16", "ComplexHalf", "Unsupported input")
 _ADVICE = "install it, or leave it out with --backend"
 _JUNK_BYTES = 1 << 28
 
@@ -84,7 +84,7 @@ def _apply(function: Callable[[list[Any], Any], Any], inputs: list[Any], out: An
     """Into the view itself where torch can; many of its operators write only their result's own dtype."""
     try:
         answer = function(inputs, out)
-    except RuntimeError as error:
+    except (RuntimeError, TypeError) as error:
         if any(words in str(error) for words in _NO_KERNEL) or "memory location" in str(error):
             raise
         answer = function(inputs, None)
@@ -156,7 +156,7 @@ class TorchBackend:
                 yield Observation("no-memory")
             except _REFUSALS as error:
                 message = str(error).partition("\n")[0]
-                lacking = any(words in message for words in _NO_KERNEL)
+                lacking = isinstance(error, NotImplementedError) or any(words in message for words in _NO_KERNEL)
                 yield Observation("unsupported" if lacking else "raised", message=message)
 
     def close(self) -> None:

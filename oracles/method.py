@@ -9,7 +9,7 @@ import numpy as np
 from aclnn_cts.cases.convert import computable, convert, has_no_integer
 from aclnn_cts.cases.dtypes import KIND, NUMPY, REAL_PART, Array
 from aclnn_cts.cases.rules import result_dtype
-from aclnn_cts.oracles.operators.definition import Dtypes, Formula, Leeway, LeftOpen, Operator, Partial
+from aclnn_cts.oracles.operators.definition import Dtypes, Leeway, LeftOpen, Operator, Partial, bound, either
 
 _COARSEST_FIRST = ("BFLOAT16", "FLOAT16", "FLOAT", "DOUBLE")
 _WIDE = {"float": np.float64, "complex": np.complex128, "bool": np.int8}
@@ -22,16 +22,6 @@ class Reading(NamedTuple):
     variant: str = ""  # a key of `Operator.variants`
     name: str = ""  # shown where the documents allow several
     wide_scalars: bool = False  # scalars keep their own precision instead of being rounded to the compute dtype
-
-
-def either(a: Array | None, b: Array | None) -> Array | None:
-    return b if a is None else a if b is None else a | b
-
-
-def _bound(formula: Formula, dtypes: Dtypes) -> Formula:
-    code = getattr(formula, "__code__", None)
-    keywords = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount] if code else ()
-    return partial(formula, dtypes=dtypes) if "dtypes" in keywords else formula
 
 
 def may_stay_wide(operator: Operator, position: int, compute: str) -> bool:
@@ -50,8 +40,8 @@ class Method:
     def __init__(self, operator: Operator, reading: Reading, dtypes: Dtypes, scalars: tuple[bool, ...]) -> None:
         compute, self.dtypes = reading.compute, dtypes
         self.result = result_dtype(operator.traits, compute) or dtypes.output
-        self._formula = _bound(operator.variants.get(reading.variant, operator.reference), dtypes)
-        self._leeway = operator.leeway and _bound(operator.leeway, dtypes)
+        self._formula = bound(operator.variants.get(reading.variant, operator.reference), dtypes)
+        self._leeway = operator.leeway and bound(operator.leeway, dtypes)
         self._exact = operator.traits.exact and (operator.exact_on_complex or KIND[compute] != "complex")
         floats = [REAL_PART.get(dtype, dtype) for dtype in (self.result, dtypes.output)]
         self.floats = tuple(dtype for dtype in _COARSEST_FIRST if dtype in floats)  # that the result passes through
@@ -115,7 +105,7 @@ class Method:
         for position in self._truncated:
             unsettled = either(unsettled, has_no_integer(arguments[position], self.dtypes.compute))
         if self._finite_only:
-            for array in (computable(convert(raw, self.result)), *prepared):
+            for array in (computable(values), *prepared):
                 unsettled = either(unsettled, ~np.isfinite(array) if isinstance(array, np.ndarray) else None)
         return Partial(values, unsettled, open_sign, exact or not self.accuracy)
 

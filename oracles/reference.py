@@ -11,8 +11,8 @@ from aclnn_cts.cases.convert import computable, convert, from_numbers, to_number
 from aclnn_cts.cases.dtypes import INT_RANGE, KIND, NUMPY, Array
 from aclnn_cts.cases.spec import Limit, Param, base_type, holds_on
 from aclnn_cts.oracles.blocks import BLOCK, blocks, spread
-from aclnn_cts.oracles.method import Method, Reading, either, may_stay_wide, method_for
-from aclnn_cts.oracles.operators.definition import LeftOpen, Operator, Partial
+from aclnn_cts.oracles.method import Method, Reading, may_stay_wide, method_for
+from aclnn_cts.oracles.operators.definition import LeftOpen, Operator, Partial, either
 
 __all__ = ["Expected", "Reading", "Source", "permitted_readings", "reference_outputs"]
 

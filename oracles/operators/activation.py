@@ -98,7 +98,8 @@ OPERATORS = (
     Operator(
         ("GeluV2",),
         _gelu,
-        lambda t, x, mode, out: t._C._nn.gelu(x, approximate={0: "none", 1: "tanh"}.get(mode, str(mode)), out=out),
+        # Without `out=`, which torch 2.13 does not fill when it is strided.
+        lambda t, x, mode: t._C._nn.gelu(x, approximate={0: "none", 1: "tanh"}.get(mode, str(mode))),
         arithmetic(_TAILS, coefficient(0, 1, 2)),
         leeway=_or_its_limit(_gelu),
     ),

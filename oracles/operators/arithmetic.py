@@ -14,7 +14,7 @@ from aclnn_cts.oracles.operators.definition import (
     Partial,
     arithmetic,
     coefficient,
-    floating,
+    squares_fail,
     step,
 )
 
@@ -33,16 +33,19 @@ def _scaling(alpha: Array, x: Array) -> Leeway:
     return Leeway() if abs(alpha.item()) == 1 else Leeway(steps=(step(alpha * x, alpha, x),))
 
 
-def _product_steps(x: Array, a: Array, b: Array, value: Array) -> Leeway:
+def _product_steps(x: Array, a: Array, b: Array, value: Array, *, dtypes: Dtypes) -> Leeway:
     """The three factors may be taken in any order."""
     pairs = [step(p * q, p, q) for p, q in ((a, b), (value, a), (value, b))]
-    return Leeway(steps=(step(value * a * b, value, a, b),), passing=tuple(pairs))
+    orders = ((a, b, value), (value, a, b), (value, b, a)) if x.dtype.kind == "f" else ()
+    also = tuple(x + rounded(p * q) * r for p, q, r in orders for rounded in dtypes.roundings())
+    return Leeway(also, (step(value * a * b, value, a, b),), tuple(pairs))
 
 
-def _quotient_steps(x: Array, a: Array, b: Array, value: Array) -> Leeway:
+def _quotient_steps(x: Array, a: Array, b: Array, value: Array, *, dtypes: Dtypes) -> Leeway:
     divisor = np.where(b == 0, np.nan, b)
     passing = (step(a / divisor, a, divisor), step(value * a, value, a))
-    return Leeway(steps=(step(value * (a / divisor), value, a, divisor),), passing=passing)
+    also = tuple(x + rounded(value * a) / b for rounded in dtypes.roundings() if x.dtype.kind == "f")
+    return Leeway(also, (step(value * (a / divisor), value, a, divisor),), passing)
 
 
 def _lerp_steps(start: Array, end: Array, weight: Array) -> Leeway:
@@ -50,9 +53,10 @@ def _lerp_steps(start: Array, end: Array, weight: Array) -> Leeway:
     return Leeway(steps=(scaled, scaled), passing=(step(end - start, start, end),))
 
 
-def _power(base: Array, exponent: Array) -> Array | Partial:
+def _power(base: Array, exponent: Array, *, dtypes: Dtypes) -> Array | Partial:
     if base.dtype.kind == "c":
-        return Partial(np.power(base, exponent), open=(base == 0) & ((exponent.real <= 0) | (exponent.imag != 0)))
+        undefined = (base == 0) & ((exponent.real <= 0) | (exponent.imag != 0))
+        return Partial(np.power(base, exponent), open=undefined | squares_fail(dtypes, base))
     if base.dtype.kind == "f" or exponent.dtype.kind == "f":
         # numpy takes a square root for a lone exponent of 0.5, which differs from pow at -Inf.
         return np.where(np.isinf(base) & (exponent == 0.5), np.inf, np.power(base, exponent))
@@ -62,8 +66,23 @@ def _power(base: Array, exponent: Array) -> Array | Partial:
     return Partial(values, open=negative & (base != 1) & (base != -1))
 
 
+def _power_otherwise(base: Array, exponent: Array) -> Leeway:
+    if base.dtype.kind == "c":
+        # A complex power is exp(exponent * log(base)), which magnifies the rounding of that product.
+        product = step(exponent * np.log(base), np.log(base))
+        magnified = np.abs(np.power(base, exponent)) * product
+        return Leeway(steps=(magnified, magnified), passing=(product,))
+    # At -0 and -Inf a square root differs from pow, and the formula does not choose.
+    roots = np.where(exponent > 0, np.sqrt(base), 1 / np.sqrt(base))
+    return (
+        Leeway(also=(np.where(np.abs(exponent) == 0.5, roots, np.power(base, exponent)),))
+        if base.dtype.kind == "f"
+        else Leeway()
+    )
+
+
 def _saturated_power(base: Array, exponent: Array, *, dtypes: Dtypes) -> Array | Partial:
-    plain = _power(base, exponent)
+    plain = _power(base, exponent, dtypes=dtypes)
     if isinstance(plain, Partial) and dtypes.compute not in INT_RANGE:
         return plain
     if not isinstance(plain, Partial):
@@ -143,7 +162,8 @@ OPERATORS = (
         _power,
         "pow",
         arithmetic(_BASE, _EXPONENT),
-        {"saturated": _saturated_power, "unsaturated": _power},
+        {"saturated": _saturated_power},
+        _power_otherwise,
         stated={"910 310p": "saturated"},
     ),
     Operator(("Complex",), _complex, "complex", Traits(result="complex")),
@@ -153,6 +173,11 @@ OPERATORS = (
         "polar",
         Traits((_X, Input(points=(np.pi / 2, np.pi))), "complex", exact=False),
     ),
-    Operator(("AngleV2",), np.angle, "angle", Traits(result="real", floating=True, exact=False)),
-    Operator(("Reciprocal",), lambda x: 1 / x, "reciprocal", floating()),
+    Operator(
+        ("AngleV2",),
+        np.angle,
+        "angle",
+        Traits(result="real", floating=True, exact=False),
+        leeway=lambda x: Leeway(also=(np.where(x == 0, 0, np.angle(x)),)),  # zero has no angle, whatever its signs
+    ),
 )

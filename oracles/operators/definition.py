@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from aclnn_cts.cases.convert import convert
-from aclnn_cts.cases.dtypes import KIND, Array, Number
+from aclnn_cts.cases.convert import convert, float_limits
+from aclnn_cts.cases.dtypes import KIND, REAL_PART, Array, Number
 from aclnn_cts.cases.traits import Input, Traits
 
 Formula: TypeAlias = Callable[..., Any]
@@ -69,6 +70,16 @@ class Operator:
     documents: Path | str | None = None  # for an operator from a plugin: its page or spec file
 
 
+def either(a: Array | None, b: Array | None) -> Array | None:
+    return b if a is None else a if b is None else a | b
+
+
+def bound(formula: Formula, dtypes: Dtypes) -> Formula:
+    code = getattr(formula, "__code__", None)
+    keywords = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount] if code else ()
+    return partial(formula, dtypes=dtypes) if "dtypes" in keywords else formula
+
+
 def rounding(dtype: str) -> Callable[[Any], Array]:
     """Rounds to a float dtype and widens again."""
     return lambda values: convert(convert(np.asarray(values), dtype), "DOUBLE")
@@ -80,6 +91,13 @@ def step(value: Array, *operands: Array) -> Array:
     for operand in operands:
         size = np.where(np.isfinite(operand), size, 0)
     return size
+
+
+def squares_fail(dtypes: Dtypes, *operands: Array) -> Array:
+    """Where a complex number's parts cannot be squared in the compute dtype, as its modulus or a quotient needs."""
+    _, normal, _, largest = float_limits(REAL_PART[dtypes.compute])
+    sizes = (np.abs(operand) for operand in operands)
+    return reduce(np.logical_or, ((size > largest**0.5) | ((size > 0) & (size < normal**0.5)) for size in sizes))
 
 
 def coefficient(*values: Number) -> Input:

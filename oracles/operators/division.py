@@ -15,6 +15,7 @@ from aclnn_cts.oracles.operators.definition import (
     Partial,
     arithmetic,
     floating,
+    squares_fail,
     step,
 )
 
@@ -58,9 +59,17 @@ def _rounded_quotients(a: Array, b: Array, whole: Callable[[Array], Array], dtyp
     return tuple(whole(rounded(a / b)) for rounded in dtypes.roundings()) if a.dtype.kind == "f" else ()
 
 
-def _divide(a: Array, b: Array, mode: int) -> Array | Partial:
+def _quotient(a: Array, b: Array, *, dtypes: Dtypes) -> Array | Partial:
+    return Partial(a / b, open=squares_fail(dtypes, a, b)) if b.dtype.kind == "c" else a / b
+
+
+def _reciprocal(x: Array, *, dtypes: Dtypes) -> Array | Partial:
+    return _quotient(np.ones(1), x, dtypes=dtypes)
+
+
+def _divide(a: Array, b: Array, mode: int, *, dtypes: Dtypes) -> Array | Partial:
     if mode == 0:
-        return np.asarray(a / b)
+        return _quotient(a, b, dtypes=dtypes)
     if mode not in _TO_WHOLE:
         raise LeftOpen(f"mode is {mode}")
     return _whole_quotient(a, b, _TO_WHOLE[mode])
@@ -81,7 +90,11 @@ def _rest_in_steps(whole: Callable[[Array], Array]) -> Callable[..., Leeway]:
         if a.dtype.kind != "f":
             return Leeway()
         rests = tuple(a - quotient * b for quotient in _rounded_quotients(a, b, whole, dtypes))
-        return Leeway(also=rests, steps=(step(whole(a / b) * b, a, b, a / b),))
+        return Leeway(
+            also=rests,
+            steps=(step(whole(a / b) * b, a, b, a / b),),
+            passing=(step(a / b, a, np.where(b == 0, np.nan, b)),),
+        )
 
     return leeway
 
@@ -91,8 +104,10 @@ def _torch_quotient(name: str) -> Callable[..., Any]:
         if mode and mode[0] not in (0, 1, 2):
             raise ValueError(f"torch has no rounding mode {mode[0]}")
         dtype = t.result_type(a, b)
-        if dtype in (t.int32, t.int64) and t.as_tensor((a == t.iinfo(dtype).min) & (b == -1)).any():
-            raise OverflowError("the quotient overflows, which may kill the process")
+        if dtype in (t.int32, t.int64):
+            lowest, minus_one = t.as_tensor(a).long() == t.iinfo(dtype).min, t.as_tensor(b).long() == -1
+            if (lowest & minus_one).any():
+                raise NotImplementedError("an integer quotient that overflows may kill torch's process")
         options = {"rounding_mode": (None, "trunc", "floor")[mode[0]]} if mode else {}
         return getattr(t, name)(a, b, **options, **({} if out is None else {"out": out}))
 
@@ -100,7 +115,8 @@ def _torch_quotient(name: str) -> Callable[..., Any]:
 
 
 OPERATORS = (
-    Operator(("Div", "Divs"), np.divide, "div", floating(Input(), Input(values=_DIVISORS))),
+    Operator(("Div", "Divs"), _quotient, "div", floating(Input(), Input(values=_DIVISORS))),
+    Operator(("Reciprocal",), _reciprocal, "reciprocal", floating()),
     Operator(
         ("DivMod", "DivMods"),
         _divide,

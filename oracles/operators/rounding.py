@@ -16,6 +16,7 @@ from aclnn_cts.oracles.operators.definition import (
     arithmetic,
     coefficient,
     near,
+    squares_fail,
 )
 
 # Ties, and where FLOAT16, BFLOAT16, FLOAT and DOUBLE run out of fractions.
@@ -68,18 +69,22 @@ def _abs(x: Array) -> Array | Partial:
     return Partial(np.abs(x), open=np.isnan(x) & np.isinf(x))
 
 
-def _sign(x: Array) -> Array | Partial:
+def _neg(x: Array) -> Array | Partial:
     if x.dtype.kind == "c":
-        # Scaled first, so that the size neither overflows nor vanishes.
-        scale = np.maximum(np.abs(x.real), np.abs(x.imag))
-        unit = x.real / scale + 1j * (x.imag / scale)
-        return np.where(x == 0, 0, unit / np.abs(unit))
+        # The page multiplies by -1, which may be a complex product.
+        return Partial(-x, open_sign=(x.real == 0) | (x.imag == 0))
+    return x if x.dtype.kind == "b" else -x
+
+
+def _sign(x: Array, *, dtypes: Dtypes) -> Partial:
+    if x.dtype.kind == "c":
+        return Partial(np.where(x == 0, 0, x / np.abs(x)), open=squares_fail(dtypes, x))
     return Partial((x > 0).astype(np.int8) - (x < 0), open=np.isnan(x))
 
 
 OPERATORS = (
     Operator(("Abs",), _abs, "abs", Traits(result="real"), exact_on_complex=False),
-    Operator(("Neg",), lambda x: x if x.dtype.kind == "b" else -x, "neg"),
+    Operator(("Neg",), _neg, "neg"),
     Operator(("Sign",), _sign, "sgn", exact_on_complex=False),
     Operator(("Ceil",), _to_whole(np.ceil), "ceil", Traits((_HALVES,))),
     Operator(("Floor",), _to_whole(np.floor), "floor", Traits((_HALVES,))),
