@@ -21,7 +21,7 @@ _FORMAT = re.compile("|".join(sorted(FORMATS, key=len, reverse=True)))
 
 
 def is_atk(record: object) -> bool:
-    return isinstance(record, dict) and "inputs" in record and "args" not in record
+    return isinstance(record, dict) and "args" not in record and ("inputs" in record or "aclnn_name" in record)
 
 
 def _only(given: object) -> object:
@@ -96,7 +96,7 @@ def _formats(settings: list[dict[str, Any]]) -> list[str]:
 def _bound(inputs: list[Any], spec: Spec, executor: bool) -> tuple[Param, ...]:
     """By position, because names may be torch's. A few files list the outputs too."""
     params = spec.params if len(inputs) == len(spec.params) else spec.inputs
-    given = [str(item.get("type")).lower() if isinstance(item, dict) else "list" for item in inputs]
+    given = [str(item.get("type")).strip().lower() if isinstance(item, dict) else "list" for item in inputs]
     wanted = [_TYPES.get(param.kind, param.ctype) for param in params]
     if given == wanted[: len(given)] and all(param.optional for param in params[len(given) :]):
         return params
@@ -105,7 +105,7 @@ def _bound(inputs: list[Any], spec: Spec, executor: bool) -> tuple[Param, ...]:
 
 
 def atk_args(record: dict[str, Any], spec: Spec, traits: Traits, ranges: Ranges) -> dict[str, Arg]:
-    listed = record["inputs"]
+    listed = record.get("inputs")
     if not isinstance(listed, list) or not all(isinstance(item, dict | list) for item in listed):
         raise InputError(f'"inputs" is a list of objects, not {shown(listed)}')
     own_call = record.get("aclnn_api_type") not in (None, "", "aclnn_function")

@@ -110,7 +110,7 @@ def _renamed(given: dict[str, Any], spec: Spec) -> dict[str, Any]:
     renamed: dict[str, Any] = {}
     for name, arg in given.items():
         if names[name] in renamed:
-            raise InputError(f"{names[name]} is given twice, once under the header's name for it")
+            raise InputError(f"{names[name]} is given twice, under both of its names")
         if name in TRAILING and arg is not None:
             raise InputError(f"{name} may only be null; leave it out for an ordinary call")
         renamed[names[name]] = arg

@@ -12,7 +12,8 @@ from aclnn_cts.cases.files.fields import shown
 Record = tuple[int, Any]  # the line, and the value or the InputError that it earned
 COMMENTS = ("#", "//")
 _SPACE = re.compile(r"\s*")
-_ARRAY_OF_OBJECTS = re.compile(r"\s*\[\s*[{\]]")
+PREAMBLE = r"(?:\s|(?:#|//).*\n)*"
+_ARRAY_OF_OBJECTS = re.compile(PREAMBLE + r"\[\s*(?=[{\]])")
 
 
 class _Parser:
@@ -52,13 +53,12 @@ def _not_json(error: json.JSONDecodeError, then: str = "") -> InputError:
     return InputError(f"not valid JSON at column {error.colno}: {error.msg.removesuffix(' at').lower()}{then}")
 
 
-def _array_records(text: str) -> Iterator[Record]:
+def _array_records(text: str, at: int) -> Iterator[Record]:
     def after_space(index: int) -> int:
         space = _SPACE.match(text, index)
         return space.end() if space else index
 
     parser, line, counted = _Parser(), 1, 0
-    at = after_space(text.index("[") + 1)
     try:
         while not text.startswith("]", at):
             line, counted = line + text.count("\n", counted, at), at
@@ -96,4 +96,5 @@ def _line_records(text: str) -> Iterator[Record]:
 
 
 def json_records(text: str) -> Iterator[Record]:
-    return _array_records(text) if _ARRAY_OF_OBJECTS.match(text) else _line_records(text)
+    opening = _ARRAY_OF_OBJECTS.match(text)
+    return _array_records(text, opening.end()) if opening else _line_records(text)

@@ -2,6 +2,7 @@
 
 import gc
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -98,7 +99,8 @@ def _without_cycle_collection() -> Iterator[None]:
 
 def _id_part(label: object) -> str:
     """Only characters of ids; a digest stands for what had to go, so that Chinese labels stay apart."""
-    text = str(label).strip()
+    whole = isinstance(label, float) and label.is_integer()
+    text = unicodedata.normalize("NFC", f"{label:.0f}" if whole else str(label).strip())
     part = re.sub(r"[^A-Za-z0-9_.+-]+", "_", text)[:100]
     return part if text.isascii() and len(text) <= 100 else f"{part.strip('_')}-{digest(text)[:8]}".lstrip("-")
 

@@ -5,7 +5,7 @@ from itertools import zip_longest
 
 from aclnn_cts.cases.case import Arg, Shape, Tensor
 from aclnn_cts.cases.dtypes import DTYPES
-from aclnn_cts.cases.rules import result_dtype, rulebook
+from aclnn_cts.cases.rules import rulebook
 from aclnn_cts.cases.spec import Spec
 from aclnn_cts.cases.traits import Traits
 
@@ -32,7 +32,8 @@ def with_outputs(inputs: dict[str, Arg], spec: Spec, traits: Traits, format: str
         return completed(named[0])
     products = [product for product in _PREFERRED if spec.products.get(product)] or _PREFERRED[:1]
     books = [rulebook(spec, traits, product) for product in products]
-    results = [(book, result_dtype(traits, book.compute_dtype(inputs))) for book in books]
+    unwritten = dict.fromkeys(spec.by_name) | inputs
+    results = [(book, book.check(unwritten).result) for book in books]
     natural = [(book, dtype) for book, dtype in results if dtype]
     others = dict.fromkeys((*(tensor.dtype for tensor in tensors), *DTYPES))
     if len(inputs) < len(spec.params):

@@ -5,13 +5,14 @@ import re
 from pathlib import Path
 
 from aclnn_cts.cases.errors import InputError
+from aclnn_cts.cases.files.jsontext import PREAMBLE
 from aclnn_cts.cases.files.table import Header, find_header, rows
 from aclnn_cts.cases.textfile import MEBIBYTE, read_text
 
 MAX_FILE = 512 * MEBIBYTE
 _HEAD = 1 << 18
 _SUFFIXES = (".json", ".jsonl", ".csv")
-_OPENS_AS_JSON = re.compile(r"(?:\s|(?:#|//).*\n)*[\[{]")
+_OPENS_AS_JSON = re.compile(PREAMBLE + r"[\[{]")
 _CALL_LINE = re.compile(r'^[ \t]*\{.*"(api|args)"\s*:', re.M)
 
 

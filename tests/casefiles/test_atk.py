@@ -150,6 +150,11 @@ def test_a_cut_file_keeps_its_whole_cases_and_says_so(tmp_path):
     assert "not read past this point" in loaded.problems[0]
 
 
+@pytest.mark.parametrize("labels", [(7, 7.0), ("caf\u00e9", "cafe\u0301")])
+def test_a_label_gives_one_id_however_it_was_saved(tmp_path, labels):
+    assert len({only_case(loaded_from(tmp_path, record(id=label))).id for label in labels}) == 1
+
+
 def test_files_of_one_name_keep_their_ids_apart(tmp_path):
     for folder in ("a", "b"):
         (tmp_path / folder).mkdir()

@@ -19,7 +19,7 @@ FIRST, SECOND = unary(), unary(self=tensor("INT8", values=[1, -2]))
         jsonl(FIRST, SECOND).replace("\n", "\r\n").encode("utf-8-sig"),
         jsonl(FIRST, SECOND).encode("utf-16"),
         jsonl("# 用例", FIRST, "", "  ", SECOND).encode("gbk"),
-        json.dumps([FIRST, SECOND], indent=2),
+        jsonl("// [two calls]", json.dumps([FIRST, SECOND], indent=2)),
         jsonl(json.dumps(FIRST, indent=2), json.dumps(SECOND, indent=2)),
         jsonl(FIRST | {"api": "ACLNNABS"}, SECOND | {"api": "aclnnAbsGetWorkspaceSize"}),
     ],

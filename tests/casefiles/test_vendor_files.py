@@ -1,0 +1,85 @@
+"""The vendor's own case files and headers, from the reference folder."""
+
+import csv
+import json
+from collections import Counter
+
+import pytest
+
+from aclnn_cts.cases.case import Tensor
+from aclnn_cts.cases.documents import bundled_releases, load_documents
+from aclnn_cts.cases.errors import InputError
+from aclnn_cts.cases.files.calls import from_call, to_call
+from aclnn_cts.cases.files.load import DEFAULT_BUDGET, case_bytes, load_cases
+from aclnn_cts.cases.files.names import parameter_names
+from aclnn_cts.cases.rules import rulebook
+from aclnn_cts.cases.values import input_values
+from aclnn_cts.reports.workload import traits_of
+from tests.casefiles.helpers import tensor
+
+
+@pytest.fixture(scope="module")
+def documents():
+    return load_documents("9.1.0")
+
+
+@pytest.fixture(scope="module")
+def loaded(reference, documents):
+    return load_cases([reference / "vendor-cases"], documents, traits_of)
+
+
+def test_every_case_of_every_file_is_there(reference, loaded):
+    folder = reference / "vendor-cases"
+    counts = {path.stem: len(json.loads(path.read_bytes())) for path in folder.glob("*.json")}
+    for path in folder.glob("*.csv"):
+        counts[path.stem] = len(list(csv.DictReader(path.read_text(encoding="utf-8").splitlines())))
+    assert loaded.problems == []
+    assert Counter(case.id.split("/")[1] for case in loaded.cases) == counts
+
+
+def test_a_case_is_skipped_only_for_its_size_or_as_not_elementwise(reference, loaded):
+    families = csv.DictReader((reference / "cann" / "families.csv").read_text(encoding="utf-8").splitlines())
+    elementwise = {row["api"] for row in families if row["elementwise"] == "1"}
+    for case in loaded.cases:
+        if case.api not in elementwise:
+            assert case.skip == f"the suite does not cover {case.api}"
+        else:
+            assert "--max-case-size" in case.skip if case_bytes(case) > DEFAULT_BUDGET else not case.skip
+
+
+def test_every_case_can_be_stored_and_the_small_ones_built(loaded, documents):
+    for case in loaded.cases:
+        spec = documents.specs.get(case.api)
+        assert repr(from_call(json.loads(json.dumps(to_call(case), allow_nan=False)), spec)) == repr(case)
+        if spec and case_bytes(case) < 1 << 16:
+            values = input_values(spec, traits_of(case.api), case)
+            assert all(values[param.name].shape == case.args[param.name].shape for param in spec.input_tensors)
+
+
+def test_derived_outputs_make_the_calls_valid(loaded, documents):
+    """The vendor expects each of its cases to succeed, though its pages list fewer formats than the cases use."""
+    for case in loaded.cases:
+        if case.args and all(arg.format == "ND" for arg in case.args.values() if isinstance(arg, Tensor)):
+            books = [rulebook(documents.specs[case.api], traits_of(case.api), product) for product in ("a2", "950")]
+            errors = [[check.key for check in book.check(case.args).broken if check.rule.status] for book in books]
+            assert [] in errors, case.id
+
+
+@pytest.mark.parametrize("release", ["baseline", *bundled_releases()])
+def test_the_names_of_the_headers_are_accepted(reference, release):
+    headers = json.loads((reference / "cann" / "prototypes-9.1.0.json").read_bytes())
+    for api, spec in load_documents(release).specs.items():
+        if api in headers:
+            assert [parameter_names(spec).get(name) for name, _ in headers[api]] == list(spec.by_name), api
+
+
+def test_either_name_of_an_argument_gives_one_case(documents):
+    def read(**flag):
+        args = {"self": tensor(), "other": tensor(), "rtol": 0, "atol": 0, "out": tensor("BOOL"), **flag}
+        return from_call({"api": "aclnnIsClose", "args": args}, documents.specs["aclnnIsClose"])
+
+    assert read(equal_nan=True) == read(equalNan=True)
+    with pytest.raises(InputError, match="given twice"):
+        read(equal_nan=True, equalNan=True)
+    with pytest.raises(InputError, match="Did you mean"):
+        read(equalnan=True)
