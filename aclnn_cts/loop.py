@@ -111,6 +111,8 @@ def _of_sequence(trials: list[Trial], results: list[Result]) -> Result:
     result.id = case.id
     if result.outcome in FAILING and result.detail:
         result.detail.message = f"call {number} of {len(results)}: {result.detail.message}"
+        failed = (each.detail for each in results if each.outcome in FAILING and each.detail)
+        result.detail.seen = tuple(dict.fromkeys(seen for detail in failed for seen in detail.seen))
     elif result.expect == "success" and oracle.spec.deterministic:
         digests = {each.digest for trial, each in zip(trials, results, strict=True) if trial.case.id == case.id}
         if len(digests) > 1:

@@ -26,6 +26,17 @@ class Mismatch(Struct, frozen=True, omit_defaults=True):
     inputs: dict[str, str] = {}
 
 
+class Seen(Struct, frozen=True, omit_defaults=True):
+    """One failing call exactly as observed, for `accept`. A sequence may have several."""
+
+    id: str
+    state: str = "returned"
+    status: int | None = None
+    signal: str = ""
+    stray: str = ""
+    digest: str = ""
+
+
 class Detail(Struct, omit_defaults=True):
     """What a reader needs about a result that is not a plain pass."""
 
@@ -37,6 +48,7 @@ class Detail(Struct, omit_defaults=True):
     signal: str = ""
     log: str = ""
     rerun: Literal["", "reproducible", "order-dependent", "flaky"] = ""
+    seen: tuple[Seen, ...] = ()
 
 
 class Result(Struct, omit_defaults=True, gc=False):

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+# The release that the listed torch differences were measured with. `make run TORCH=torch` takes the newest.
+TORCH ?= torch==2.13.0
+BIN := .venv/bin
+SOURCES := aclnn_cts backends benchmarks cases conftest.py examples oracles reports tests
+
+.PHONY: run test lint bench
+
+run: .venv/run-installed
+	$(BIN)/pytest -n auto --backend numpy,torch,standin
+
+test: lint
+	$(BIN)/pytest -n auto --dist worksteal tests
+
+lint: .venv/dev-installed
+	$(BIN)/ruff check $(SOURCES)
+	$(BIN)/ruff format --check $(SOURCES)
+	$(BIN)/mypy -p aclnn_cts -p benchmarks
+	$(BIN)/lint-imports
+
+bench: .venv/dev-installed
+	$(BIN)/python -m benchmarks $(ONLY)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/run-installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet "$(TORCH)" --editable .
+	touch $@
+
+.venv/dev-installed: .venv/run-installed
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@

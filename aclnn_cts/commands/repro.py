@@ -1,0 +1,143 @@
+"""`aclnn-cts repro`."""
+
+import json
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from zlib import crc32
+
+import click
+from msgspec.structs import replace
+
+from aclnn_cts.backends.protocol import BackendOptions
+from aclnn_cts.backends.registry import REFERENCE
+from aclnn_cts.briefing import Briefing
+from aclnn_cts.cases.case import Case
+from aclnn_cts.cases.dtypes import Array
+from aclnn_cts.cases.errors import EnvironmentProblem, InputError
+from aclnn_cts.cases.files.calls import to_call
+from aclnn_cts.cases.sequences import steps
+from aclnn_cts.loop import Task, prepare
+from aclnn_cts.oracles.compare import Policy
+from aclnn_cts.oracles.result import FAILING, Result
+from aclnn_cts.probe import Request, disagreement, probe
+from aclnn_cts.reports.records import SYMBOLS, Item
+from aclnn_cts.reports.repro.program import cpp_program
+from aclnn_cts.reports.repro.ticket import LANGUAGES, ticket
+from aclnn_cts.reports.store import Run
+from aclnn_cts.runner import Runner
+from aclnn_cts.shrink import shrink, with_values
+
+_FILES = ("repro.cpp", "call.jsonl", "ticket.md")
+
+
+def _find(run: Run, case_id: str, product: str | None, backend: str | None) -> tuple[Item, Result]:
+    """A failure before anything else, and a device's result before torch's."""
+
+    def wanted(item: Item) -> bool:
+        return product in (None, item.product) and backend in (None, item.backend) and item.dtype != SYMBOLS
+
+    found = [
+        (batch.item, result)
+        for batch in run.finished_batches(wanted)
+        for result in batch.results
+        if result.id == case_id and result.expect and batch.item.backend != REFERENCE
+    ]
+    if not found:
+        raise InputError(f"{run.folder} holds no executed case {case_id[:300]!r}: `aclnn-cts export` lists the ids")
+    environments = run.manifest.environments
+    return max(
+        found, key=lambda p: (p[1].outcome in FAILING, p[1].outcome == "known", environments[p[0].backend].has_statuses)
+    )
+
+
+def _why_not_here(run: Run, item: Item) -> str:
+    """Empty where the backend that gave the result is at hand."""
+    plan, environment = run.manifest.plan, run.manifest.environments[item.backend]
+    if ":" in item.backend:
+        return "a backend named by its module is not imported on a stored run's word"
+    try:
+        host = probe(Request((item.backend,), BackendOptions(item.product, run.documents.release, fault=plan.fault)))
+    except (EnvironmentProblem, InputError) as problem:
+        return str(problem).splitlines()[0]
+    return disagreement({item.backend: environment}, host.suite, host)
+
+
+def _shrunk(
+    runner: Runner, item: Item, case: Case, seen: Result, inputs: Callable[[Case], dict[str, Array]]
+) -> tuple[Case, Result]:
+    loop, oracle = runner.loop(item.backend, item.product), runner.oracle(item.api, item.product)
+
+    def run_alone(candidate: Case) -> Result:
+        if candidate.sequence:
+            loop.backend.close()  # the executor cache remembers the earlier tries
+        (result,) = loop.results([Task(oracle, candidate)])
+        return result
+
+    def fails_alike(candidate: Case) -> bool:
+        result = run_alone(candidate)
+        alike = (result.kind, result.status, result.expect) == (seen.kind, seen.status, seen.expect)
+        return alike and result.outcome in FAILING
+
+    if not fails_alike(case):
+        click.echo("Not shrunk: run alone, the case does not fail as it did.")
+        return case, seen
+    smaller = shrink(case, fails_alike, inputs)
+    loop.backend.close()
+    return (smaller, run_alone(smaller)) if fails_alike(smaller) else (case, seen)
+
+
+@click.command()
+@click.argument("run_folder", metavar="RUN")
+@click.argument("case_id", metavar="ID")
+@click.option("--product", help="Where the case ran on several.")
+@click.option("--backend", help="Where the case ran on several.")
+@click.option("--out", type=click.Path(path_type=Path), help="The folder to write (default: one inside the run).")
+@click.option("--lang", type=click.Choice(LANGUAGES), default="en", help="The ticket's language.")
+@click.option("--no-shrink", is_flag=True, help="Keep the case as it ran, and touch no device.")
+def repro(
+    run_folder: str,
+    case_id: str,
+    product: str | None,
+    backend: str | None,
+    out: Path | None,
+    lang: str,
+    no_shrink: bool,
+) -> None:
+    """Shrink a case and write a C++ program, a call file and ticket text for it."""
+    run = Run(run_folder)
+    item, result = _find(run, case_id, product, backend)
+    manifest, case = run.manifest, run.case(case_id)
+    folder = out or run.folder / "repro" / f"{item.api}-{item.product}-{crc32(case_id.encode()):08x}"
+    if out and (taken := [name for name in _FILES if (out / name).exists()]):
+        raise InputError(f"{out} already holds {', '.join(taken)}: name another folder")
+    # Judged by the documents alone, so that a known deviation can be reported too.
+    briefing = Briefing(replace(manifest, plan=replace(manifest.plan, use_known=False)), run.documents)
+    with closing(Runner(briefing)) as runner:
+        oracle, seed = runner.oracle(item.api, item.product), manifest.plan.seed
+
+        def inputs(of: Case) -> dict[str, Array]:
+            return prepare(oracle, of, seed).inputs
+
+        if result.outcome not in FAILING and result.outcome != "known":
+            click.echo(f"Not shrunk: the outcome was {result.outcome}.")
+        elif reason := "--no-shrink" if no_shrink else _why_not_here(run, item):
+            click.echo(f"Not shrunk: {reason}.")
+        else:
+            case, result = _shrunk(runner, item, case, result, inputs)
+        case = replace(with_values(case, inputs), product=item.product)
+    trials = [prepare(oracle, step, seed) for step in steps(case)]
+    heading = [
+        f"Reproducer for {item.product}, from the case",
+        case_id,
+        *([result.detail.message] if result.detail else []),
+    ]
+    contents = (
+        cpp_program(trials, Policy(manifest.plan.precision), heading),
+        json.dumps(to_call(case)) + "\n",
+        ticket(manifest, item, case_id, case, result, lang),
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in zip(_FILES, contents, strict=True):
+        (folder / name).write_text(content, encoding="utf-8")
+        click.echo(folder / name)
