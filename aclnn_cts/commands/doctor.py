@@ -66,11 +66,11 @@ def _devices(environment: Environment) -> Iterator[Finding]:
     chip = f"{facts.get('soc', 'unnamed')} is product {product} ({PRODUCT_NAMES[product]})"
     yield Finding("ok", "chip", f"{chip}, overflow mode {facts['overflow mode']}")
     for device in environment.devices:
-        subject, physical = f"device {device.index}", f"physical device {device.physical}"
+        subject = f"device {device.index}"
         if device.problem:
-            yield Finding("FAILED", subject, f"{physical}: {device.problem}", REMEDIES["device"])
+            yield Finding("FAILED", subject, device.problem, REMEDIES["device"])
         else:
-            yield Finding("ok", subject, f"{physical} is healthy")
+            yield Finding("ok", subject, f"physical device {device.physical} is healthy")
     yield Finding("ok", "known-good call", facts["known-good call"])
     if not environment.hardware:
         yield Finding("warning", "hardware", f"this is a {facts['runs on']}: its results are no evidence about an NPU")

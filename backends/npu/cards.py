@@ -114,7 +114,7 @@ class Cards:
         if not healthy:
             raise self._none_left()
         physical = self._installation.physical_device
-        findings = {index: problem.finding for index, problem in self._dead.items()}
+        findings = {index: self._describe(index) for index in self._dead}
         return healthy[0], tuple(Device(index, physical(index), findings.get(index, "")) for index in self._order)
 
     def close(self) -> None:

@@ -19,8 +19,14 @@ def health(environment):
 def test_four_cards_with_one_dead(npu):
     environment = npu(standin_environ(devices=4, dead_devices=[0])).environment()
     assert health(environment) == [(0, 0, False), (1, 1, True), (2, 2, True), (3, 3, True)]
-    assert "507033" in environment.devices[0].problem
+    assert environment.devices[0].problem.startswith("physical device 0 is unusable: acl.rt.set_device returned 507033")
     assert "driver" not in environment.devices[0].problem  # the text of an earlier, harmless refusal
+
+
+def test_a_card_that_opens_but_runs_no_kernel_is_dead(npu):
+    environment = npu(standin_environ(devices=2, fault="sticky-device-error:one-device")).environment()
+    assert health(environment) == [(0, 0, True), (1, 1, False)]
+    assert "returned 507015 in the synchronize phase" in environment.devices[1].problem
 
 
 def test_visible_devices_are_renumbered_and_can_be_chosen(npu):

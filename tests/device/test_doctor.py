@@ -36,7 +36,7 @@ def test_a_dead_card_is_named_unless_it_is_left_out(consult):
     environ = standin_environ(devices=4, dead_devices=[3]) | {"ASCEND_RT_VISIBLE_DEVICES": "2,3"}
     status, lines = consult(environ)
     assert status == 3
-    assert any(line.startswith("FAILED device 1 physical device 3: ") for line in lines)
+    assert any(line.startswith("FAILED device 1 physical device 3 is unusable: ") for line in lines)
     assert consult(environ, "--devices", "0")[0] == 0
 
 

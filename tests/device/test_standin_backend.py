@@ -12,6 +12,8 @@ from aclnn_cts.cases.products import PRODUCTS
 from tests.device.toolkit import documented, standin_environ, write
 
 ABS = "aclnnAbs/self:FLOAT:7/out:FLOAT:7/random"
+NARROW = "aclnnAbs/self:INT8:1048576x1x2/out:INT8:1048576x1x2/random"
+THRESHOLD = "aclnnThreshold/self:{0}/threshold:1:INT8/value:2:INT8/out:{0}/random"
 
 
 def standin(**options):
@@ -61,3 +63,24 @@ def test_what_it_does_not_implement_is_unsupported_but_what_it_lost_is_missing()
 def test_a_broken_install_is_one_problem():
     with standin(fault="broken-install") as backend, pytest.raises(EnvironmentProblem, match="known-good call"):
         backend.environment()
+
+
+@pytest.mark.parametrize(
+    ("fault", "case_id", "expected"),
+    [
+        (
+            "null-crash",
+            "aclnnInplaceThreshold/selfRef:null/threshold:1:FLOAT/value:2:FLOAT/random",
+            ("crash", None, "first"),
+        ),
+        ("sticky-device-error", THRESHOLD.format("INT16:2x3:transposed"), ("returned", 507015, "synchronize")),
+        ("empty-mishandled:stall", THRESHOLD.format("FLOAT16:0"), ("timeout", 507046, "synchronize")),
+        ("narrow-shape-hang:aicore-timeout", NARROW, ("timeout", 507014, "synchronize")),
+        ("narrow-shape-hang:ignores-timeout", NARROW, ("timeout", None, "synchronize")),
+    ],
+)
+def test_its_process_faults_cost_one_call(fault, case_id, expected):
+    fine = ("returned", 0, "")
+    with standin(fault=fault, timeout=1.0) as backend:
+        observations = backend.run(map(documented, (ABS, case_id, ABS)))
+        assert [(each.state, each.status, each.phase) for each in observations] == [fine, expected, fine]
