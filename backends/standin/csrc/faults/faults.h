@@ -22,9 +22,16 @@ aclnnStatus select_fault(void);
 /* Each table ends with a nameless entry. */
 extern const Fault VALUE_FAULTS[], LAYOUT_FAULTS[], SIZE_FAULTS[], CONTRACT_FAULTS[], STATE_FAULTS[];
 
+/* effects.c */
+_Noreturn void crash(void);
+int core_exception(const Call *call);
+/* The workspace's bytes land at the address as far as its allocation reaches. The rest goes unnoticed. */
+int run_with_workspace_at(Call *call, char *address);
+
 static inline bool calls(const Call *call, const char *name) { return strcmp(call->page->name, name) == 0; }
 static inline bool applies(const Call *call, Formula *formula) { return call->page->formula == formula; }
 static inline int64_t out_count(const Call *call) { return element_count(&call->out.shape); }
+static inline int64_t out_bytes(const Call *call) { return out_count(call) * dtype_size(call->out.dtype); }
 
 /* Whether the kernel reads and writes the caller's memory directly, element for element. */
 static inline bool is_plain(const Call *call) {
