@@ -20,14 +20,16 @@ def _overlap(one: frozenset[str], other: frozenset[str]) -> float:
 def _unnamed_replacement(lists: Lists, data: Sequence[str], note: frozenset[str]) -> Lists:
     """A note that names no parameter is about the main data: it leaves the lists of indices and masks alone.
 
-    The first list that shares a dtype with the note is replaced, with every list like it. Other lists only shrink.
+    Lists that contain the note, or else those most like it, are replaced. Others lose what those lose, so that an
+    output that goes with BFLOAT16 input has none where the input has none.
     """
-    listed = [name for name in data if name in lists]
+    listed = {name: lists[name] for name in data if name in lists}
     if not listed:
         return dict.fromkeys(data, note)
-    main = max((lists[name] for name in listed), key=lambda dtypes: (dtypes >= note, _overlap(dtypes, note)))
-    changed = {name: lists[name] & note for name in listed if lists[name] & note & FLOATS}
-    return changed | {name: note for name in listed if lists[name] == main}
+    nearest = max(listed.values(), key=lambda dtypes: _overlap(dtypes, note))
+    replaced = [name for name, dtypes in listed.items() if dtypes >= note or dtypes == nearest]
+    lost = (nearest - note) & FLOATS
+    return {name: dtypes - lost or dtypes for name, dtypes in listed.items()} | dict.fromkeys(replaced, note)
 
 
 def _apply(statement: Statement, lists: Lists, data: Sequence[str], product: str) -> Lists:
@@ -40,6 +42,9 @@ def _apply(statement: Statement, lists: Lists, data: Sequence[str], product: str
         removes = here is not None and product not in here
     elif not statement.holds_on(product):
         return {}
+    elif fact.relation in _SETS and targets and not any(lists[name] & note for name in targets):
+        # "Supports BFLOAT16" under a list without it adds to the list, as "also supports" does.
+        return {name: lists[name] | note for name in targets if fact.a or lists[name] & lists[targets[0]]}
     elif fact.relation in _SETS:
         return dict.fromkeys(fact.a, note) if fact.a else _unnamed_replacement(lists, data, note)
     elif fact.relation == "dtypes-add":
@@ -129,6 +134,7 @@ def on_product(
     lists |= _alternatives(here, lists)
     lists = _without_footnoted(lists, here)
     own_tables = [table for table in tables if table.products and product in table.products]
+    own_tables = [] if any(table.conditional for table in own_tables) else own_tables
     narrowed = {name: dtypes for name, dtypes in _narrowed(_follow(lists, like), own_tables).items() if dtypes}
     lists = _follow(lists | narrowed, like)
     return {name: tuple(d for d in DTYPE_ORDER if d in dtypes) for name, dtypes in lists.items()}

@@ -6,9 +6,23 @@ _NAMES = r"(?:\w+(?: \(non-empty\))?(?:,? (?:and|or) |, ))*\w+(?: \(non-empty\))
 _ASPECT = r"(?:data types?|dtypes?|(?:data )?formats?|shapes?|types?|numbers? of dimensions|dimensions|values?)"
 _ASPECTS = rf"{_ASPECT}(?:(?:,? (?:and|or) |, ){_ASPECT})*"
 _THAT_OF = rf"(?:(?:that|those|the {_ASPECTS}) of )?"
+_NEW_CLAUSE = rf"(?:the|its) (?:{_ASPECT}|number of \w+|size) (?:can|must|is)|must |is "
 
 PHRASES = (
     (r"(?<=\S)\.(?= |$)", "。"),
+    (r"^[*\s]*(?:for|on) (?:the )?(?=[\ue300-\ue3ff])", ""),
+    (r"((?-i:\b[A-Z]{2,}\d*)),? and (?!(?-i:[A-Z]{2}))", r"\1,"),
+    (
+        rf"\b((?:can|must|is|are|supports?) [^。,]{{1,200}}?),? and (?={_NEW_CLAUSE})",
+        r"\1,",
+    ),
+    (r"^(?:the )?(?:same as|consistent with|identical to)", "is the same as"),
+    (r"(?:remains?|must remain|should be|needs? to be) (?=the same|consistent)", "is "),
+    (r"identical to", "the same as"),
+    (r"\b(?:the )?(?:input|output) (?=(?!tensor|data|shape|is|and|or)\w+(?:\.|。|$))", ""),
+    (r"\bonly ([^。,]{1,200}?) (?:is|are) supported for (?:the )?(?:input |output )?(\w+)", r"\2 supports only \1"),
+    (r"\bsupports? ([^。]{1,200}?) only\b", r"supports only \1"),
+    (r"\bthe supported (data types?|formats?) (?:is|are|include)", r"\1 can be"),
     (r"\((?:see|for details)[^()]*tensor.?scalar[^()]*\)", "(参见tensorscalar互推导关系)"),
     (r"\((?:see|for details)[^()]*deduction[^()]*\)", "(参见互推导关系)"),
     (r"\((?:see|for details)[^()]*\)|\(dtype\)|\b(?:the )?passed ", ""),
@@ -34,6 +48,7 @@ PHRASES = (
     (rf"\b(?:the )?({_ASPECTS}) of ({_NAMES})", r"\2 \1"),
     (rf"(?:the )?data types? ({_NAMES}) (?:is|are) not supported", r"不支持\1"),
     (r"(?:is|are) a null pointers?|are null pointers", "是空指针"),
+    (r"(?:is|are) out of the dimension range of (\w+)", r"超出\1维度范围"),
     (r"(?:is|are) not supported", "不在支持范围"),
     (r"(?:has|have|exceeds?|is greater than) (?:more than )?(?:eight|8)(?: dimensions|D)?", "维度大于8"),
     (r"(?:is|are) (?:different|inconsistent)", "不一致"),
@@ -60,8 +75,8 @@ PHRASES = (
     (r"\b(?:data )?types?\b", "类型"),
     (r"\b(?:data )?formats?\b", "格式"),
     (r"\bshapes\b", "shape"),
-    (r"\b(?:numbers? of )?dimensions\b", "维度"),
-    (r"(?<=\w )values?(?= [不是大小])", "值"),
+    (r"\b(?:numbers? of )?dimensions\b(?: 维度)?", "维度"),
+    (r"(?<=\w )(?<!or )(?<!and )values?(?= [不是大小])", "值"),
     (r"\boptional\b", "可选"),
     (r",? \band\b", "与"),
     (r",? \bor\b", "或"),

@@ -110,7 +110,7 @@ def _read(texts: dict[str, str], findings: list[Finding], release: str) -> Readi
             findings.append(Finding(name, 1, "", "one-phase", "declares no aclnn...GetWorkspaceSize function"))
         new = {spec.api: spec for spec in page.specs if spec.api not in specs}
         for spec in page.specs:
-            if spec.api not in new and not name.endswith("_en.md"):
+            if spec.api not in new and not any(_precedence(Path(name))[:2]):
                 findings.append(
                     Finding(name, 1, spec.api, "contradiction", f"{homes[spec.api]} describes it too, and is used")
                 )

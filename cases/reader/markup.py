@@ -38,7 +38,7 @@ LOST = "[object Object]"  # what a saved web page has in place of a tag or a who
 _MAX_SPAN = 64
 _TAGS = (
     "a|b|br|center|code|col|colgroup|del|details|div|em|font|i|img|li|ol|p|pre|span|strong|sub|summary|sup"
-    "|table|tbody|td|term|th|thead|thread|tr|u|ul"
+    "|idp:[a-z]+|table|tbody|td|term|th|thead|thread|tr|u|ul"
 )
 _TAG_BODY = rf"/?(?:{_TAGS})(?:\s[^<>]*)?/?>"
 _TAG = re.compile(f"<{_TAG_BODY}", re.I)

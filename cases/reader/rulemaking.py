@@ -203,6 +203,8 @@ class _ProductReader:
                 says = f"may lose precision when {fact.b[0]} is beyond {figure}"
             case "accurate-within":
                 says = f"accurate only for inputs from {low:.10g} to {high:.10g}"
+            case "accurate-from-zero":
+                low, says = 0.0, "accurate only for inputs that are not negative"
             case _:
                 says = "may lose precision, by an amount that is not stated"
         when = " and ".join(tests) or "True"
@@ -214,7 +216,7 @@ class _ProductReader:
     def _combinations(self, tables: Sequence[Combinations]) -> Iterator[Condition]:
         """Only where the tables are the whole truth: unconditional, of the same columns and without null pointers."""
         names = tables[0].names
-        whole = all(t.complete and t.names == names and all(map(all, t.rows)) for t in tables)
+        whole = all(t.complete and not t.conditional and t.names == names and all(map(all, t.rows)) for t in tables)
         if not whole or len(names) < 2:
             return
         rows = [

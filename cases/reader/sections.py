@@ -8,7 +8,7 @@ from aclnn_cts.cases.reader import markup, prototypes
 from aclnn_cts.cases.reader.markup import Block, Cell, Line, Table, cell_text
 
 SECTION_TITLES = {
-    "products": r"产品支持情况|支持的产品型号|产品支持|(supported |applicable )?products?( support.*| models?)?",
+    "products": r"产品支持(情况)?|支持的?产品(型号)?|(supported |applicable )?products?( support.*| models?)?",
     "function": r"功能说明|功能描述|function( description)?|description",
     "prototypes": r"函数原型|接口原型|(function |api )?prototypes?",
     "constraints": r"约束说明|约束与限制|约束限制|constraints?( and limitations)?|restrictions?|precautions?",
@@ -80,7 +80,11 @@ def _title(block: Block) -> str | None:
     if re.fullmatch(r"aclnn\w+", text.replace(" ", ""), re.A):
         return text.replace(" ", "")
     known = next((key for key, title in SECTION_TITLES.items() if re.fullmatch(title, text, re.I)), None)
-    if known and (block.heading or not block.text.endswith((":", "："))):
+    if (
+        known
+        and (known != "prototypes" or block.heading < 3)
+        and (block.heading or not block.text.endswith((":", "：")))
+    ):
         return known
     return "other" if block.heading == 2 else None
 
@@ -101,7 +105,7 @@ def _column(header: Cell) -> str:
 
 def _is_parameter_table(table: Table) -> bool:
     columns = [_column(cell) for cell in table.rows[0]] if table.rows else []
-    return columns[:1] == ["name"] and "role" in columns
+    return columns[:1] == ["name"] and (bool({"role", "dtypes"} & set(columns)) or columns[1:] == ["text"])
 
 
 def _table_parameters(table: Table) -> list[Parameter]:
@@ -223,12 +227,12 @@ def _prototypes(sections: list[tuple[str, int, list[Block]]]) -> list[prototypes
     return list(found.values())
 
 
-def _lists_executor_as_output(blocks: list[Block]) -> bool:
-    """What tells a first phase under a wrong heading from a second phase, which starts with the workspace."""
-    probe = EntryPoint(prototypes.Prototype("", (), 0))
+def _describes(prototype: prototypes.Prototype, blocks: list[Block]) -> bool:
+    """Whether a section under a wrong or an unusual heading is about this first phase."""
+    probe = EntryPoint(prototype)
     _fill(probe, 0, blocks)
-    names = [parameter.name for parameter in probe.parameters]
-    return "executor" in names and not {"workspace", "stream"} & set(names)
+    described = {parameter.name.lower() for parameter in probe.parameters}
+    return 2 * sum(argument.name.lower() in described for argument in prototype.arguments) > len(prototype.arguments)
 
 
 def read(text: str) -> Page:
@@ -241,10 +245,10 @@ def read(text: str) -> Page:
             _fill(entries[api], line, blocks)
         elif title.startswith("aclnn") or title in ("other", "prototypes"):
             unclaimed.append((line, blocks))
-    if homeless := [entry for entry in entries.values() if not entry.line]:
-        first_phases = [section for section in unclaimed if _lists_executor_as_output(section[1])]
-        for entry, (line, blocks) in zip(homeless, first_phases, strict=False):
-            _fill(entry, line, blocks)
+    for entry in entries.values():
+        if not entry.parameters and (home := next((s for s in unclaimed if _describes(entry.prototype, s[1])), None)):
+            unclaimed.remove(home)
+            _fill(entry, *home)
 
     def under(wanted: str) -> list[Block]:
         return [block for title, _, blocks in sections if title == wanted for block in blocks]

@@ -154,8 +154,8 @@ def requirement_clauses(sentence: str, subject: str, lexicon: Lexicon) -> Iterat
         for clause in split(part, "且"):
             fact = _with_subject("requirement", clause, subject, lexicon)
             yield Clause(fact, given) if fact else clause
-            if fact and fact.a and not owned:
-                subject = "".join(map(lexicon.token, fact.a))
+            if not owned and (named := re.match(f"{PARAM}+", phrase(clause))):
+                subject = named[0]
     if narrowing:
         yield sentence
     for remark in remarks:

@@ -46,7 +46,8 @@ class Combinations(NamedTuple):
     rows: tuple[tuple[tuple[str, ...], ...], ...]
     products: frozenset[str] | None
     source: str
-    complete: bool  # not under a condition
+    conditional: bool
+    complete: bool  # every column was read
 
 
 class Unread(NamedTuple):
@@ -101,6 +102,8 @@ class Collector:
             if _PRODUCT_LABEL.match(sentence):
                 sentence, inner = self._label(sentence, scope, line, source)
             self._sentence(sentence, line, inner, source)
+            if not scope.subject and (named := re.match(f"{PARAM}+(?={ASPECT})", sentence)):
+                inner = inner._replace(subject=named[0])
         return scope, not text or text.endswith(":")
 
     def _sentence(self, sentence: str, line: Line, scope: Scope, source: str) -> None:
@@ -133,11 +136,13 @@ class Collector:
             listed = all(re.fullmatch(rf"(?:{DTYPE}|[/、,或]|null|空指针|none)+|-", cell) for cell in cells)
             if header and listed and any(map(dtypes_in, cells)):
                 columns |= {name: list(map(dtypes_in, cells)) for name in self.lexicon.names_in(header[1])}
-        complete = not scope.given and len(columns) == len(headers)
+        complete = len(columns) == len(headers)
         if columns:
             rows = tuple(zip(*columns.values(), strict=True))
-            self.combinations.append(Combinations(tuple(columns), rows, scope.products, source, complete))
-        if not complete:
+            self.combinations.append(
+                Combinations(tuple(columns), rows, scope.products, source, bool(scope.given), complete)
+            )
+        if scope.given or not complete:
             self.unread.append(Unread(source, table.number, " | ".join(map(cell_text, table.rows[0])), True))
 
     def blocks(self, blocks: Iterable[Block], source: str, subject: str = "") -> None:

@@ -24,9 +24,10 @@ _LINE = r"\s*(?:训练|推理|training|inference)\s*(?:系列|series)?\s*(?:产�
 PRODUCT_SPELLINGS = {
     "310b": rf"Atlas\s*200I/500\s*A2{_LINE}|昇腾310B\s*AI处理器",
     "a3": rf"(?:Atlas?\s*)?(?:800I\s*)?A3{_LINE}|昇腾910_93\s*AI处理器",
-    "a2": rf"(?:Atlas?\s*)?(?:800I\s*)?A2{_LINE}|A200I\s*A2\s*Box\s*(?:异构组件|heterogeneous \w+)|昇腾910B\s*AI处理器",
+    "a2": rf"(?:Atlas?\s*)?(?:800I\s*)?A2{_LINE}|A200I\s*A2\s*Box\s*(?:异构组件|heterogeneous \w+)"
+    r"|昇腾910B\s*AI处理器|Ascend910B\b|Atlas\s*800I\s*A2",
     "950": r"(?:Ascend|Atlas|昇腾)\s*(?:950\s*(?:PR|DT)?|910_95|910PR)(?:\s*(?:AI\s*处理器|AI processors?|系列产品))?",
-    "310p": r"Atlas\s*(?:推理系列产品|inference (?:series )?products?)|昇腾310P\s*AI处理器",
+    "310p": r"Atlas\s*(?:310P\s*)?(?:推理系列产品|inference (?:series )?products?)|昇腾310P\s*AI处理器",
     "910": r"Atlas\s*(?:训练系列产品|training (?:series )?products?)|昇腾910\s*AI处理器",
     "other": r"Kirin\s*\w+\s*(?:处理器系列产品|processor series products?)",
 }

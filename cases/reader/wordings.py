@@ -2,7 +2,7 @@
 
 Patterns are written in the words of `vocabulary.py`. An error row says what is wrong and a requirement what is right,
 so one pattern serves both: `<not>` is the negation of an error row, `<never>` that of a requirement.
-`<a>` and `<b>` are parameters, `<t>` dtypes, `<n>` numbers and `<of>` some of dtype, shape, format and rank.
+`<a>` and `<b>` are parameters, `<t>` and `<u>` dtypes, `<n>` numbers and `<of>` some of dtype, shape, format and rank.
 """
 
 import re
@@ -72,6 +72,7 @@ FAULTS: Wordings = (
     ("one-axis-not-single", "<a>维度=1,但size<only-error>!=1"),
     ("not-single", "<a>(?:元素个数|size(?:大小)?)<not>(?:是|等于)1"),
     ("private-format", "<a?>(?:<only-error>使用了|格式是|<only-requirement>不支持)私有格式(?:\\(private格式\\))?"),
+    ("input-strided", "<only-requirement>不支持输入是非连续"),
     ("one-empty", "<a><only-error>有且仅有一个是空tensor"),
     ("all-dtype", "<a>(?:类型)?(?:<never>|<only-requirement>不支持)同时是<t>(?:类型)?"),
     ("all-dtype", "<a>类型<only-requirement>不可与<b>类型同时是<t>"),
@@ -97,6 +98,9 @@ STATES: Wordings = (
     ("is-true", "<a>(?:是|==?)true"),
     ("is-false", "<a>(?:是|==?)false"),
     ("dtype-is", "(?:针对)?<a>(?:类型)?是<t>(?:类型)?(?:其中一种)?(?:场景)?"),
+    ("input-dtype-is", "(?:针对)?输入(?:类型)?是<t>(?:类型)?(?:场景)?"),
+    ("output-dtype-is", "(?:针对)?输出(?:类型)?是<t>(?:类型)?(?:场景)?"),
+    ("converts", "针对类型从<t>转换为<u>场景"),
     ("kind-is", "<a>(?:类型)?是(?:支持)?<kind>"),
     ("promoted-is", "<a?>推导结果是<t>"),
     ("promoted-kind-is", "<a?>推导结果是<kind>"),
@@ -112,12 +116,15 @@ PROPERTIES: Wordings = (
     ("dtypes-add", "<a?>(?:类型)?(?:额外|还|也)支持(?:类型)?:?<t>(?:类型)?"),
     ("dtypes-remove", "<a?>(?:类型)?[均都暂]?不支持(?:类型)?是?:?<t>(?:类型)?"),
     ("dtypes-remove", "<a?>类型不可是<t>"),
-    ("dtypes-remove", "<a?><t>类型在该型号中?不支持"),
+    ("dtypes-remove", "<a?><t>(?:类型)?(?:在该型号中?不支持|不在支持范围)"),
     ("dtypes-only-here", f"<a?><t>等?(?:类型)?仅(?:支持该产品|在该型号支持|在?(?P<products>{PRODUCT}+)支持)"),
-    ("dtypes-set", "<a?>(?:类型)?(?:当前|目前)?[均都]?(?:仅?支持(?:类型)?[是有]?|仅?可?是|包括|输入)?:?<t>(?:类型)?"),
+    (
+        "dtypes-set",
+        "<a?>(?:类型:?|输入)?(?:当前|目前)?[均都]?(?:仅?支持(?:类型)?[是有]?|仅?可?是|输入)?:?<t>(?:[两三四]种)?(?:类型)?",
+    ),
     ("dtypes-set", "(?:device|host)侧<t>(?:类?型)?(?:值|常量)?"),
     ("dtypes-set", "类型支持:<a>支持<t>"),
-    ("dtypes-open", "<a?>(?:类型)?(?:支持)?<t>类型或转换支持<t2>转换类型"),
+    ("dtypes-open", "<a?>(?:类型)?(?:支持)?<t>类型或转换支持<u>转换类型"),
     ("dtypes-promoted", f"(?:{PARAM}*与?{PARAM}*)推导结果(?:是|支持)<t>"),
     ("dtypes-footnote", "(?:上表)?类型列中角标<n>代表该系列不支持类型"),
     ("floating", "推导结果会转换为<t>"),
@@ -130,7 +137,7 @@ PROPERTIES: Wordings = (
     ("not-strided-in", "<a?><t>暂?不支持(?:非连续(?:tensor)?)"),
     ("formats", f"<a?>(?:格式)?(?:仅?支持|是){_FORMATS}(?:格式)?"),
     ("optional", "<a?>(?:是?可选(?:参数|输入|输出)?|(?:可|支持)(?:是|传入?|输入)?空指针)"),
-    ("nothing", f"{PARAM}*(?:[-无]?|支持|支持所有类型|确定性(?:计算|说明)|类型|(?:device|host)侧[a-z]*)"),
+    ("nothing", f"{PARAM}*(?:[-无]?|支持|支持所有类型|包括<t>|确定性(?:计算|说明)|类型|(?:device|host)侧[a-z]*)"),
 )
 PROPERTY_NAMES = frozenset(relation for relation, _ in PROPERTIES)
 # Caveats, which are searched for in a whole sentence.
@@ -142,6 +149,7 @@ LIMITS: Wordings = (
     ("accurate-within", "^<t>类型输入数据范围是<bounds>时满足精度"),
     ("accurate-within", "^当(?:输入|<a>类型)是<t>(?:类型)?时,(?:值不在|优先保障在范围)<bounds>.*精度"),
     ("accurate-within", "^(?:输入数据大于|仅可保证输入数据在)<bounds>范围.*精度"),
+    ("accurate-from-zero", "^仅可保证输入数据是非负数精度无误差"),
     ("inexact-above", "<t>类型在<b>大于<n>时可能存在精度损失"),
     ("inexact", "^<t>类型计算存在精度损失"),
     ("inexact", "因<t>类型精度有限"),
@@ -181,7 +189,7 @@ _SLOTS = {
     **{f"<{slot}>": f"(?P<{slot}>{PARAM}+)" for slot in "ab"},
     **{f"<{slot}?>": f"(?P<{slot}>{PARAM}*)" for slot in "ab"},
     "<t>": f"(?P<t>{DTYPE}+)",
-    "<t2>": DTYPE,
+    "<u>": f"(?P<u>{DTYPE}+)",
     "<n>": f"(?P<n>{NUMBER}(?:维?[、,或]+{NUMBER})*)",
     "<range>": rf"(?P<range>\d{{1,2}}[维d]?[-~到与]\d{{1,2}}|\[{NUMBER},{NUMBER}\])",
     "<bounds>": rf"(?P<range>[\[(]{NUMBER},{NUMBER}[\])])",
@@ -200,7 +208,7 @@ class Fact(NamedTuple):
     b: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = ()
     numbers: tuple[float, ...] = ()
-    words: tuple[str, ...] = ()  # aspects, formats or products
+    words: tuple[str, ...] = ()  # aspects, formats, products or a second list of dtypes
 
 
 def compile_wording(pattern: str, mood: Mood = "error") -> re.Pattern[str]:
@@ -237,6 +245,7 @@ def fact_from(relation: str, match: re.Match[str], lexicon: Lexicon) -> Fact:
     numbers = [number(text) for text in re.findall(NUMBER, slots.get("n", "") + spanned)]
     numbers += next((kinds for word, kinds in KINDS.items() if re.fullmatch(word, slots.get("kind", ""))), ())
     words = [ASPECTS[word] for word in re.findall(ASPECT, slots.get("of", ""))]
+    words += dtypes_in(slots.get("u", ""))
     words += [slots[name] for name in ("formats", "products") if name in slots]
     a, b = (lexicon.names_in(slots.get(slot, "")) for slot in "ab")
     return Fact(relation, a, b, dtypes_in(slots.get("t", "")), tuple(numbers), tuple(words))

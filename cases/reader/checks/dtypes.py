@@ -22,6 +22,15 @@ class DTypeWriter(BaseWriter):
     def dtype_is(self, fact: Fact) -> Condition:
         return self._each("dtype", "dtype", fact.a, among("{}.dtype", fact.dtypes), f"{{}} is {either(fact.dtypes)}")
 
+    def input_dtype_is(self, fact: Fact) -> Condition:
+        return self.dtype_is(fact._replace(a=tuple(self._tensors("in"))))
+
+    def output_dtype_is(self, fact: Fact) -> Condition:
+        return self.dtype_is(fact._replace(a=tuple(self._tensors("out"))))
+
+    def converts(self, fact: Fact) -> Iterable[Condition]:
+        return self.input_dtype_is(fact), self.output_dtype_is(fact._replace(dtypes=fact.words))
+
     def all_dtype(self, fact: Fact) -> Condition:
         names = self._having("dtype", fact.a + fact.b, 2)
         test = " and ".join(among(f"{name}.dtype", fact.dtypes) for name in names)
@@ -86,6 +95,8 @@ class DTypeWriter(BaseWriter):
         )
 
     def promoted_uncastable(self, fact: Fact) -> Condition:
+        if not fact.a and not self.context.operands:  # nothing is promoted, so the result is meant
+            return self.result_uncastable(fact)
         target = self._target(fact)
         test = f"not castable({self._promoted(fact.a)}, {target}.dtype)"
         return Condition("cast", (test,), f"the promoted dtype cannot be cast to {target}")

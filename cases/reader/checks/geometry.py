@@ -97,5 +97,8 @@ class GeometryWriter(BaseWriter):
     def is_strided(self, fact: Fact) -> Condition:
         return self._each("view", "shape", fact.a, "{}.strided", "{} is not contiguous")
 
+    def input_strided(self, fact: Fact) -> Condition:
+        return self.is_strided(fact._replace(a=tuple(self._tensors("in"))))
+
     def is_contiguous(self, fact: Fact) -> Condition:
         return self._each("view", "shape", fact.a, "not {}.strided", "{} is contiguous")
