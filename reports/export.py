@@ -11,6 +11,7 @@ from aclnn_cts.reports.store import Run
 
 def json_lines(run: Run) -> Iterator[bytes]:
     """An item's lines at a time. Every line has every key."""
+    run.check_parts()
     encoder = msgspec.json.Encoder()
     for batch in run.batches():
         api, product, dtype, backend, _ = batch.item

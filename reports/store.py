@@ -235,7 +235,12 @@ class Run:
     def finished_batches(self, wanted: Callable[[Item], bool] | None = None) -> Iterator[Batch]:
         return (batch for _, batch in self._located(wanted))
 
+    def check_parts(self) -> None:
+        """Raises `InputError` unless all but the results can be read."""
+        _ = self.items, self.calls
+
     def check_whole(self) -> None:
+        self.check_parts()
         for _ in self._located(None):
             pass
         if self.damage:
@@ -274,6 +279,7 @@ class Shelf:
 
     def __init__(self, run: Run) -> None:
         self._run = run
+        run.check_parts()
         self._starts: dict[str, dict[int, None]] = {}
         self._pending: dict[str, dict[Item, None]] = {}
         for item in run.items:

@@ -1,0 +1,100 @@
+"""The report of a million results: seconds to build, bytes, and seconds until it is usable in Chromium.
+
+The cases and expectations are the real ones of the 9.1.0 pages on two backends, product after product. No backend
+runs: the results are made up, with an error for every valid case, a curve for every sweep and some failures.
+"""
+
+import random
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+from aclnn_cts.cases.case import Case
+from aclnn_cts.cases.documents import load_documents
+from aclnn_cts.cases.environment import Environment
+from aclnn_cts.oracles.expectation import Expectation, oracle_for
+from aclnn_cts.oracles.operators import operator_for
+from aclnn_cts.oracles.result import Detail, Mismatch, Result
+from aclnn_cts.oracles.verdict import unjudged
+from aclnn_cts.reports.publish import REPORT, publish
+from aclnn_cts.reports.records import FORMAT_VERSION, Batch, Item, Manifest, Plan
+from aclnn_cts.reports.store import Run, RunWriter, pack
+from aclnn_cts.reports.workload import Workload
+
+_PLAN = Plan(("first", "second"), ("a2", "950", "310p", "910", "a3", "310b"), "9.1.0")
+_FAULTY_BACKEND = "second"
+_NOW = "2026-01-01T00:00:00+00:00"
+
+
+def _made_up(item: Item, case: Case, expectation: Expectation, exact: bool, noise: random.Random) -> Result:
+    result = unjudged(case, expectation, "observed" if expectation.form == "unspecified" else "pass")
+    result.status = expectation.status or 0
+    if expectation.form != "success":
+        return result
+    result.digest = noise.randbytes(8).hex()
+    if not exact:
+        result.ulp = noise.random()
+        if case.recipe == "sweep":
+            result.curve = tuple((2.0**power, noise.random()) for power in range(-24, 24))
+    if item.backend == _FAULTY_BACKEND and item.dtype == "FLOAT16" and ":transposed" in case.id:
+        numbers = [noise.randbytes(2).hex() for _ in range(5)]
+        mismatches = tuple(Mismatch("out", (at,), "1.5", "2.5", bits, bits[::-1]) for at, bits in enumerate(numbers))
+        result.outcome, result.kind = "fail", "wrong-values"
+        result.detail = Detail("5 of 15 elements of out are wrong", wrong=5, mismatches=mismatches)
+    return result
+
+
+def write_run(folder: Path, size: int) -> int:
+    """Returns how many results it holds: `size` and the rest of the last item."""
+    documents, noise = load_documents(_PLAN.docs), random.Random(0)
+    workload, writer = Workload(_PLAN, documents, ()), RunWriter(folder)
+    environments = {backend: Environment(backend) for backend in _PLAN.backends}
+    writer.start(Manifest(FORMAT_VERSION, "benchmark", _NOW, _PLAN, environments, finished=_NOW), documents, ())
+    items, written = [], 0
+    for item in workload.items():
+        operator = operator_for(item.api)
+        assert operator is not None
+        oracle, exact = oracle_for(documents.specs[item.api], operator, item.product), operator.traits.exact
+        results = [_made_up(item, case, oracle.expect(case), exact, noise) for case in workload.cases(item)]
+        writer.append(pack(Batch(item, results)))
+        items.append(item)
+        written += len(results)
+        if written >= size:
+            break
+    writer.write_items(items)
+    return written
+
+
+def seconds_until_usable(path: Path) -> float:
+    """From opening the file, through the first page and an entry point, to the cases of one cell."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(offline=True)
+        start = time.perf_counter()
+        page.goto(path.resolve().as_uri())
+        for target in ("a.tile", ".matrix a"):
+            page.locator(target).first.dispatch_event("click")
+        page.locator(".cases").first.wait_for()
+        return time.perf_counter() - start
+
+
+def measure(size: int = 1_000_000) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        results = write_run(folder, size)
+        start = time.perf_counter()
+        summary = publish(Run(folder))
+        return {
+            "results": results,
+            "failures": summary.totals["fail"],
+            "build_seconds": time.perf_counter() - start,
+            "bytes": (folder / REPORT).stat().st_size,
+            "usable_seconds": seconds_until_usable(folder / REPORT),
+        }
+
+
+if __name__ == "__main__":
+    for name, figure in measure().items():
+        print(f"{name}: {figure:,.2f}")

@@ -1,0 +1,81 @@
+import shutil
+
+import pytest
+
+from aclnn_cts.cli import main
+from tests.reports.runs import SMALL, real_run
+
+
+@pytest.fixture(scope="session")
+def clean(tmp_path_factory):
+    return real_run(tmp_path_factory.mktemp("clean"), "--backend", "numpy,standin", *SMALL)
+
+
+@pytest.fixture(scope="session")
+def faulty(tmp_path_factory):
+    fault = ("--standin-fault", "operand-strides-ignored")
+    return real_run(tmp_path_factory.mktemp("faulty"), "--backend", "numpy,standin", *SMALL, *fault, status=1)
+
+
+@pytest.fixture(scope="session")
+def hostile(tmp_path_factory):
+    backends = ("--backend", "standin,tests.reports.wrong_backend:Hostile")
+    return real_run(tmp_path_factory.mktemp("hostile"), *backends, *SMALL, "--op", "Abs", status=1)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process; gives its exit status and all that it printed."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        return stopped.value.code, printed.out + printed.err
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def browser():
+    api = pytest.importorskip("playwright.sync_api")
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if chromium is None:
+        pytest.skip("chromium is not on PATH")
+    with api.sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+class Viewer:
+    def __init__(self, page):
+        self.page = page
+
+    def _drawn(self):
+        self.page.wait_for_function("() => document.querySelector('main').dataset.route === location.hash")
+        return self
+
+    def open(self, path, route=""):
+        self.page.goto(path.as_uri() + route)
+        return self._drawn()
+
+    def click(self, selector):
+        self.page.locator(selector).first.click()
+        return self._drawn()
+
+    def text(self, selector="main"):
+        return self.page.locator(selector).first.inner_text()
+
+    def texts(self, selector):
+        return self.page.locator(selector).all_inner_texts()
+
+
+@pytest.fixture
+def viewer(browser):
+    """A page with the network off. The test fails if a script throws, anything is fetched or planted code runs."""
+    page, trouble = browser.new_page(offline=True, locale="en-GB", bypass_csp=True), []
+    page.on("pageerror", trouble.append)
+    page.on("request", lambda request: request.is_navigation_request() or trouble.append(request.url))
+    yield Viewer(page)
+    assert page.evaluate("() => [window.ran, document.images.length]") == [None, 0]
+    page.close()
+    assert not trouble

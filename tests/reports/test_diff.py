@@ -1,0 +1,150 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+from msgspec.structs import replace
+
+from aclnn_cts.oracles.result import FAILING, OUTCOMES, Detail, Result
+from aclnn_cts.reports.diff.change import classify
+from aclnn_cts.reports.diff.compare import Diff
+from tests.reports.runs import SMALL, derive, real_run, results_of
+from tests.reports.wrong_backend import MARKUP
+
+VALID = Result("id", "pass", "success", 0, 0, compute="FLOAT", digest="a", ulp=0.5)
+WRONG = replace(VALID, outcome="fail", kind="wrong-values", digest="b")
+KNOWN = replace(WRONG, outcome="known", known=("rule",))
+REFUSED = Result("id", "pass", "error", 161002, 161002, compute="FLOAT")
+OPEN = Result("id", "observed", "unspecified", None, 0, compute="FLOAT", digest="a")
+CRASH = replace(VALID, outcome="crash", status=None, digest="", detail=Detail(signal="SIGSEGV"))
+RAISED = replace(REFUSED, outcome="observed", status=None, reading="raised")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "change"),
+    [
+        (VALID, WRONG, ("newly-failing", True)),
+        (OPEN, replace(CRASH, expect="unspecified", expected_status=None), ("newly-failing", True)),
+        (KNOWN, replace(WRONG, digest="c"), ("newly-failing", True)),
+        (WRONG, VALID, ("fixed", False)),
+        (KNOWN, VALID, ("fixed", False)),
+        (WRONG, replace(WRONG, digest="c"), ("failing-differently", False)),
+        (WRONG, CRASH, ("failing-differently", True)),
+        (VALID, KNOWN, ("newly-known", False)),
+        (WRONG, KNOWN, ("relabelled", False)),
+        (OPEN, replace(OPEN, status=161002, digest=""), ("status-changed", False)),
+        (RAISED, replace(RAISED, reading="accepted"), ("status-changed", False)),
+        (OPEN, replace(OPEN, digest="b"), ("output-changed", False)),
+        (VALID, replace(VALID, digest="b", ulp=0.6), ("output-changed", False)),
+        (VALID, replace(VALID, digest="b", ulp=3.0), ("accuracy-drift", False)),
+        (VALID, None, ("no-longer-run", True)),
+        (VALID, Result("id", "not-run"), ("no-longer-run", True)),
+        (WRONG, replace(VALID, outcome="unsupported"), ("no-longer-run", True)),
+        (VALID, replace(VALID, outcome="observed", digest=""), ("no-longer-run", True)),
+        (None, VALID, ("new", False)),
+        (None, WRONG, ("new", True)),
+        (OPEN, VALID, ("expectation-changed", False)),
+        # The documents now promise what the library still refuses; then they and the library move apart.
+        (
+            REFUSED,
+            replace(VALID, outcome="fail", kind="rejected", status=161002, digest=""),
+            ("expectation-changed", False),
+        ),
+        (REFUSED, WRONG, ("newly-failing", True)),
+        (REFUSED, VALID, ("status-changed", False)),
+        (VALID, replace(VALID, why="another release's page"), None),
+    ],
+)
+def test_categories(old, new, change):
+    assert classify(old, new) == change
+
+
+RESULTS = st.builds(
+    replace,
+    st.sampled_from([VALID, WRONG, REFUSED, OPEN, CRASH, RAISED]),
+    outcome=st.sampled_from(OUTCOMES),
+    digest=st.sampled_from(["", "a", "b"]),
+)
+
+
+@given(RESULTS, st.sampled_from(sorted(FAILING)), st.booleans())
+def test_nothing_differs_from_itself_and_a_pass_never_fails_unnoticed(result, outcome, same_data):
+    assert classify(result, result, same_data) is None
+    assert classify(replace(result, outcome="pass"), replace(result, outcome=outcome), same_data).regression
+
+
+def test_two_clean_runs_give_adopt(clean, tmp_path, cli):
+    again = real_run(tmp_path, "--backend", "numpy,standin", *SMALL)
+    status, printed = cli("diff", clean.folder, again.folder)
+    paired = len(results_of(clean, "pass", "observed"))
+    assert (status, printed.splitlines()[0]) == (0, f"ADOPT: no regression in {paired:,} paired cases")
+    assert len(printed.splitlines()) == 2
+
+
+def test_one_fault_gives_hold_and_its_repair_adopt(clean, faulty, cli):
+    status, printed = cli("diff", clean.folder, faulty.folder, "--json")
+    found = json.loads(printed)
+    failed = {(result.id, item.product) for item, result in results_of(faulty, "fail")}
+    assert (status, found["verdict"], found["warnings"]) == (1, "hold", [])
+    assert {(each["id"], each["product"]) for each in found["changes"] if each["regression"]} == failed
+    assert len(found["groups"]) == 1
+    assert {"name": "--standin-fault", "old": "", "new": "operand-strides-ignored"} in found["environment"]
+    back = Diff(faulty, clean)
+    assert (back.adopt, back.counts["fixed"]) == (True, len(failed))
+    assert Diff(faulty, faulty).reasons[-1].en == f"{len(failed)} cases failing in the new run, no worse than before"
+
+
+def test_lost_coverage_holds_and_warns(clean, tmp_path):
+    narrow = derive(clean, tmp_path, keep=lambda item: item.product == "a2", plan={"products": ("a2",)})
+    diff = Diff(clean, narrow)
+    assert (diff.adopt, {(entry.category, entry.product) for entry in diff.entries}) == (
+        False,
+        {("no-longer-run", "310p")},
+    )
+    assert diff.warnings[0].en.startswith("products: 310p,a2 → a2")
+    assert Diff(narrow, clean).adopt
+
+
+@pytest.mark.parametrize("changes", [{"problems": ("card 3 died",)}, {"finished": None}])
+def test_a_broken_new_run_is_never_adopted(clean, tmp_path, changes):
+    assert not Diff(clean, derive(clean, tmp_path, **changes)).adopt
+
+
+def test_runs_with_nothing_in_common_are_not_adopted(clean, tmp_path):
+    empty = derive(clean, tmp_path, keep=lambda item: False)
+    assert [reason.en for reason in Diff(empty, clean).reasons] == ["the runs have no case in common"]
+
+
+def test_cases_that_other_documents_do_not_enumerate_are_no_loss(clean, tmp_path):
+    def edit(item, result):
+        return False if item.api == "aclnnAbs" and item.dtype == "INT8" else None
+
+    specs = clean.documents.specs
+    rewritten = replace(clean.documents, specs=specs | {"aclnnAbs": replace(specs["aclnnAbs"], rules=())})
+    diff = Diff(clean, derive(clean, tmp_path / "other", edit, documents=rewritten))
+    assert (diff.adopt, {entry.category for entry in diff.entries}) == (True, {"expectation-changed"})
+    assert not Diff(clean, derive(clean, tmp_path / "same", edit)).adopt
+
+
+def test_drift_shows_before_the_gate_trips_unless_the_data_differs(clean, tmp_path, cli):
+    def edit(item, result):
+        return {"ulp": 170.0, "digest": "b"} if item[::2] == ("aclnnAbs", "FLOAT", "") and result.digest else None
+
+    status, printed = cli("diff", clean.folder, derive(clean, tmp_path / "drifted", edit).folder)
+    assert status == 0
+    assert "aclnnAbs on standin (310p, a2), FLOAT: 0 ULP -> 170 ULP" in printed
+    reseeded = Diff(clean, derive(clean, tmp_path / "reseeded", edit, plan={"seed": 7}))
+    assert (reseeded.entries, len(reseeded.warnings)) == ([], 1)
+
+
+def test_markdown_is_short_and_keeps_hostile_text_as_code(clean, faulty, tmp_path, cli):
+    new = derive(faulty, tmp_path / "new", problems=(MARKUP,) * 500)
+    status, printed = cli("diff", clean.folder, new.folder, "--markdown", tmp_path / "comment.md")
+    text = (tmp_path / "comment.md").read_text(encoding="utf-8")
+    assert status == 1
+    assert printed.replace("\n", "").isprintable()
+    assert text.startswith("## aclnn-cts: HOLD")
+    assert len(text) < 4000
+    tokens = [child for token in MarkdownIt().parse(text) for child in token.children or ()]
+    assert {token.type for token in tokens if "script" in token.content or "@all" in token.content} == {"code_inline"}
