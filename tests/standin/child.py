@@ -1,37 +1,57 @@
-"""Runs test code in a fresh process on the stand-in, whose switches are read once and whose faults kill."""
+"""Runs test code in a process of its own on the stand-in, whose switches are read once and whose faults kill."""
 
 import functools
 import importlib
+import multiprocessing
 import os
-import pickle
 import resource
-import subprocess
 import sys
-from pathlib import Path
+import traceback
 
-ROOT = Path(__file__).resolve().parents[2]
+from aclnn_cts.backends.standin.install import environment
+
+# Children are forked from a server that has imported numpy and pytest but never the stand-in.
+CONTEXT = multiprocessing.get_context("forkserver")
+CONTEXT.set_forkserver_preload(["numpy", "ml_dtypes", "pytest", "hypothesis.strategies", "tests.standin.child"])
 
 
 def child_environment(variables=None, **switches):
-    from aclnn_cts.backends.standin.install import environment
-
     ours = ("ACLNN_STANDIN_", "ASCEND_", "DISABLE_L2_CACHE", "ACLNN_CACHE_LIMIT")
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
-    return inherited | environment(**switches) | {"OPENBLAS_NUM_THREADS": "1"} | (variables or {})
+    return inherited | environment(**switches) | (variables or {})
 
 
-def run(function, *arguments, variables=None, deadline=120, **switches):
+def _serve(connection, variables, module, name, arguments):
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    os.environ.clear()
+    os.environ.update(variables)
+    sys.path.insert(0, variables["PYTHONPATH"].split(os.pathsep)[0])
+    try:
+        function = getattr(importlib.import_module(module), name)
+        connection.send((getattr(function, "body", function)(*arguments), None))
+    except BaseException:
+        connection.send((None, traceback.format_exc()))
+
+
+def run(function, *arguments, variables=None, **switches):
     """The result of a module-level function, or the negative number of the signal that ended it."""
-    done = subprocess.run(
-        [sys.executable, "-m", "tests.standin.child", function.__module__, function.__name__],
-        input=pickle.dumps(arguments),
-        capture_output=True,
-        cwd=ROOT,
-        env=child_environment(variables, **switches),
-        timeout=deadline,
-    )
-    assert done.returncode <= 0, done.stderr.decode(errors="replace")
-    return done.returncode or pickle.loads(done.stdout)
+    receiver, sender = CONTEXT.Pipe(duplex=False)
+    job = (sender, child_environment(variables, **switches), function.__module__, function.__name__, arguments)
+    process = CONTEXT.Process(target=_serve, args=job)
+    process.start()
+    sender.close()
+    try:
+        assert receiver.poll(300), "the child hangs"
+        result, failure = receiver.recv()
+    except EOFError:
+        process.join()
+        return process.exitcode
+    finally:
+        receiver.close()
+        process.kill()
+        process.join()
+    assert not failure, failure
+    return result
 
 
 def in_child(**switches):
@@ -42,13 +62,7 @@ def in_child(**switches):
         def test(**parameters):
             assert run(body, *parameters.values(), **switches) is None
 
+        test.body = body
         return test
 
     return decorate
-
-
-if __name__ == "__main__":
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    function = getattr(importlib.import_module(sys.argv[1]), sys.argv[2])
-    result = getattr(function, "__wrapped__", function)(*pickle.load(sys.stdin.buffer))
-    pickle.dump(result, sys.stdout.buffer)

@@ -5,6 +5,7 @@ import math
 import os
 from ctypes import POINTER, byref, c_int, c_int64, c_uint64, c_void_p
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -80,8 +81,9 @@ class Device:
         assert acl.init() in (0, 100002)
         assert self.rt.set_device(device) == 0
         self.stream, _ = self.rt.create_stream()
-        self.base = ctypes.CDLL("libnnopbase.so")
-        self.operators = ctypes.CDLL("libopapi_nn.so")
+        libraries = Path(os.environ["ASCEND_HOME_PATH"], "lib64")
+        self.base = ctypes.CDLL(str(libraries / "libnnopbase.so"))
+        self.operators = ctypes.CDLL(str(libraries / "libopapi_nn.so"))
         dims = POINTER(c_int64)
         self.base.aclCreateTensor.argtypes = [dims, c_uint64, c_int, dims, c_int64, c_int, dims, c_uint64, c_void_p]
         self.base.aclCreateScalar.argtypes = [c_void_p, c_int]
@@ -169,5 +171,4 @@ class Device:
 
 
 def resident_bytes():
-    with open("/proc/self/statm") as numbers:  # noqa: PTH123
-        return int(numbers.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
