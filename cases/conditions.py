@@ -18,6 +18,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 from aclnn_cts.cases import dtypes, promotion
+from aclnn_cts.cases.case import Scalar
 from aclnn_cts.cases.convert import convert, from_numbers, to_numbers
 from aclnn_cts.cases.errors import InputError, did_you_mean
 
@@ -95,6 +96,7 @@ def _difference(left: Any, right: Any) -> Any:
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "null": lambda arg: arg is None,
+    "is_scalar": lambda arg: isinstance(arg, Scalar),
     "promote": _fold(promotion.promote),
     "promotable": _succeeds(_fold(promotion.promote)),
     "promote_scalar": _fold(promotion.promote_scalar),

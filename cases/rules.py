@@ -28,17 +28,30 @@ def _implied(kind: RuleKind, when: str, says: str, source: str, status: int | No
     return Rule(kind=kind, when=when, says=says, source=source, status=status, inferred=status is not None)
 
 
+def _listed(param: Param, product: str) -> tuple[str, ...]:
+    """Where the page has no list for this product, whatever it lists for any."""
+    anywhere = tuple(dict.fromkeys(" ".join(param.dtypes.values()).split()))
+    return param.dtypes_on(product) or anywhere or tuple(DTYPES)
+
+
 def _param_rules(param: Param, product: str) -> Iterator[Rule]:
     name, source = param.name, f"parameter {param.name}"
     if param.kind == "plain":
         return
     if not param.optional:
         yield _implied("null", f"null({name})", f"{name} is a null pointer", source, NULL_STATUS)
-    if param.dtypes_on(product) is not None:
+    if param.dtypes:
         subject, says = (
             ("compute", "the promoted dtype") if param.promoted_list else (f"{name}.dtype", f"the dtype of {name}")
         )
         yield _implied("dtype", f"{subject} not in {name}_dtypes", f"{says} is not listed", source)
+        if param.dtypes_on(product) is None:
+            # BFLOAT16 is what most often sets one product's list apart from another's.
+            lists = [set(names.split()) for names in param.dtypes.values()]
+            doubtful = ", ".join(sorted(set.union(*lists) - (set.intersection(*lists) - {"BFLOAT16"})))
+            if doubtful:
+                says = f"{says} is listed only for other products"
+                yield _implied("dtype", f"{subject} in ({doubtful},)", says, source, None)
     if param.kind != "tensor":
         return
     if param.rank is None:
@@ -134,7 +147,7 @@ class Rulebook:
         self._has_modes = any(hint.floating_at for hint in traits.inputs)  # which change the compute dtype
         self.constants: dict[str, Any] = dict.fromkeys(TRAILING, True)
         for param in spec.params:
-            self.constants[f"{param.name}_dtypes"] = param.dtypes_on(product) or tuple(DTYPES)
+            self.constants[f"{param.name}_dtypes"] = _listed(param, product)
             self.constants[f"{param.name}_formats"] = tuple((param.formats or "ND").split())
         # Most checks read only dtypes, only geometry or only scalars, and cases repeat each, so each is remembered.
         self._groups: dict[str, list[int]] = {"dtype": [], "geometry": [], "value": [], "mixed": []}

@@ -15,7 +15,7 @@ from aclnn_cts.oracles.known.values import deviant_outputs
 from aclnn_cts.oracles.mismatch import digest, first_mismatches
 from aclnn_cts.oracles.operators.definition import LeftOpen
 from aclnn_cts.oracles.reference import Expected
-from aclnn_cts.oracles.result import FAILING, Detail, Outcome, Result
+from aclnn_cts.oracles.result import FAILING, Detail, Outcome, Result, Seen
 
 _ERROR_TEXT_LIMIT = 2000
 
@@ -43,6 +43,10 @@ def judge(trial: Trial, observation: Observation, policy: Policy, book: Book) ->
     _against_documents(result, trial, observation, policy)
     if book.entries and (result.outcome in FAILING or (book.tracks_fixes and result.outcome in ("pass", "observed"))):
         _against_book(result, trial, observation, policy, book)
+    if result.outcome in FAILING and result.detail:
+        stray = "; ".join(observation.stray)
+        seen = Seen(trial.case.id, observation.state, observation.status, observation.signal, stray, result.digest)
+        result.detail.seen = (seen,)
     return result
 
 

@@ -88,8 +88,9 @@ class KnownFile:
             line = re.search(r"at line (\d+)", str(error))
             raise InputError(f"{name}:{line[1] if line else len(self._lines)}: not TOML: {error}") from None
         with self._at("", 0):
-            _refuse_unknown(tables, ("deviation", "profile", "names", "title", "examined"))
+            _refuse_unknown(tables, ("deviation", "profile", "names", "title", "examined", "when"))
             self.title = msgspec.convert(tables.get("title", ""), str)
+            self.when = msgspec.convert(tables.get("when", "True"), str)  # holds for all its deviations
             # The releases that the file has evidence on.
             self.examined = tuple(msgspec.convert(_joined(tables).get("examined", ""), str).split())
             for key in ("deviation", "profile"):
@@ -154,6 +155,8 @@ class KnownFile:
 
     def check(self, known_names: frozenset[str], variants: frozenset[str]) -> None:
         ids: set[str] = set()
+        with self._at("", 0, "when"):
+            self._check_names(self.when, known_names)
         for index, deviation in enumerate(self.deviations):
             with self._at("deviation", index):
                 if deviation.id in ids:
@@ -164,9 +167,12 @@ class KnownFile:
             for key in EXPRESSIONS:
                 if (text := getattr(deviation, key)) and text != "True":
                     with self._at("deviation", index, key):
-                        for name in sorted(self.expression(text, "a2").names - known_names):
-                            choices = [*known_names, *conditions.CONSTANTS, *self.abbreviations]
-                            raise InputError(f"unknown name {name[:60]}.{did_you_mean(name, choices)}")
+                        self._check_names(text, known_names)
+
+    def _check_names(self, text: str, known_names: frozenset[str]) -> None:
+        for name in sorted(self.expression(text, "a2").names - known_names):
+            choices = [*known_names, *conditions.CONSTANTS, *self.abbreviations]
+            raise InputError(f"unknown name {name[:60]}.{did_you_mean(name, choices)}")
 
 
 def _joined(table: dict[str, Any]) -> dict[str, Any]:
@@ -200,8 +206,8 @@ def _check_behaviour(deviation: Deviation) -> None:
         raise InputError("beside replaces, `status` is that of a refusal, so not 0")
     if deviation.accepts != "True" and not deviation.replaces:
         raise InputError("`accepts` needs replaces, to say which documented checks it stands in for")
-    if deviation.signal and deviation.state != "crash":
-        raise InputError('`signal` needs state = "crash"')
+    if deviation.signal and deviation.state not in ("crash", "timeout"):
+        raise InputError('`signal` needs state = "crash" or "timeout"')
     if not set(deviation.replaces.split()) <= set(ASPECTS.values()):
         raise InputError(f"`replaces` takes {', '.join(dict.fromkeys(ASPECTS.values()))}")
     if not all(map(release_number, deviation.releases.split())):

@@ -41,7 +41,8 @@ class Compiled:
 
         self.deviation, self.outright = deviation, deviation.outright
         self.aspects = frozenset(deviation.replaces.split())
-        self.when, self.accepts = compiled(deviation.when), compiled(deviation.accepts)
+        self.when = compiled(" and ".join(f"({text}\n)" for text in (deviation.when, file.when) if text != "True"))
+        self.accepts = compiled(deviation.accepts)
         self.compute, self.through = compiled(deviation.compute), compiled(deviation.through)
 
 
@@ -82,7 +83,7 @@ def _status(holding: Sequence[Compiled], scope: CallScope) -> tuple[int, list[De
     for check in scope.expectation.broken:
         speaker = speakers.get(ASPECTS[check.rule.kind])
         if check.rule.status is None:
-            unsettled |= speaker is None and check.rule.kind in ("rank", "format")
+            unsettled |= speaker is None and check.rule.kind in ("rank", "format", "dtype")
         elif speaker is None:
             return None
         else:

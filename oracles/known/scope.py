@@ -61,6 +61,7 @@ GENERIC: dict[str, Callable[[CallScope], Any]] = {
     **{f"in{position}": _input(position) for position in range(6)},
     "out": lambda call: call.args[call.oracle.spec.outputs[0].name],
     "api": lambda call: call.case.api,
+    "recipe": lambda call: call.case.recipe,
     "inplace": lambda call: call.oracle.spec.outputs[0].role == "inout",
     # Dtypes, in the prototype's order; null pointers are left out.
     "operands": _operands,

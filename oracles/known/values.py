@@ -78,7 +78,9 @@ def alike(oracle: Oracle, args: dict[str, Arg], one: str, other: str) -> bool:
     narrower, wider = (one, other) if holds_all(one, other) else (other, one)
     if not holds_all(narrower, wider) or not isinstance(output, Tensor):
         return False
-    rounds_alike = KIND[one] == KIND[other] and output.dtype == narrower
+    # A formula of several steps may round or overflow at each, in the compute dtype.
+    one_step = oracle.operator.leeway is None and KIND[one] != "complex"
+    rounds_alike = one_step and KIND[one] == KIND[other] and output.dtype == narrower
     if not (traits.exact and traits.result == "bool") and not rounds_alike:
         return False
     for position, param in enumerate(oracle.spec.inputs):
@@ -97,7 +99,7 @@ def deviant_outputs(
     args, inputs = dict(case.args), dict(inputs)
     for name, arg in case.args.items():
         wraps = isinstance(arg, Scalar) and KIND[arg.dtype] == KIND[values.compute] == "int"
-        if isinstance(arg, Scalar) and (values.host_cast or (wraps and name in oracle.rules.operands)):
+        if isinstance(arg, Scalar) and (values.host_cast or wraps):
             inputs[name] = host_cast(arg, values.compute)
             args[name] = Scalar(values.compute, to_numbers(inputs[name])[0])
     case = replace(case, args=args)

@@ -1,0 +1,88 @@
+"""Hold expectations and known deviations against recorded rows."""
+
+from collections import Counter
+from functools import cache
+
+from aclnn_cts.cases.environment import Environment
+from aclnn_cts.oracles.expectation import oracle_for
+from aclnn_cts.oracles.known.book import book_for
+from aclnn_cts.oracles.known.values import alike
+from aclnn_cts.oracles.operators import operator_for
+
+FAULTS = ("unexplained", "contradicted", "other compute dtype")
+
+
+@cache
+def cann_book(release):
+    return book_for(Environment("npu", release, has_statuses=True), {})
+
+
+def oracle_of(documents, api, product):
+    """None unless the documents support the product and the suite can run the entry point."""
+    spec, operator = documents.specs.get(api), operator_for(api)
+    return oracle_for(spec, operator, product) if spec and operator and spec.products.get(product) else None
+
+
+def _same_compute(oracle, case, computes, recorded):
+    """The recorded dtype is what the main kernel reads, which says less than it seems in three cases."""
+    traits, args = oracle.operator.traits, case.resolved()
+    if any(alike(oracle, args, dtype, recorded) for dtype in computes):
+        return True
+    reads_integers_itself = (
+        traits.floats(args[param.name] for param in oracle.spec.inputs)
+        and "FLOAT" in computes
+        and ("INT" in recorded or recorded == "BOOL")
+    )
+    only_moves_truth_values = traits.exact and "BOOL" in computes
+    return reads_integers_itself or only_moves_truth_values or traits.result == "converted"
+
+
+def hold(oracle, book, case, answer):
+    """What explains a row (documented, known or unspecified), or one of `FAULTS`; and the deviations that applied."""
+    expectation = oracle.expect(case)
+    predictions = book.predictions(oracle, case, expectation)
+    computes = [reading.compute for reading in expectation.readings]
+    if predictions:
+        (prediction,) = predictions
+        if answer.status != (prediction.status if prediction.state == "returned" else prediction.state):
+            return "contradicted", prediction.ids
+        found, computes = ("known", prediction.ids), [prediction.values.compute] if prediction.values else []
+    elif expectation.form == "unspecified":
+        return "unexplained" if answer.status == "crash" else "unspecified", ()
+    elif answer.status == expectation.status or answer.status in expectation.also_allowed:
+        found = "documented", ()
+    else:
+        return "unexplained", ()
+    if answer.compute and computes and not _same_compute(oracle, case, computes, answer.compute):
+        return "other compute dtype", found[1]
+    return found
+
+
+class Tally:
+    def __init__(self):
+        self.counts = Counter()  # by (api, accepted, finding)
+        self.used = Counter()  # rows by deviation
+        self.faults = []
+
+    def add(self, oracle, book, case, answer):
+        finding, ids = hold(oracle, book, case, answer)
+        self.counts[case.api, answer.status == 0, finding] += 1
+        for name in ids:
+            self.used[name] += 1
+        if finding in FAULTS:
+            self.faults.append((finding, oracle.product, case.id, answer, ids))
+
+    def update(self, other):
+        self.counts.update(other.counts)
+        self.used.update(other.used)
+        self.faults += other.faults
+
+    def count(self, *findings, api=None, accepted=None):
+        return sum(
+            rows
+            for (name, was_accepted, finding), rows in self.counts.items()
+            if api in (None, name) and accepted in (None, was_accepted) and (not findings or finding in findings)
+        )
+
+    def share(self, *findings, **where):
+        return self.count(*findings, **where) / max(self.count(**where), 1)
