@@ -1,6 +1,7 @@
 """The plugin's part that fixes the plan, hands it to the workers, writes the run and gives the verdict."""
 
 import signal
+import sys
 import threading
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
@@ -23,6 +24,9 @@ from aclnn_cts.probe import Host, disagreement, probe
 from aclnn_cts.reports.store import Run, RunWriter
 from aclnn_cts.reports.text import one_line
 
+_DEAD_CARD = "Environment error"
+_NOTICES_SHOWN = 4
+
 
 @contextmanager
 def _as_exit() -> Iterator[None]:
@@ -31,7 +35,9 @@ def _as_exit() -> Iterator[None]:
     except InputError as error:
         raise pytest.UsageError(str(error)) from None
     except EnvironmentProblem as problem:
-        pytest.exit(str(problem), EnvironmentProblem.exit_status)
+        # pytest prints its reason twice, on one line, so the message goes before it.
+        print(f"aclnn-cts: {problem}", file=sys.stderr)
+        pytest.exit("the environment is broken", EnvironmentProblem.exit_status)
 
 
 def _claim_folder(out: str | None) -> Path:
@@ -49,6 +55,14 @@ def _claim_folder(out: str | None) -> Path:
         except OSError as error:
             raise InputError(f"{folder} cannot be made: {error.strerror}") from None
     raise InputError(f"--out={out} already holds something, and a run is never overwritten: name a new folder")
+
+
+def _abridged(notices: Sequence[str]) -> list[str]:
+    """Errors always; of the rest, the first few."""
+    errors = [notice for notice in notices if notice.startswith(_DEAD_CARD)]
+    others = [notice for notice in notices if notice not in errors]
+    more = [f"{len(others) - _NOTICES_SHOWN} more notices are in the report."] * (len(others) > _NOTICES_SHOWN)
+    return [*map(one_line, [*others[:_NOTICES_SHOWN], *more, *errors])]
 
 
 class Controller:
@@ -84,7 +98,11 @@ class Controller:
         self._hosts[address] = host
         for device in host.device.devices if host.device else ():
             if device.problem:
-                self._problems[f"{address}: {device.problem}" if address else device.problem] = None
+                self._note_dead_card(address, device.problem)
+
+    def _note_dead_card(self, address: str, problem: str) -> None:
+        """It fails no gate by itself: the other cards judge its cases, and what they cannot is `not-run`."""
+        self._notices.append(f"{_DEAD_CARD}{f' on {address}' if address else ''}: {problem}")
 
     def _begin(self, host: Host) -> None:
         if self.options.resume:
@@ -132,6 +150,10 @@ class Controller:
             hosts.survive_lost_hosts(dsession, self._notices)
         elif self.briefing:
             self.config.pluginmanager.register(Executor(self.briefing, *self._seat("")))
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_setupnodes(self) -> None:
+        hosts.name_silent_hosts(self.config.pluginmanager.get_plugin("dsession"), _as_exit)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_newgateway(self, gateway: Any) -> None:
@@ -195,7 +217,10 @@ class Controller:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         # Taken off the report, which the terminal keeps until the end.
         delivery = vars(report).pop(DELIVERY, {})
-        self._problems.update(dict.fromkeys(delivery.get("problems", ())))
+        for problem in delivery.get("cards", ()):
+            self._note_dead_card(hosts.address(report.node.gateway) if hasattr(report, "node") else "", problem)
+        if "raised" in delivery:
+            self._problems[delivery["raised"]] = None
         if "fatal" in delivery:
             self._stop(delivery["fatal"])
         # After a torn write nothing more could be read back.
@@ -211,12 +236,13 @@ class Controller:
 
         manifest, interrupted = self.briefing.manifest, session.exitstatus == pytest.ExitCode.INTERRUPTED
         problems = tuple(dict.fromkeys((*manifest.problems, *self._problems)))
-        notices, finished = (*manifest.notices, *self._notices), None if interrupted else now()
+        notices, finished = tuple(dict.fromkeys((*manifest.notices, *self._notices))), None if interrupted else now()
         passed = False
         with self._writing():
             self.writer.write_manifest(replace(manifest, problems=problems, notices=notices, finished=finished))
             summary = publish(Run(self.writer.folder))
-            passed, self._summary = summary.passed, [*summary.lines(), f"Report: {self.writer.folder / 'report.html'}"]
+            passed, report = summary.passed, self.writer.folder / "report.html"
+            self._summary = [*_abridged(notices), *summary.lines(), f"Report: {report}"]
         if not self._summary:
             self._summary = [*map(one_line, self._problems), f"Finish it with --resume={self.writer.folder}"]
         if self._problems:

@@ -14,7 +14,7 @@ from aclnn_cts.reports.store import pack
 from aclnn_cts.reports.text import one_line
 from aclnn_cts.runner import Runner
 
-# The attribute of a test report that carries the item's results, new problems and why the run cannot go on.
+# The attribute of a test report that carries the item's results, dead cards, and why the item or the run could not go on.
 DELIVERY = "aclnn_cts"
 _SHOWN = 3
 
@@ -46,9 +46,9 @@ class Executor:
         try:
             batch = self._runner.run(item)
         except EnvironmentProblem as problem:
-            self._delivery = {"fatal": str(problem), "problems": self._runner.take_problems()}
+            self._delivery = {"fatal": str(problem), "cards": self._runner.take_problems()}
             pytest.fail(str(problem), pytrace=False)
-        self._delivery = {"batch": pack(batch), "problems": self._runner.take_problems()}
+        self._delivery = {"batch": pack(batch), "cards": self._runner.take_problems()}
         if complaint := _complaint(batch):
             pytest.fail(complaint, pytrace=False)
         if all(result.outcome == "unsupported" for result in batch.results):
@@ -60,7 +60,7 @@ class Executor:
         if call.when == "call":
             delivery, self._delivery = self._delivery, {}
             if not delivery and call.excinfo:
-                delivery = {"problems": [f"{report.nodeid.partition('[')[2][:-1]} raised {call.excinfo.exconly()}"]}
+                delivery = {"raised": f"{report.nodeid.partition('[')[2][:-1]} raised {call.excinfo.exconly()}"}
             setattr(report, DELIVERY, delivery)
         return report
 

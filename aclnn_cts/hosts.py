@@ -1,7 +1,10 @@
 """Remote xdist workers: probe their hosts, and go on without one that is gone."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
+import execnet
 import msgspec
 import pytest
 
@@ -42,8 +45,25 @@ def survive_lost_hosts(dsession: Any, lost: list[str]) -> None:
     def replace_if_possible(node: Any) -> Any:
         try:
             return replace_worker(node)
-        except Exception as error:  # execnet raises whatever the transport does
-            lost.append(f"Host {address(node.gateway)} was lost ({error!r}); the other workers took over.")
+        except pytest.exit.Exception:
+            if len(dsession._active_nodes) == 1:
+                raise
+            lost.append(f"Host {address(node.gateway)} was lost; its share went to the other workers.")
             return None
 
     dsession._clone_node = replace_if_possible
+
+
+def name_silent_hosts(dsession: Any, reported: Callable[[], AbstractContextManager[None]]) -> None:
+    """xdist lets a failure to connect through as an internal error that does not say which host it was."""
+    group = dsession.nodemanager.group
+    connect = group.makegateway
+
+    def connect_or_explain(spec: Any) -> Any:
+        with reported():
+            try:
+                return connect(spec)
+            except (OSError, EOFError, execnet.HostNotFound) as error:
+                raise EnvironmentProblem(f"host {spec.ssh or spec.socket or spec} does not answer: {error}") from None
+
+    group.makegateway = connect_or_explain

@@ -1,0 +1,58 @@
+"""Backends that crash, lie and forget, for aclnnBitwiseNot."""
+
+import os
+import signal
+
+from aclnn_cts import Environment, Observation
+
+
+class Honest:
+    """Inverts whatever it is given, and has no statuses."""
+
+    def __init__(self, options=None):
+        self.calls, self.since_close = [], []
+
+    def environment(self):
+        return Environment("fake", "1")
+
+    def run(self, calls):
+        for call in calls:
+            self.calls.append(call)
+            self.since_close.append(call)
+            values = call.values.get("self")
+            valid = call.launch and values is not None and values.dtype.kind in "iub"
+            yield Observation(outputs={"out": self.answer(call, ~values)}) if valid else Observation("raised")
+
+    def answer(self, call, right):
+        return right
+
+    def close(self):
+        self.since_close = []
+
+
+class WrongOnInt16(Honest):
+    def answer(self, call, right):
+        return right ^ right.dtype.type(1) if right.dtype == "int16" else right
+
+
+class Idle(Honest):
+    def run(self, calls):
+        return (Observation("unsupported") for _ in calls)
+
+
+class Raising(Honest):
+    def answer(self, call, right):
+        raise ZeroDivisionError("a bug in the backend")
+
+
+class DiesOnce(Honest):
+    """Kills the worker that first meets INT32, marking that in the file that DIED names."""
+
+    def answer(self, call, right):
+        if right.dtype == "int32":
+            try:
+                os.close(os.open(os.environ["DIED"], os.O_CREAT | os.O_EXCL))
+            except FileExistsError:
+                return right
+            os.kill(os.getpid(), signal.SIGKILL)
+        return right

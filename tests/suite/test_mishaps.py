@@ -1,0 +1,116 @@
+"""Whole runs on a machine where things go wrong."""
+
+import os
+import resource
+import signal
+
+import psutil
+import pytest
+
+from aclnn_cts import Run
+from aclnn_cts.backends.standin import install
+from aclnn_cts.cases.ids import parse_id
+from aclnn_cts.oracles.result import FAILING
+from tests.suite.command import all_gone, cts, finish, outcomes, results, start, wait_for, wait_for_results
+
+LONG = ("run", "--backend=standin", "--product=a2", "--op=Abs,BitwiseNot", "--out=run")
+
+
+def failures(folder):
+    return [result for result in results(folder).values() if result.outcome in FAILING]
+
+
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("undisturbed")
+    cts(*LONG, cwd=folder)
+    return results(folder / "run")
+
+
+def test_a_segfault_costs_only_its_own_case(tmp_path):
+    cts("run", "--standin-fault=null-crash", "--product=a2", "--level=smoke", "--out=run", cwd=tmp_path, status=1)
+    assert failures(tmp_path / "run")
+    for result in failures(tmp_path / "run"):
+        assert (result.outcome, result.detail.signal, result.detail.rerun) == ("crash", "SIGSEGV", "reproducible")
+        assert result.id.startswith("aclnnInplace")
+        assert ":null/" in result.id
+
+
+def test_a_hang_costs_only_its_own_case_and_names_the_pages_warning(tmp_path):
+    options = ("--standin-fault=narrow-shape-hang", "--timeout-per-case=2", "--product=a2", "--op=Abs")
+    cts("run", *options, "-k", "INT8 or INT32", "--out=run", cwd=tmp_path, status=1)
+    assert failures(tmp_path / "run")
+    for result in failures(tmp_path / "run"):
+        assert (result.outcome, result.kind) == ("timeout", "documented-limit")
+        assert parse_id(result.id).args["self"].shape[0] > 10**6
+
+
+def test_auto_gives_each_healthy_card_a_worker_and_names_the_dead_one_once(tmp_path):
+    cann = install.environment("a2", devices=4, dead_devices=(2,))
+    output = cts("run", "-n", "auto", "--backend=npu", "--level=smoke", "--out=run", cwd=tmp_path, env=cann)
+    assert "3/3 workers" in output
+    (error,) = (line for line in output.splitlines() if "Environment error" in line)
+    assert "device 2" in error
+    assert not failures(tmp_path / "run")
+    assert outcomes(tmp_path / "run")["pass"] > 500
+    assert "No hardware evidence" in output
+
+
+def test_auto_honours_visible_and_chosen_devices(tmp_path):
+    cann = install.environment("950", devices=4, dead_devices=(2,)) | {"ASCEND_RT_VISIBLE_DEVICES": "1,2,3"}
+    options = ("run", "-n", "auto", "--devices=0,2", "--backend=npu", "--level=smoke", "--op=ClampMax", "--out=run")
+    assert "2/2 workers" in cts(*options, cwd=tmp_path, env=cann)
+    assert Run(tmp_path / "run").manifest.plan.products == ("950",)
+
+
+def test_a_product_other_than_the_devices_is_refused(tmp_path):
+    output = cts("run", "--backend=npu", "--product=910", cwd=tmp_path, env=install.environment("a2"), status=4)
+    assert "the device is a a2" in output
+
+
+def test_documented_entry_points_are_checked_for_their_symbols(tmp_path):
+    options = ("--backend=npu", "--docs=9.1.0", "--level=smoke", "--op=Abs,Argsort", "--out=run")
+    cts("run", *options, cwd=tmp_path, env=install.environment("a2", pages="9.1.0"), status=1)
+    assert [(result.id, result.outcome) for result in failures(tmp_path / "run")] == [
+        ("aclnnArgsort/symbols", "missing")
+    ]
+
+
+def test_a_broken_install_is_one_environment_error(tmp_path):
+    output = cts("run", "--standin-fault=broken-install", cwd=tmp_path, status=3)
+    assert len(output.splitlines()) < 15
+
+
+@pytest.mark.parametrize(
+    ("workers", "how", "status"), [(2, signal.SIGKILL, -signal.SIGKILL), (2, signal.SIGINT, 2), (0, signal.SIGTERM, 2)]
+)
+def test_an_ended_controller_leaves_no_child_and_a_run_that_reports_and_resumes(
+    tmp_path, undisturbed, workers, how, status
+):
+    process = start(*LONG, "-n", workers, cwd=tmp_path, start_new_session=True)
+    wait_for_results(tmp_path / "run")
+    children = psutil.Process(process.pid).children(recursive=True)
+    assert children
+    # A terminal sends Ctrl-C to the whole group.
+    (os.killpg if how == signal.SIGINT else os.kill)(process.pid, how)
+    process.communicate()
+    assert process.returncode == status
+    wait_for(lambda: all_gone(children))
+    assert results(tmp_path / "run").keys() == undisturbed.keys()
+    assert outcomes(tmp_path / "run")["not-run"] > 0
+    assert (tmp_path / "run/report.html").exists() == (how != signal.SIGKILL)
+    cts("report", "run", cwd=tmp_path, status=1)
+    cts("run", "--resume", "run", cwd=tmp_path)
+    assert results(tmp_path / "run") == undisturbed
+
+
+def test_a_full_disk_leaves_a_run_that_opens_and_resumes(tmp_path):
+    def little_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (8000, 8000))
+
+    options = ("run", "--backend=tests.suite.fakes:Honest", "--product=a2", "--op=BitwiseNot", "--out=run")
+    output = finish(start(*options, cwd=tmp_path, env={"PYTHONDONTWRITEBYTECODE": "1"}, preexec_fn=little_room), 3)
+    assert "cannot be written" in output
+    assert outcomes(tmp_path / "run").keys() >= {"pass", "not-run"}
+    cts("run", "--resume=run", cwd=tmp_path)
+    assert not failures(tmp_path / "run")

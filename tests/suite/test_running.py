@@ -1,0 +1,134 @@
+"""The plugin and `aclnn-cts run`."""
+
+import json
+
+import pytest
+
+from aclnn_cts import Run
+from tests.suite.command import PYTEST, ROOT, cts, outcomes, results
+
+SMALL = ("--product", "a2", "--level", "smoke")
+ONE_OP = (*SMALL, "--op", "aclnnBitwiseNot")
+
+
+def test_two_workers_and_a_serial_run_give_the_same_results(tmp_path):
+    options = ("--backend", "numpy,torch,standin", "--product", "910,310b,a2", "--level", "smoke")
+    cts(*options, f"--out={tmp_path}/serial", program=PYTEST, cwd=ROOT)
+    output = cts(*options, "-n", 2, f"--out={tmp_path}/parallel", program=PYTEST, cwd=ROOT)
+    assert results(tmp_path / "serial") == results(tmp_path / "parallel")
+    by_backend = {(backend, result.outcome) for (_, _, backend), result in results(tmp_path / "serial").items()}
+    assert by_backend >= {("numpy", "reference"), ("torch", "pass"), ("standin", "pass"), ("standin", "unsupported")}
+    assert ("numpy", "pass") not in by_backend
+    assert "No hardware evidence" in output
+    assert f"{tmp_path}/parallel/report.html" in output
+
+
+def test_each_case_lets_k_pick_one(tmp_path):
+    wanted = "aclnnGtTensor/self:INT8:3x5/other:INT8:3x5:stepped/out:BOOL:3x5/random"
+    keyword = f"{wanted} and a2 and standin"
+    output = cts(
+        "--backend=numpy,standin", *SMALL, "--each-case", "-k", keyword, f"--out={tmp_path}", program=PYTEST, cwd=ROOT
+    )
+    assert "1 passed" in output
+    assert list(results(tmp_path)) == [(wanted, "a2", "standin")]
+
+
+def test_what_k_deselects_is_not_planned(tmp_path):
+    cts("run", "--backend=standin", *ONE_OP, "-k", "INT16 or BOOL", "--out=run", cwd=tmp_path)
+    assert {item.dtype for item in Run(tmp_path / "run").items} == {"INT16", "UINT16", "BOOL"}
+    assert "not-run" not in outcomes(tmp_path / "run")
+
+
+def test_a_whole_id_runs_even_where_no_level_has_it(tmp_path):
+    wanted = "aclnnAbs/self:FLOAT:11x13:sliced/out:FLOAT:11x13/edges"
+    cts("run", "--backend=standin", *SMALL, "--case", wanted, "--out=run", cwd=tmp_path)
+    assert {key[0]: result.outcome for key, result in results(tmp_path / "run").items()} == {wanted: "pass"}
+
+
+def test_a_wrong_backend_fails_the_gate_with_its_mismatches(tmp_path):
+    output = cts("run", "--backend=tests.suite.fakes:WrongOnInt16", *ONE_OP, "--out=run", cwd=tmp_path, status=1)
+    failed = [result for result in results(tmp_path / "run").values() if result.outcome == "fail"]
+    assert failed
+    assert all("self:INT16" in result.id and result.detail.mismatches for result in failed)
+    assert "INT16" in output
+
+
+def test_stopping_at_the_first_failure_leaves_the_rest_not_run(tmp_path):
+    cts("run", "--backend=tests.suite.fakes:WrongOnInt16", *ONE_OP, "-x", "--out=run", cwd=tmp_path, status=1)
+    assert outcomes(tmp_path / "run")["not-run"] > 0
+
+
+def test_a_backend_that_judges_nothing_fails_the_gate(tmp_path):
+    assert "judged no case" in cts("run", "--backend=tests.suite.fakes:Idle", *ONE_OP, cwd=tmp_path, status=1)
+
+
+def test_a_backend_that_raises_is_a_broken_environment(tmp_path):
+    output = cts("run", "--backend=tests.suite.fakes:Raising", *ONE_OP, "--out=run", cwd=tmp_path, status=3)
+    assert "a bug in the backend" in output
+    assert outcomes(tmp_path / "run")["not-run"] > 0
+
+
+def test_a_product_marked_unsupported_runs_only_on_request(tmp_path):
+    options = ("run", "--backend=standin", "--op=Abs", "--product=310b,a2", "--level=smoke")
+    cts(*options, "--out=plain", cwd=tmp_path)
+    cts(*options, "--include-unsupported", "--out=all", cwd=tmp_path)
+    for folder, outcome in (("plain", "unsupported"), ("all", "observed")):
+        assert {result.outcome for key, result in results(tmp_path / folder).items() if key[1] == "310b"} == {outcome}
+
+
+def test_the_seed_changes_the_data_and_not_the_ids(tmp_path):
+    for seed in (0, 1):
+        cts("run", "--backend=numpy,tests.suite.fakes:Honest", *ONE_OP, "--seed", seed, "--out", seed, cwd=tmp_path)
+    first, second = results(tmp_path / "0"), results(tmp_path / "1")
+    assert first.keys() == second.keys()
+    assert any(first[key].digest != second[key].digest for key in first)
+
+
+def test_a_call_file_outside_the_checkout_replaces_the_enumerated_cases(tmp_path):
+    args = {"self": {"dtype": "int8", "shape": [2], "values": [-3, 4]}, "out": {"dtype": "int8", "shape": [2]}}
+    (tmp_path / "my calls.jsonl").write_text(json.dumps({"api": "aclnnAbs", "product": "a2", "args": args}))
+    cts("run", "--backend", "standin", "--cases", tmp_path / "my calls.jsonl", "-n", 1, "--out", "run", cwd=tmp_path)
+    assert outcomes(tmp_path / "run") == {"pass": 1}
+
+
+def test_runs_are_never_overwritten(tmp_path):
+    for _ in range(2):
+        cts("run", "--backend=tests.suite.fakes:Honest", *ONE_OP, cwd=tmp_path)
+    first, _ = sorted((tmp_path / "results").iterdir())
+    before = (first / "run.json").read_bytes()
+    assert "never overwritten" in cts("run", "--backend=standin", *ONE_OP, "--out", first, cwd=tmp_path, status=4)
+    assert (first / "run.json").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--backend=trch"], "Did you mean torch"),
+        (["--product=a4"], "unknown product"),
+        (["--op=aclnnAbs,aclnnClampMix"], "Did you mean aclnnClampMax"),
+        (["--case=aclnnAbs/nothing*"], "matches no case"),
+        (["--shard=3/2"], "I/N"),
+        (["--precision=loose"], "vendor"),
+        (["--standin-fault=null-crash"], "needs --backend standin"),
+        (["--resume=gone", "--level=smoke"], "leave out"),
+        (["--cases=gone.jsonl"], "gone.jsonl"),
+    ],
+)
+def test_wrong_usage_is_named_and_writes_no_run(tmp_path, options, message):
+    assert message in cts("run", "--backend=numpy", *options, cwd=tmp_path, status=4)
+    assert not (tmp_path / "results").exists()
+
+
+def test_npu_without_cann_says_what_is_missing_and_does_not_fall_back(tmp_path):
+    output = cts("run", "--backend=numpy,npu", "-n", "auto", cwd=tmp_path, status=3)
+    assert "set_env.sh" in output
+    assert not (tmp_path / "results").exists()
+
+
+def test_shards_merge_into_the_whole_run(tmp_path):
+    options = ("run", "--backend=standin", *SMALL, "--op=*Not,*Abs")
+    cts(*options, "--out=whole", cwd=tmp_path)
+    for index in (1, 2):
+        cts(*options, f"--shard={index}/2", f"--out=part{index}", cwd=tmp_path)
+    cts("merge", "part1", "part2", "--out", "merged", cwd=tmp_path)
+    assert results(tmp_path / "merged") == results(tmp_path / "whole")

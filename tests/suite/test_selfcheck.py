@@ -1,0 +1,44 @@
+import json
+import re
+
+import pytest
+
+from aclnn_cts.backends.standin.faults import FAULTS
+from aclnn_cts.selfcheck import score
+from tests.suite.command import cts, outcomes
+
+CLASSES = [name for name in FAULTS if ":" not in name]
+# Offsets past 32 bits need 2 GiB, which only the nightly level spends.
+NIGHTLY_ONLY = {"index-wrap"}
+
+
+def test_the_classes_are_those_of_the_reference(reference):
+    listed = re.findall(r"^\| ([a-z0-9-]+)\*? \|", (reference / "cann/faults.md").read_text(), re.MULTILINE)
+    assert sorted(CLASSES) == sorted(listed)
+
+
+@pytest.mark.parametrize("fault", [name for name in FAULTS if name not in NIGHTLY_ONLY])
+def test_the_standard_level_catches(fault):
+    assert score(fault, "standard").caught
+
+
+@pytest.mark.parametrize("fault", sorted(NIGHTLY_ONLY))
+def test_the_nightly_level_catches(fault, tmp_path):
+    options = ("--product=a2", "--level=nightly", "--case=*/self:INT8:2x5:stride-2g/*", "--op=Abs,BitwiseNot")
+    cts("run", f"--standin-fault={fault}", *options, cwd=tmp_path, status=1)
+
+
+def test_a_survivor_is_reported_and_fails(tmp_path):
+    faults = ("--fault=tail-not-processed", "--fault=wrong-status")
+    lines = cts("selfcheck", "--json", "--level=smoke", *faults, cwd=tmp_path, status=1).splitlines()
+    assert [(each["fault"], each["caught"], each["level"]) for each in map(json.loads, lines)] == [
+        ("tail-not-processed", False, None),
+        ("wrong-status", True, "smoke"),
+    ]
+
+
+def test_the_sound_stand_in_and_torch_pass_the_standard_level(tmp_path):
+    cts("run", "--backend=standin", "--out=standin", cwd=tmp_path)
+    assert outcomes(tmp_path / "standin")["pass"] >= 20_000
+    cts("run", "--backend=torch", "--product=910,a2", "--out=torch", cwd=tmp_path)
+    assert outcomes(tmp_path / "torch")["pass"] >= 10_000
