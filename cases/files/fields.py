@@ -9,7 +9,17 @@ from typing import Any
 
 from aclnn_cts.cases.case import Plain
 from aclnn_cts.cases.convert import float_limits
-from aclnn_cts.cases.dtypes import DTYPES, FLOATS, FORMATS, INT_RANGE, KIND, REAL_PART, Number, canonical_dtype
+from aclnn_cts.cases.dtypes import (
+    DTYPES,
+    FLOATS,
+    FORMATS,
+    INT_RANGE,
+    KIND,
+    REAL_PART,
+    Number,
+    canonical_dtype,
+    parse_dtype,
+)
 from aclnn_cts.cases.errors import InputError, did_you_mean
 from aclnn_cts.cases.spec import base_type
 
@@ -106,18 +116,18 @@ def read_number(given: object, dtype: str) -> Number:
     return bool(number) if kind == "bool" else int(number)
 
 
-_canonical_dtype = lru_cache(maxsize=256)(canonical_dtype)
+@lru_cache(maxsize=256)
+def _named_dtype(text: str) -> str:
+    try:
+        return parse_dtype(text)
+    except InputError as error:
+        raise (Unsupported if canonical_dtype(text) else InputError)(str(error)) from None
 
 
 def read_dtype(given: object) -> str:
     if not isinstance(given, str):
         raise InputError(f'a dtype is a name such as "FLOAT", not {shown(given)}')
-    name = _canonical_dtype(given)
-    if name is None:
-        raise InputError(f"unknown dtype {shown(given)}.{did_you_mean(given, DTYPES)}")
-    if name not in DTYPES:
-        raise Unsupported(f"the suite makes no data of dtype {name}")
-    return name
+    return _named_dtype(given)
 
 
 def read_format(given: object) -> str:

@@ -135,7 +135,7 @@ class _Loader:
     def _add(self, case: Case, line: int) -> None:
         if not case.skip and (size := case_bytes(case)) > self.budget:
             need, budget = -(-size // MEBIBYTE), self.budget / MEBIBYTE
-            reason = f"its tensors take {need} MiB, above the budget of {budget:g} MiB: raise --max-case-size"
+            reason = f"its tensors are above the budget of {budget:g} MiB: --max-case-size={need}M would run it"
             case = replace(case, skip=reason)
         earlier = self._by_id.setdefault(case.id, [])
         if earlier and earlier[0].args is not case.args and _content(earlier[0]) != _content(case):
