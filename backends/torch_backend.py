@@ -13,12 +13,11 @@ import numpy as np
 from aclnn_cts.backends.protocol import BackendOptions
 from aclnn_cts.cases.call import Call, Observation, new_storage, view_of
 from aclnn_cts.cases.case import TRAILING, Alias, Scalar, Tensor
-from aclnn_cts.cases.convert import from_numbers, to_numbers
+from aclnn_cts.cases.convert import as_passed, to_numbers
 from aclnn_cts.cases.dtypes import DTYPES, Array
 from aclnn_cts.cases.environment import Environment
 from aclnn_cts.cases.errors import EnvironmentProblem
 from aclnn_cts.cases.promotion import broadcast
-from aclnn_cts.cases.spec import base_type
 from aclnn_cts.oracles.operators import operator_for
 
 _NAMES = {"FLOAT": "float32", "DOUBLE": "float64"}
@@ -117,10 +116,8 @@ def _observe(call: Call) -> Observation:
             raise _Unsupported("torch has no null pointers")
         elif isinstance(arg, str):
             passed[name] = _dtype(arg)
-        elif isinstance(arg, float) and base_type(param.ctype) == "float":
-            (passed[name],) = to_numbers(from_numbers([arg], "FLOAT"))
         else:
-            passed[name] = arg
+            passed[name] = as_passed(arg, param.ctype)
     for name, arg in args.items():
         if isinstance(arg, Alias):
             storages[name], passed[name] = storages[arg.same_as], passed[arg.same_as]

@@ -7,6 +7,7 @@ import ml_dtypes
 import numpy as np
 
 from aclnn_cts.cases.dtypes import INT_RANGE, KIND, NUMPY, Array, Number
+from aclnn_cts.cases.spec import base_type
 
 _BFLOAT16 = NUMPY["BFLOAT16"]
 _COMPLEX32 = NUMPY["COMPLEX32"]
@@ -95,3 +96,10 @@ def to_numbers(values: Array) -> list[Number]:
     """Flat, in logical row-major order."""
     numbers: list[Number] = computable(values).reshape(-1).tolist()
     return numbers
+
+
+def as_passed(plain: object, ctype: str) -> object:
+    """A plain argument as the operator receives it: a C `float` is rounded on the way."""
+    if isinstance(plain, int | float) and base_type(ctype) == "float":
+        return to_numbers(from_numbers([plain], "FLOAT"))[0]
+    return plain

@@ -1,6 +1,6 @@
 """The standards by which arithmetic is judged. docs/accuracy.md says where their numbers come from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ _MIXED = {
     **dict.fromkeys(("FLOAT", "DOUBLE"), (2**-10, 2**-16, 0.01)),
 }
 _CAP_ULP = 32
+_EXPONENT_BITS = np.uint64(0x7FF << 52)
 # The threshold T, what counts as a small value, and the error allowed there.
 _RELATIVE = {
     "FLOAT16": (2**-10, 2**-11, 2**-16),
@@ -34,7 +35,8 @@ RUN = 4
 def spacing(sizes: Array, dtype: str) -> Array:
     """One ULP of `dtype` at each of these finite magnitudes."""
     _, normal, step, _ = float_limits(dtype)
-    return np.asarray(np.ldexp(step / 2, np.frexp(np.maximum(sizes, normal))[1]))
+    binades = np.maximum(sizes, normal, dtype=np.float64).view(np.uint64) & _EXPONENT_BITS
+    return np.asarray(binades.view(np.float64) * step)
 
 
 def _cap(sizes: Array, dtype: str) -> Array:
@@ -57,7 +59,7 @@ def _mere(errors: Array, sizes: Array, dtype: str) -> Array:
     return np.where(sizes < small, 0, errors / (sizes + _RELATIVE_FLOOR) / threshold)
 
 
-def _listed(form: str, table: dict[str, tuple[float, ...]]) -> str:
+def _listed(form: str, table: Mapping[str, tuple[float, ...]]) -> str:
     return "; ".join(f"{dtype} {form.format(*numbers)}" for dtype, numbers in table.items())
 
 
@@ -67,6 +69,7 @@ class Standard(NamedTuple):
     tolerance: Callable[[Array, str], tuple[Array, Array | None]]
     # From errors, magnitudes and the dtype: a measure whose mean over the output must stay below 1.
     averaged: Callable[[Array, Array, str], Array] | None = None
+    surely_met: Mapping[str, int] = {}  # errors up to so many ULP meet it at every magnitude
 
 
 STANDARDS = {
@@ -75,6 +78,7 @@ STANDARDS = {
         f"is more. {ALLOWANCE:.0%} of the elements may miss by up to {NARROW_MISS} times, but not {RUN} in a row and "
         f"not the last. {_listed('rtol {:.3g}, atol {:.3g}, cap {:g}', _MIXED)}.",
         _mixed,
+        surely_met={"FLOAT16": 2, "BFLOAT16": 2, "FLOAT": _CAP_ULP, "DOUBLE": _CAP_ULP},
     ),
     "mere": Standard(
         f"The vendor's MERE/MARE: |a-g| / (|g| + {_RELATIVE_FLOOR:g}) has a mean below T and a maximum below 10 T; "
@@ -90,5 +94,6 @@ STANDARDS = {
         "Units in the last place for every element, with no absolute floor. "
         f"{_listed('{} ULP', {dtype: (limit,) for dtype, limit in _ULP.items()})}.",
         lambda sizes, dtype: (_ULP[dtype] * spacing(sizes, dtype), None),
+        surely_met=_ULP,
     ),
 }

@@ -135,10 +135,15 @@ def _graded(expected: Expected, actual: Array, inputs: dict[str, Array], policy:
         chosen = _differing(want[block], got[block])
         if expected.open is not None:
             chosen &= ~spread(expected.open, shape)[block]
-        if not np.count_nonzero(chosen):
+        (positions,) = chosen.reshape(-1).nonzero()
+        if not positions.size:
+            continue
+        wanted, gotten = want[block].take(positions), got[block].take(positions)
+        if not plot and (error := grader.plainly_right(wanted, gotten)) is not None:
+            worst = max(worst, error)
             continue
         arguments_at = partial(_arguments_at, expected, shape, block, chosen)
-        marks = grader.marks(want[block][chosen], got[block][chosen], arguments_at)
+        marks = grader.marks(wanted, gotten, arguments_at)
         if np.count_nonzero(marks.grades):
             if expected.open_sign is not None:
                 unsigned = spread(expected.open_sign, shape)[block][chosen]
@@ -150,7 +155,7 @@ def _graded(expected: Expected, actual: Array, inputs: dict[str, Array], policy:
         if plot:
             ulps[block][chosen] = marks.ulps
     judged = actual.size - (0 if expected.open is None else int(np.count_nonzero(spread(expected.open, shape))))
-    kind, wrong = _kind(grades, seen, judged, policy.allowed)
+    kind, wrong = _kind(grades, seen, judged, policy.allowed) if seen else ("", None)
     if total > judged and kind != "wrong-values":
         kind, wrong = (
             "inaccurate",

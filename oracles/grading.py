@@ -167,6 +167,18 @@ class Grader:
         grades = self._with_leeway(answer.values, got, retold).grades
         return np.where(altered, grades, np.int8(Grade.WRONG))
 
+    def plainly_right(self, want: Array, got: Array) -> float | None:
+        """The usual case, quickly: the worst error if all are so small that nothing else need be asked."""
+        limit = self.standard.surely_met.get(self.accuracy)
+        if limit is None or self.dtype not in FLOATS:
+            return None
+        wanted = want.astype(np.float64)
+        ulps = np.abs(got.astype(np.float64) - wanted) / spacing(np.abs(wanted), self.accuracy)
+        worst = float(ulps.max())
+        if worst != worst:
+            worst = float(np.where(np.isnan(wanted) & np.isnan(got), 0, ulps).max())
+        return worst if worst <= (1 if self.method and self.method.has_leeway else limit) else None
+
     def marks(self, want: Array, got: Array, arguments_at: Callable[[Array], list[Any]]) -> Marks:
         """`arguments_at` gives the call's arguments at some of these elements."""
         marks = self.against(want, got, [])

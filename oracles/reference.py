@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from aclnn_cts.cases.case import Arg, Scalar, Shape, Tensor
-from aclnn_cts.cases.convert import computable, convert, from_numbers, to_numbers
+from aclnn_cts.cases.convert import as_passed, computable, convert, from_numbers, to_numbers
 from aclnn_cts.cases.dtypes import INT_RANGE, KIND, NUMPY, Array
-from aclnn_cts.cases.spec import Limit, Param, base_type, holds_on
+from aclnn_cts.cases.spec import Limit, Param, holds_on
 from aclnn_cts.oracles.blocks import BLOCK, blocks, spread
 from aclnn_cts.oracles.method import Method, Reading, may_stay_wide, method_for
 from aclnn_cts.oracles.operators.definition import LeftOpen, Operator, Partial, either
@@ -154,8 +154,7 @@ def reference_outputs(
             arguments.append(array if array.ndim else array.reshape(1))
             dtypes.append(arg.dtype)
         else:
-            single = arg is not None and base_type(param.ctype) == "float"
-            arguments.append(to_numbers(from_numbers([float(arg or 0.0)], "FLOAT"))[0] if single and arg else arg)
+            arguments.append(as_passed(arg, param.ctype))
             dtypes.append(None)
     output = args[name]
     assert isinstance(output, Tensor)

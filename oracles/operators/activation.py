@@ -17,6 +17,7 @@ from aclnn_cts.oracles.operators.definition import (
     coefficient,
     floating,
     near,
+    step,
 )
 from aclnn_cts.oracles.operators.transcendental import special
 
@@ -30,6 +31,14 @@ def _sigmoid(x: Array) -> Array:
     rising = x.real >= 0
     small = np.exp(np.where(rising, -x, x))
     return np.asarray(np.where(rising, 1, small) / (1 + small))
+
+
+def _sigmoid_in_steps(x: Array) -> Leeway:
+    """Only for complex numbers can the formula's exponential spoil the quotient, or its sum cancel."""
+    if x.dtype.kind != "c":
+        return Leeway()
+    power = step(np.exp(-x), x)
+    return Leeway(steps=(np.nan_to_num(np.abs(_sigmoid(x)) ** 2 * power),), passing=(power * power,))
 
 
 def _softplus(x: Array) -> Array:
@@ -82,7 +91,7 @@ def _nn(name: str) -> Callable[..., Any]:
 
 
 OPERATORS = (
-    Operator(("Sigmoid",), _sigmoid, "sigmoid", floating(_TAILS)),
+    Operator(("Sigmoid",), _sigmoid, "sigmoid", floating(_TAILS), leeway=_sigmoid_in_steps),
     Operator(("LogSigmoid", "LogSigmoidForward"), lambda x: -_softplus(-x), _nn("log_sigmoid"), arithmetic(_TAILS)),
     Operator(("Silu",), _silu, _nn("silu"), arithmetic(_TAILS), leeway=_or_its_limit(_silu)),
     Operator(("Mish",), _mish, _nn("mish"), arithmetic(_TAILS), leeway=_or_its_limit(_mish)),

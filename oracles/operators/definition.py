@@ -97,7 +97,8 @@ def squares_fail(dtypes: Dtypes, *operands: Array) -> Array:
     """Where a complex number's parts cannot be squared in the compute dtype, as its modulus or a quotient needs."""
     _, normal, _, largest = float_limits(REAL_PART[dtypes.compute])
     sizes = (np.abs(operand) for operand in operands)
-    return reduce(np.logical_or, ((size > largest**0.5) | ((size > 0) & (size < normal**0.5)) for size in sizes))
+    failing = ((size > largest**0.5) | ((size > 0) & (size < normal**0.5)) for size in sizes)
+    return np.asarray(reduce(np.logical_or, failing))
 
 
 def coefficient(*values: Number) -> Input:

@@ -1,6 +1,7 @@
 """Operators that round, or that take a number's sign or size."""
 
 from collections.abc import Callable
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from aclnn_cts.oracles.operators.definition import (
     arithmetic,
     coefficient,
     near,
+    rounding,
     squares_fail,
 )
 
@@ -25,7 +27,7 @@ _MOST_DECIMALS = 300
 
 
 def _to_whole(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
-    return lambda x: function(x) if x.dtype.kind == "f" else x
+    return lambda x: x if x.dtype.kind in "iub" else function(x)
 
 
 def _round(x: Array) -> Partial:
@@ -55,8 +57,8 @@ def _round_decimals(x: Array, decimals: int) -> Partial:
 
 def _round_decimals_in_steps(x: Array, decimals: int, *, dtypes: Dtypes) -> Leeway:
     """The page does not say which way a tie goes, and scaling may make one."""
-    ways = [(whole, rounded) for whole in (np.rint, _half_away) for rounded in (np.asarray, *dtypes.roundings())]
-    return Leeway(also=tuple(_scaled(x, decimals, whole, rounded) for whole, rounded in ways))
+    ways = product((np.rint, _half_away), (rounding("DOUBLE"), *dtypes.roundings()))
+    return Leeway(also=tuple(_scaled(x, decimals, *way) for way in ways))
 
 
 def _frac(x: Array) -> Partial:

@@ -14,6 +14,7 @@ import numpy as np
 from aclnn_cts.cases.convert import convert, float_limits
 from aclnn_cts.cases.dtypes import Array
 from aclnn_cts.oracles.operators.definition import Dtypes, Formula, Operator, Partial, bound, either, rounding
+from aclnn_cts.oracles.operators.transcendental import special
 
 _SHORT = ("FLOAT16", "BFLOAT16")
 
@@ -58,6 +59,11 @@ def _clamp(x: Array, low: Array | None, high: Array | None) -> Partial:
     raised = x if low is None else np.maximum(x, low)
     values = raised if high is None else np.minimum(raised, high)
     return Partial(values, open_sign=values == 0)
+
+
+def _hardswish(x: Array, *, dtypes: Dtypes) -> Array:
+    rounded = rounding("DOUBLE" if dtypes.compute == "DOUBLE" else "FLOAT")
+    return np.asarray(rounded(x * np.clip(x + 3.0, 0, 6)) / 6)
 
 
 def _lerp(start: Array, end: Array, weight: Array) -> Array:
@@ -110,10 +116,12 @@ def _formulas(name: str, page: Formula) -> dict[str, Formula]:
             return {"nan-kept-in-own-dtype": _threshold}
         case "Clamp" | "Hardtanh":
             return {"upper-bound-last": _clamp}
-        case "Hardshrink" | "Softshrink":
+        case "Hardshrink":
+            return {"nan-kept": lambda x, limit: np.where((x >= -limit) & (x <= limit), np.zeros_like(x), x)}
+        case "Softshrink":
             return {"nan-kept": _except(page, lambda dtypes, x, limit: np.isnan(x), np.nan)}
         case "Hardswish":
-            return {"inf-times-zero": _except(page, lambda dtypes, x: x == -np.inf, np.nan)}
+            return {"one-product": _hardswish}
         case "GeluV2":
             return {"huge-spoiled": _except(page, lambda dtypes, x, mode: x > _largest(dtypes) / 2)}
         case "Sinh" | "Cosh":
@@ -122,6 +130,8 @@ def _formulas(name: str, page: Formula) -> dict[str, Formula]:
             return {"from-nearer-end": _lerp}
         case "FloorDivide" | "DivMod":
             return {"through-remainder": _floor_divide, "through-remainder-to-own-dtype": _floor_divide_narrowed}
+        case "Digamma":
+            return {"rounded-reflection": special("psi")}
         case "IsClose":
             return {"integers-as-float": _is_close(page)}
         case "RightShift":

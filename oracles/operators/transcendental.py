@@ -46,9 +46,15 @@ def _lgamma(x: Array) -> Array:
     return np.where(np.abs(x) < 1e-300, -np.log(np.abs(x)), np.where(np.isinf(x), inf, special("gammaln")(x)))
 
 
+def _digamma(x: Array) -> Array:
+    # scipy loses digits beside the negative poles, so the reflection is made here, with an exact reduction.
+    reflected = special("psi")(1 - x) - pi / np.tan(pi * (x - np.rint(x)))
+    return np.where(x < 0, np.where(x == np.rint(x), np.nan, reflected), special("psi")(x))
+
+
 def _poles(x: Array) -> Leeway:
     """At a pole the two sides disagree on the sign."""
-    values, pole = special("psi")(x), (x <= 0) & (x == np.floor(x))
+    values, pole = _digamma(x), (x <= 0) & (x == np.floor(x))
     return Leeway(also=tuple(np.where(pole, value, values) for value in (inf, -inf, np.nan)))
 
 
@@ -125,7 +131,7 @@ OPERATORS = (
     Operator(("Lgamma",), _lgamma, "lgamma", _GAMMA, {"of-size": lambda x: _lgamma(np.abs(x))}, readings=("of-size",)),
     Operator(
         ("Digamma",),
-        special("psi"),
+        _digamma,
         "digamma",
         _GAMMA,
         {"of-size": lambda x: np.copysign(1, x) * special("psi")(np.abs(x))},

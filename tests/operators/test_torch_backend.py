@@ -1,0 +1,126 @@
+import subprocess
+import sys
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from aclnn_cts.backends.protocol import BackendOptions
+from aclnn_cts.backends.torch_backend import TorchBackend
+from aclnn_cts.cases.call import Call
+from aclnn_cts.cases.case import Alias, Scalar, Tensor
+from aclnn_cts.cases.documents import load_documents
+from aclnn_cts.cases.enumeration.builder import builder_for
+from aclnn_cts.cases.enumeration.by_dtype import edge_shape
+from aclnn_cts.cases.layouts import lay_out
+from aclnn_cts.loop import Loop, Task
+from aclnn_cts.oracles.compare import Policy
+from aclnn_cts.oracles.expectation import oracle_for
+from aclnn_cts.oracles.known.book import book_for
+from aclnn_cts.oracles.operators import operator_for
+from aclnn_cts.oracles.result import FAILING
+from tests.operators.calls import case_of, data_of, spec_of, tensor
+
+torch = pytest.importorskip("torch")
+pytestmark = pytest.mark.filterwarnings("error")
+SPECS = load_documents("9.1.0").specs
+
+
+def observe(case):
+    (seen,) = TorchBackend(BackendOptions()).run([Call(case, "a2", SPECS[case.api].params, data_of(case))])
+    return seen
+
+
+def judged(cases, product="a2", listed=True):
+    backend = TorchBackend(BackendOptions())
+    loop = Loop(backend, Policy(), book_for(backend.environment(), {}, listed), 0, False)
+    return list(loop.results(Task(oracle_for(SPECS[c.api], operator_for(c.api), product), c) for c in cases))
+
+
+def test_torch_gets_the_real_views_and_writes_in_place():
+    calls = []
+
+    class Watch(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            if function is torch.mul:
+                calls.append((*args, kwargs["out"]))
+            return function(*args, **(kwargs or {}))
+
+    apart = case_of("Mul", *(lay_out("FLOAT", (3, 5), layout) for layout in ("transposed", "expanded", "sliced")))
+    aliased = case_of("InplaceMul", lay_out("INT32", (3, 5), "stepped"), Alias("selfRef"))
+    with Watch():
+        outputs = [observe(case).outputs for case in (apart, aliased)]
+    assert [(view.stride(), view.storage_offset()) for view in calls[0]] == [((1, 3), 0), ((0, 1), 0), ((8, 1), 2)]
+    assert len({view.data_ptr() for view in calls[1]}) == 1
+    assert (outputs[0]["out"] == np.multiply(*data_of(apart).values())).all()
+    assert (outputs[1]["selfRef"] == data_of(aliased)["selfRef"] ** 2).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "args", "state"),
+    [
+        ("Abs", (Tensor("BOOL", (2,)), Tensor("BOOL", (2,))), "unsupported"),
+        ("Abs", (None, Tensor("FLOAT", (2,))), "unsupported"),
+        ("Abs", (Tensor("FLOAT", (2,)), Tensor("FLOAT", (3,))), "raised"),
+        ("Exp", (Tensor("FLOAT", (2,)), Tensor("INT8", (2,))), "raised"),
+        ("Abs", (Tensor("FLOAT", (9,), storage_shape=(2,)), Tensor("FLOAT", (9,))), "unsupported"),
+        ("DivMod", (tensor("INT64", [-(2**63)]), tensor("INT64", [-1]), 1, Tensor("INT64", (1,))), "unsupported"),
+        ("FloorDivide", (tensor("INT8", [1]), tensor("INT8", [0]), Tensor("INT8", (1,))), "raised"),
+    ],
+)
+def test_what_torch_lacks_is_unsupported_and_what_it_refuses_is_raised(name, args, state):
+    assert observe(case_of(name, *args)).state == state
+
+
+def test_every_entry_point_agrees_with_torch_in_every_documented_dtype():
+    passed = Counter()
+    for api, spec in SPECS.items():
+        product = next(product for product in ("950", "a2", "910") if spec.products.get(product))
+        builder = builder_for(spec, operator_for(api).traits, product)
+        cases = [
+            builder.case(builder.args(builder.typing(dtype), edge_shape(builder)), recipe)
+            for dtype in builder.valid_dtypes
+            for recipe in ("random", "edges")
+        ]
+        results = judged(cases, product)
+        assert [result.id for result in results if result.outcome in FAILING] == []
+        passed[api] = sum(result.outcome in ("pass", "known") and bool(result.digest) for result in results)
+    assert [api for api in SPECS if not passed[api]] == []
+
+
+def out(dtype, count=1):
+    return Tensor(dtype, (count,))
+
+
+@pytest.mark.parametrize(
+    ("difference", "name", "args"),
+    [
+        ("rounds-twice", "Cast", (tensor("INT64", [2**30 + 2**22 + 1]), "BFLOAT16", out("BFLOAT16"))),
+        ("rank-0-is-weak", "GtTensor", (tensor("FLOAT16", [1]), Tensor("FLOAT", (), values=(0.9999,)), out("BOOL"))),
+        ("scalar-is-weak", "LtScalar", (tensor("UINT8", [3]), Scalar("INT64", -1), out("BOOL"))),
+        ("bound-overflows", "ClampMax", (tensor("FLOAT16", [1]), Scalar("DOUBLE", 1e5), out("FLOAT16"))),
+        ("upper-bound-last", "Clamp", (tensor("INT8", [0]), Scalar("INT8", 3), Scalar("INT8", 1), out("INT8"))),
+        ("negative-shift", "RightShift", (tensor("INT8", [8]), tensor("INT8", [-1]), out("INT8"))),
+    ],
+)
+def test_a_listed_difference_is_a_real_one(difference, name, args):
+    case = case_of(name, *args)
+    assert [result.outcome for result in judged([case], listed=False)] == ["fail"]
+    assert [result.known for result in judged([case])] == [(f"torch-{difference}",)]
+
+
+def test_a_buffer_without_stated_content_is_not_judged():
+    assert len(spec_of("LogSigmoidForward").outputs) == 2
+    (result,) = judged([case_of("LogSigmoidForward", *[out("FLOAT", 9)] * 3)])
+    assert result.outcome == "pass"
+
+
+def test_the_backend_loads_neither_the_judge_nor_torch_nor_scipy_until_it_must():
+    program = "import sys, aclnn_cts.backends.torch_backend; print(*sys.modules)"
+    loaded = set(subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout.split())
+    assert "aclnn_cts.oracles.operators" in loaded
+    assert not loaded & {
+        "torch",
+        "scipy",
+        *(f"aclnn_cts.oracles.{name}" for name in ("expectation", "verdict", "known")),
+    }
