@@ -75,10 +75,9 @@ def _compile(source: Path, objects: Path, *flags: str) -> Path:
 
 def _link(home: Path, name: str, objects: list[Path], *needs: str) -> None:
     libraries = home / "lib64"
-    _run_compiler(
-        *("-shared", "-pthread", f"-Wl,-soname,lib{name}.so", "-Wl,-rpath,$ORIGIN", "-Wl,-Bsymbolic-functions"),
-        *(*objects, f"-L{libraries}", *(f"-l{need}" for need in needs), "-o", libraries / f"lib{name}.so"),
-    )
+    flags = ("-shared", "-pthread", f"-Wl,-soname,lib{name}.so", "-Wl,-rpath,$ORIGIN", "-Wl,-Bsymbolic-functions")
+    needed = [f"-l{need}" for need in needs]
+    _run_compiler(*flags, *objects, f"-L{libraries}", *needed, "-o", libraries / f"lib{name}.so")
 
 
 def _run_compiler(*arguments: str | Path) -> None:

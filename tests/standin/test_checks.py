@@ -118,3 +118,13 @@ def test_every_cell_of_the_promotion_tables(page, function, reference):
     header, _, *rows = [re.findall(r"[^|*\s]+", line) for line in text.splitlines() if line.startswith("|")]
     table = {(row[0], column): cell for row in rows for column, cell in zip(header[1:], row[1:], strict=True)}
     assert run(promotion_table, function) == table
+
+
+def test_arithmetic_pages_that_differ_by_product():
+    calls = [
+        ("aclnnMuls", t(BF16), s(BF16), t(BF16)),
+        ("aclnnInplaceMuls", t(BF16), s(BF16)),
+        ("aclnnLeakyRelu", t("f8"), s("f4"), t("f8")),
+    ]
+    assert run(statuses, calls, pages="9.1.0", product="910") == [161002, 0, 0]
+    assert run(statuses, calls, pages="9.1.0", product="a2") == [0, 0, 161002]

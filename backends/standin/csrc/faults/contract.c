@@ -20,9 +20,13 @@ static aclnnStatus bad_broadcast_misreported(const Call *call, aclnnStatus statu
     return broadcast_shapes(&call->inputs[0].shape, &call->inputs[1].shape, &shape) ? status : internal_null(call);
 }
 
-static bool waives_rank(const Call *call, Check check) { return check == CHECK_RANK && applies(call, formula_threshold); }
+static bool waives_rank(const Call *call, Check check) {
+    return check == CHECK_RANK && applies(call, formula_threshold);
+}
 
-static bool waives_out_shape(const Call *call, Check check) { return check == CHECK_OUT_SHAPE && calls(call, "aclnnClampMax"); }
+static bool waives_out_shape(const Call *call, Check check) {
+    return check == CHECK_OUT_SHAPE && calls(call, "aclnnClampMax");
+}
 
 static bool waives_growth(const Call *call, Check check) {
     return check == CHECK_OUT_SHAPE && calls(call, "aclnnInplaceGtTensor");
@@ -38,7 +42,8 @@ static bool waives_double(const Call *call, Check check) {
 static int trap_on_unchecked_shapes(Call *call) {
     for (int i = 0; i < call->tensor_count; i++) {
         Shape shape;
-        if (!broadcast_shapes(&call->inputs[i].shape, &call->out.shape, &shape) || !same_shape(&shape, &call->out.shape)) {
+        if (!broadcast_shapes(&call->inputs[i].shape, &call->out.shape, &shape) ||
+            !same_shape(&shape, &call->out.shape)) {
             return core_exception(call);
         }
     }
@@ -59,7 +64,8 @@ static aclnnStatus dtype_pair_refused(Call *call) {
 
 static aclnnStatus layout_refused(Call *call) {
     const Tensor *self = &call->inputs[0];
-    return applies(call, formula_min) && out_count(call) && !is_dense(self) && self->offset ? internal_null(call) : ACLNN_SUCCESS;
+    return applies(call, formula_min) && out_count(call) && !is_dense(self) && self->offset ? internal_null(call)
+                                                                                            : ACLNN_SUCCESS;
 }
 
 static aclnnStatus cast_of_other_forgotten(Call *call) {

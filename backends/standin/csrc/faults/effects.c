@@ -10,7 +10,8 @@ void crash(void) {
 }
 
 int core_exception(const Call *call) {
-    return standin_fail(ACL_ERROR_RT_VECTOR_CORE_EXCEPTION, "%s: a vector core addressed unmapped memory", call->page->name);
+    return standin_fail(ACL_ERROR_RT_VECTOR_CORE_EXCEPTION, "%s: a vector core addressed unmapped memory",
+                        call->page->name);
 }
 
 int run_with_workspace_at(Call *call, char *address) {
@@ -18,7 +19,8 @@ int run_with_workspace_at(Call *call, char *address) {
     call->workspace = calloc(size, 1);
     if (!call->workspace) return core_exception(call);
     int status = run_kernel(call);
-    for (uint64_t at = 0; at < size && standin_on_device((Range){(uintptr_t)address, at + BLOCK_BYTES}, true); at += BLOCK_BYTES) {
+    for (uint64_t at = 0; at < size && standin_on_device((Range){(uintptr_t)address, at + BLOCK_BYTES}, true);
+         at += BLOCK_BYTES) {
         memcpy(address + at, call->workspace + at, BLOCK_BYTES);
     }
     free(call->workspace);

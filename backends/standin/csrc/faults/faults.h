@@ -35,7 +35,8 @@ static inline int64_t out_bytes(const Call *call) { return out_count(call) * dty
 
 /* Whether the kernel reads and writes the caller's memory directly, element for element. */
 static inline bool is_plain(const Call *call) {
-    return call->plan.workspace_size == 0 && out_count(call) > 0 && same_shape(&call->inputs[0].shape, &call->out.shape);
+    return call->plan.workspace_size == 0 && out_count(call) > 0 &&
+           same_shape(&call->inputs[0].shape, &call->out.shape);
 }
 
 /* How an A2 shares work: one more core for each 4 KiB, up to 48. */

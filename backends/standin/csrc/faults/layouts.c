@@ -29,13 +29,16 @@ static int output_written_densely(Call *call) {
 static int overlapping_rows_trap(Call *call) {
     const int64_t *dims = call->out.shape.dims, *strides = call->out.strides;
     int last = call->out.shape.rank - 1;
-    bool overlap = last >= 5 && dims[last] > 1 && dims[last - 1] > 1 && strides[last] == 1 && strides[last - 1] < dims[last];
+    bool overlap =
+        last >= 5 && dims[last] > 1 && dims[last - 1] > 1 && strides[last] == 1 && strides[last - 1] < dims[last];
     return overlap && out_count(call) ? core_exception(call) : run_kernel(call);
 }
 
 static aclnnStatus storage_shape_compared(Call *call) {
     const Tensor *self = &call->inputs[0];
-    if (!applies(call, formula_threshold) || !is_dense(self) || same_shape(&self->shape, &self->storage)) return ACLNN_SUCCESS;
+    if (!applies(call, formula_threshold) || !is_dense(self) || same_shape(&self->shape, &self->storage)) {
+        return ACLNN_SUCCESS;
+    }
     return standin_fail(ACLNN_ERR_PARAM_INVALID, "%s: the shapes of self and out differ", call->page->name);
 }
 
@@ -83,7 +86,8 @@ static bool merge_axes(const Call *call, Shape *merged) {
 
 static int unmerged_strides_used(Call *call) {
     Shape merged;
-    if (!applies(call, formula_greater) || call->out.shape.rank <= 5 || !out_count(call) || !merge_axes(call, &merged)) {
+    if (!applies(call, formula_greater) || call->out.shape.rank <= 5 || !out_count(call) ||
+        !merge_axes(call, &merged)) {
         return run_kernel(call);
     }
     Tensor views[MAX_TENSORS], elements[MAX_TENSORS];
@@ -115,7 +119,8 @@ static int one_element_lost_after_first_tile(Call *call) {
     enum { TILE = 4096 };
     const Shape *other = &call->inputs[1].shape;
     int64_t count = out_count(call);
-    if (!applies(call, formula_greater) || other->rank != 1 || other->dims[0] != 1 || is_dense(&call->inputs[0]) || count <= TILE) {
+    if (!applies(call, formula_greater) || other->rank != 1 || other->dims[0] != 1 || is_dense(&call->inputs[0]) ||
+        count <= TILE) {
         return run_kernel(call);
     }
     Tensor views[MAX_TENSORS];
@@ -129,7 +134,9 @@ static int one_element_lost_after_first_tile(Call *call) {
 }
 
 static aclnnStatus only_self_tested_for_emptiness(Call *call) {
-    if (!applies(call, formula_greater) || out_count(call) || !element_count(&call->inputs[0].shape)) return ACLNN_SUCCESS;
+    if (!applies(call, formula_greater) || out_count(call) || !element_count(&call->inputs[0].shape)) {
+        return ACLNN_SUCCESS;
+    }
     return standin_fail(ACLNN_ERR_INNER_TILING_ERROR, "%s: tiling found no work to share out", call->page->name);
 }
 

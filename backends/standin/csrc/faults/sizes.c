@@ -11,7 +11,9 @@ static int last_block_written_whole(Call *call) {
     if (!applies(call, formula_abs) || !is_plain(call)) return ACL_SUCCESS;
     char *start = first_element(&call->out);
     for (int64_t at = out_bytes(call); at % BLOCK_BYTES; at++) {
-        if (standin_on_device((Range){(uintptr_t)start, (uint64_t)at + 1}, true)) start[at] = (char)(0x11 + at % BLOCK_BYTES);
+        if (standin_on_device((Range){(uintptr_t)start, (uint64_t)at + 1}, true)) {
+            start[at] = (char)(0x11 + at % BLOCK_BYTES);
+        }
     }
     return ACL_SUCCESS;
 }
@@ -67,11 +69,14 @@ static bool has_narrow_shape(const Call *call) {
 }
 
 static int narrow_shape_stalls(Call *call) { return has_narrow_shape(call) ? KERNEL_STALLS : run_kernel(call); }
-static int narrow_shape_blocks_host(Call *call) { return has_narrow_shape(call) ? KERNEL_BLOCKS_HOST : run_kernel(call); }
+static int narrow_shape_blocks_host(Call *call) {
+    return has_narrow_shape(call) ? KERNEL_BLOCKS_HOST : run_kernel(call);
+}
 
 static int narrow_shape_times_out(Call *call) {
     if (!has_narrow_shape(call)) return run_kernel(call);
-    return standin_fail(ACL_ERROR_RT_AICORE_TIMEOUT, "%s: aicore error, errorStr: timeout or trap error", call->page->name);
+    return standin_fail(ACL_ERROR_RT_AICORE_TIMEOUT, "%s: aicore error, errorStr: timeout or trap error",
+                        call->page->name);
 }
 
 const Fault SIZE_FAULTS[] = {

@@ -26,7 +26,9 @@ static int run_if_inputs_are_mapped(const Call *call) {
 
 static int stale_strides(Call *call) {
     Call blurred = *call;
-    for (int i = 0; i < call->tensor_count; i++) blurred.inputs[i] = dense_tensor(NULL, call->inputs[i].dtype, &call->inputs[i].shape);
+    for (int i = 0; i < call->tensor_count; i++) {
+        blurred.inputs[i] = dense_tensor(NULL, call->inputs[i].dtype, &call->inputs[i].shape);
+    }
     blurred.out = dense_tensor(NULL, call->out.dtype, &call->out.shape);
     const Call *earlier = earlier_call(call, call_key(&blurred));
     for (int i = 0; earlier && i < call->tensor_count; i++) {
@@ -37,7 +39,8 @@ static int stale_strides(Call *call) {
 
 static int stale_workspace(Call *call) {
     const Call *earlier = call->plan.workspace_size ? earlier_call(call, call_key(call)) : NULL;
-    return earlier && earlier->workspace != call->workspace ? run_with_workspace_at(call, earlier->workspace) : run_kernel(call);
+    return earlier && earlier->workspace != call->workspace ? run_with_workspace_at(call, earlier->workspace)
+                                                            : run_kernel(call);
 }
 
 static int stale_scalar(Call *call) {
@@ -88,11 +91,13 @@ static int accumulation_left_on(Call *call) {
 static int block_left_stale(Call *call) {
     enum { PERIOD = 4 };
     static uint64_t large_calls;
-    if (!applies(call, formula_abs) || !is_plain(call) || out_bytes(call) <= CORES * BYTES_PER_CORE || ++large_calls % PERIOD) {
+    if (!applies(call, formula_abs) || !is_plain(call) || out_bytes(call) <= CORES * BYTES_PER_CORE ||
+        ++large_calls % PERIOD) {
         return run_kernel(call);
     }
     char stale[BLOCK_BYTES];
-    char *block = first_element(&call->out) + mix(0, large_calls) % (uint64_t)(out_bytes(call) / BLOCK_BYTES) * BLOCK_BYTES;
+    char *block =
+        first_element(&call->out) + mix(0, large_calls) % (uint64_t)(out_bytes(call) / BLOCK_BYTES) * BLOCK_BYTES;
     memcpy(stale, block, sizeof stale);
     run_kernel(call);
     memcpy(block, stale, sizeof stale);
@@ -101,7 +106,8 @@ static int block_left_stale(Call *call) {
 
 static int core_fails_and_poisons(const Call *call) {
     standin_poison();
-    return standin_fail(ACL_ERROR_RT_AICORE_EXCEPTION, "%s: AI Core exception on device %d", call->page->name, standin_device());
+    return standin_fail(ACL_ERROR_RT_AICORE_EXCEPTION, "%s: AI Core exception on device %d", call->page->name,
+                        standin_device());
 }
 
 static int one_path_poisons(Call *call) {
@@ -126,10 +132,12 @@ static aclnnStatus no_kernel(const Call *call, aclnnStatus status) {
 
 static aclnnStatus no_kernel_package(const Call *call, aclnnStatus status) {
     (void)status;
-    return standin_fail(ACLNN_ERR_INNER_OPP_KERNEL_PKG_NOT_FOUND, "%s: no kernel package is installed", call->page->name);
+    return standin_fail(ACLNN_ERR_INNER_OPP_KERNEL_PKG_NOT_FOUND, "%s: no kernel package is installed",
+                        call->page->name);
 }
 
-/* No switch can hide a symbol, so this fault has a home of its own. Getting here means that the sound one was loaded. */
+/* No switch can hide a symbol, so this fault has a home of its own. Getting here means that the sound one was loaded.
+ */
 static aclnnStatus needs_other_home(const Call *call, aclnnStatus status) {
     if (!calls(call, "aclnnInplaceThreshold")) return status;
     return standin_fail(ACLNN_ERR_INNER, "this fault needs the libraries of the home named cann-missing-symbol");

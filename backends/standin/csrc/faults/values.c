@@ -47,7 +47,9 @@ static aclnnStatus scalar_via_float32(Call *call) {
 
 static aclnnStatus scalar_narrowed_to_half(Call *call) {
     aclDataType self = call->inputs[0].dtype;
-    if (applies(call, formula_multiply) && call->scalar_count && among(self, HALVES)) convert_scalar(&call->scalars[0], self);
+    if (applies(call, formula_multiply) && call->scalar_count && among(self, HALVES)) {
+        convert_scalar(&call->scalars[0], self);
+    }
     return ACLNN_SUCCESS;
 }
 
@@ -125,7 +127,9 @@ static bool float_floor(const Call *call, Lanes *x) {
 }
 
 static bool int64_floor(const Call *call, Lanes *x) {
-    if (on_path(call, formula_min, ACL_INT64)) EACH x->integer[i] = x->integer[i] < INT32_MIN ? INT32_MIN : x->integer[i];
+    if (on_path(call, formula_min, ACL_INT64)) {
+        EACH x->integer[i] = x->integer[i] < INT32_MIN ? INT32_MIN : x->integer[i];
+    }
     return false;
 }
 

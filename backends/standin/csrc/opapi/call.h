@@ -26,6 +26,7 @@ enum {
     RESULT_IS_BOOL = 8,
     RESULT_IS_REAL = 16,
     RESULT_IS_FLOATING = 32,
+    BF16_ON_EVERY_PRODUCT = 64,
 };
 
 typedef struct {

@@ -6,14 +6,15 @@ static aclnnStatus invalid(const Call *call, const char *reason) {
 }
 
 static aclnnStatus invalid_param(const Call *call, int param, const char *what, int value) {
-    return standin_fail(ACLNN_ERR_PARAM_INVALID, "%s: argument %d has unsupported %s %d", call->page->name, param + 1, what, value);
+    return standin_fail(ACLNN_ERR_PARAM_INVALID, "%s: argument %d has unsupported %s %d", call->page->name, param + 1,
+                        what, value);
 }
 
 static bool waived(const Call *call, Check check) { return active_fault->waives && active_fault->waives(call, check); }
 
 static aclnnStatus check_each_param(const Call *call) {
     const Page *page = call->page;
-    DtypeSet absent = standin_settings()->product & ON_OLD ? ONLY(BF16) : 0;
+    DtypeSet absent = standin_settings()->product & ON_OLD && !(page->traits & BF16_ON_EVERY_PRODUCT) ? ONLY(BF16) : 0;
     for (int param = 0, tensors = 0, scalars = 0; page->params[param]; param++) {
         char kind = page->params[param];
         const Tensor *tensor = kind == 's' ? NULL : kind == 'o' ? &call->out : &call->inputs[tensors++];
@@ -35,13 +36,16 @@ static aclnnStatus check_each_param(const Call *call) {
 static aclDataType promoted_dtype(const Call *call) {
     const Page *page = call->page;
     aclDataType dtype = call->inputs[0].dtype;
-    if (page->traits & RESULT_IS_FLOATING && among(dtype, INTEGRAL)) return promote_tensors(ACL_FLOAT, part_dtype(call->out.dtype));
+    if (page->traits & RESULT_IS_FLOATING && among(dtype, INTEGRAL)) {
+        return promote_tensors(ACL_FLOAT, part_dtype(call->out.dtype));
+    }
     if (page->promotion == IN_SELF_DTYPE) return dtype;
     if (page->promotion == BY_TENSOR_TABLE_WITH_OUT) return promote_tensors(dtype, call->out.dtype);
     if (call->tensor_count == 2) dtype = promote_tensors(dtype, call->inputs[1].dtype);
     int promoted_scalars = call->scalar_count - (page->traits & LAST_IS_ALPHA ? 1 : 0);
     for (int i = 0; i < promoted_scalars && dtype != ACL_DT_UNDEFINED; i++) {
-        dtype = (page->promotion == BY_SCALAR_TABLE ? promote_with_scalar : promote_tensors)(dtype, call->scalars[i].dtype);
+        dtype =
+            (page->promotion == BY_SCALAR_TABLE ? promote_with_scalar : promote_tensors)(dtype, call->scalars[i].dtype);
     }
     return dtype;
 }
@@ -61,7 +65,8 @@ static aclnnStatus check_dtypes(Call *call) {
     }
     call->plan.compute = compute;
     call->plan.result = traits & RESULT_IS_BOOL ? ACL_BOOL : traits & RESULT_IS_REAL ? part_dtype(compute) : compute;
-    return can_cast(call->plan.result, out) ? ACLNN_SUCCESS : invalid(call, "the result cannot be cast to the output's dtype");
+    return can_cast(call->plan.result, out) ? ACLNN_SUCCESS
+                                            : invalid(call, "the result cannot be cast to the output's dtype");
 }
 
 /* The broadcasting page limits six dtypes to five runs of stretched and unstretched axes. Where its wording allows
@@ -71,7 +76,8 @@ static bool exceeds_broadcast_limit(const Call *call, const Shape *shape) {
     int runs = 0, previous = -1;
     for (int axis = 0; axis < shape->rank; axis++) {
         if (shape->dims[axis] == 1) continue;
-        int stretched = dim_within(&call->inputs[0].shape, shape, axis) != dim_within(&call->inputs[1].shape, shape, axis);
+        int stretched =
+            dim_within(&call->inputs[0].shape, shape, axis) != dim_within(&call->inputs[1].shape, shape, axis);
         runs += stretched != previous;
         previous = stretched;
     }
@@ -84,7 +90,9 @@ static aclnnStatus check_shapes(const Call *call) {
         if (!broadcast_shapes(&call->inputs[0].shape, &call->inputs[1].shape, &shape)) {
             return invalid(call, "the shapes cannot be broadcast");
         }
-        if (exceeds_broadcast_limit(call, &shape)) return invalid(call, "this dtype broadcasts over at most five merged axes");
+        if (exceeds_broadcast_limit(call, &shape)) {
+            return invalid(call, "this dtype broadcasts over at most five merged axes");
+        }
     }
     if (same_shape(&shape, &call->out.shape) || waived(call, CHECK_OUT_SHAPE)) return ACLNN_SUCCESS;
     return invalid(call, "the output does not have the shape of the result");
@@ -100,9 +108,12 @@ static aclnnStatus check_storage(const char *name, const Tensor *tensor) {
     int64_t span = view_span(tensor), stored = element_count(&tensor->storage);
     if (span == 0) return ACLNN_SUCCESS;
     if (span < 0 || tensor->offset < 0 || stored < 0) {
-        return standin_misuse(ACLNN_ERR_PARAM_INVALID, "%s: a stride, offset or storage axis is negative or absurd", name);
+        return standin_misuse(ACLNN_ERR_PARAM_INVALID, "%s: a stride, offset or storage axis is negative or absurd",
+                              name);
     }
-    if (tensor->offset > stored - span) return standin_misuse(ACLNN_ERR_INNER_NULLPTR, "%s: a view reaches outside its storage", name);
+    if (tensor->offset > stored - span) {
+        return standin_misuse(ACLNN_ERR_INNER_NULLPTR, "%s: a view reaches outside its storage", name);
+    }
     Range storage = {(uintptr_t)tensor->data, (uint64_t)(stored * dtype_size(tensor->dtype))};
     if (storage.start % 32) return standin_misuse(ACLNN_ERR_PARAM_INVALID, "%s: data is not aligned to 32 bytes", name);
     if (standin_on_device(storage, false)) return ACLNN_SUCCESS;

@@ -27,14 +27,20 @@ void formula_not(Lanes *x) {
 
 void formula_min(Lanes *x) {
     const Lanes *bound = x + 1;
-    if (among(x->dtype, INTEGRAL)) EACH x->integer[i] = x->integer[i] > bound->integer[i] ? bound->integer[i] : x->integer[i];
-    else EACH x->real[i] = (x->real[i] > bound->real[i]) | (isnan(bound->real[i]) != 0) ? bound->real[i] : x->real[i];
+    if (among(x->dtype, INTEGRAL)) {
+        EACH x->integer[i] = x->integer[i] > bound->integer[i] ? bound->integer[i] : x->integer[i];
+    } else {
+        EACH x->real[i] = (x->real[i] > bound->real[i]) | (isnan(bound->real[i]) != 0) ? bound->real[i] : x->real[i];
+    }
 }
 
 void formula_threshold(Lanes *x) {
     const Lanes *limit = x + 1, *value = x + 2;
-    if (among(x->dtype, INTEGRAL)) EACH x->integer[i] = x->integer[i] > limit->integer[i] ? x->integer[i] : value->integer[i];
-    else EACH x->real[i] = x->real[i] > limit->real[i] ? x->real[i] : value->real[i];
+    if (among(x->dtype, INTEGRAL)) {
+        EACH x->integer[i] = x->integer[i] > limit->integer[i] ? x->integer[i] : value->integer[i];
+    } else {
+        EACH x->real[i] = x->real[i] > limit->real[i] ? x->real[i] : value->real[i];
+    }
 }
 
 void formula_greater(Lanes *x) {

@@ -32,8 +32,10 @@ static inline uint16_t narrow(double value, int fraction_bits) {
 static inline double widen(uint16_t bits, int fraction_bits) {
     const uint64_t bias = (1u << (14 - fraction_bits)) - 1;
     uint64_t exponent = (uint64_t)(bits & 0x7FFF) >> fraction_bits, fraction = bits & ((1u << fraction_bits) - 1);
-    Double wide = {.bits = (exponent > 2 * bias ? 0x7FF : exponent + 1023 - bias) << 52 | fraction << (52 - fraction_bits)};
-    if (exponent == 0) wide.value = (double)fraction * (Double){.bits = (1024 - bias - (uint64_t)fraction_bits) << 52}.value;
+    Double wide = {.bits = (exponent > 2 * bias ? 0x7FF : exponent + 1023 - bias) << 52 | fraction
+                                                                                              << (52 - fraction_bits)};
+    if (exponent == 0)
+        wide.value = (double)fraction * (Double){.bits = (1024 - bias - (uint64_t)fraction_bits) << 52}.value;
     wide.bits |= (uint64_t)(bits >> 15) << 63;
     return wide.value;
 }
@@ -96,7 +98,9 @@ void lanes_store(const Lanes *restrict lanes, void *restrict elements) {
     case ACL_INT64: case ACL_UINT64: memcpy(elements, lanes->bits, (size_t)lanes->count * 8); break;
     default:
         store_parts(lanes->real, part, elements, lanes->count, part == lanes->dtype ? 1 : 2);
-        if (part != lanes->dtype) store_parts(lanes->imaginary, part, (char *)elements + dtype_size(part), lanes->count, 2);
+        if (part != lanes->dtype) {
+            store_parts(lanes->imaginary, part, (char *)elements + dtype_size(part), lanes->count, 2);
+        }
     }
 }
 

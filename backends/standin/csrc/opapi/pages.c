@@ -1,5 +1,5 @@
 /* What the operator pages say. The first row that fits the release and the product holds.
- * No page gives BFLOAT16 to the three older products, so the checks drop it there and the rows do not repeat that. */
+ * The checks drop BFLOAT16 on the three older products, as all pages but one do, so the rows need not repeat that. */
 #include <string.h>
 
 #include "opapi/call.h"
@@ -36,6 +36,7 @@ static const Page PAGES[] = {
 
     {"aclnnThreshold", ANY_PAGES, ON_ALL, "tsso", formula_threshold, BY_TENSOR_TABLE, 0,
      {THRESHOLDS, THRESHOLDS, THRESHOLDS, THRESHOLDS}},
+    /* From 9.0.0 only the other form names a promotion table, but the page says that both are one function. */
     {"aclnnInplaceThreshold", ANY_PAGES, ON_ALL, "rss", formula_threshold, BY_TENSOR_TABLE, 0,
      {THRESHOLDS, THRESHOLDS, THRESHOLDS}},
 
@@ -54,9 +55,10 @@ static const Page PAGES[] = {
     {"aclnnMul", PAGES_910, ON_ALL, MULTIPLY("tto", 0), {ARITHMETIC, ARITHMETIC, ARITHMETIC}},
     {"aclnnInplaceMul", PAGES_910, ON_ALL, MULTIPLY("rt", 0), {ARITHMETIC, ARITHMETIC}},
     {"aclnnMuls", PAGES_910, ON_ALL, MULTIPLY("tso", OUT_LIKE_SELF), {ARITHMETIC, ARITHMETIC, ARITHMETIC}},
-    {"aclnnInplaceMuls", PAGES_910, ON_ALL, MULTIPLY("rs", 0), {ARITHMETIC, ARITHMETIC}},
+    {"aclnnInplaceMuls", PAGES_910, ON_ALL, MULTIPLY("rs", BF16_ON_EVERY_PRODUCT), {ARITHMETIC, ARITHMETIC}},
 
-    {"aclnnLog1p", PAGES_910, ON_ALL, "to", formula_log1p, BY_TENSOR_TABLE_WITH_OUT, RESULT_IS_FLOATING, {REALS, FLOATS}},
+    {"aclnnLog1p", PAGES_910, ON_ALL, "to", formula_log1p, BY_TENSOR_TABLE_WITH_OUT, RESULT_IS_FLOATING,
+     {REALS, FLOATS}},
     {"aclnnInplaceLog1p", PAGES_910, ON_ALL, "r", formula_log1p, IN_SELF_DTYPE, 0, {FLOATS}},
     {"aclnnExp", PAGES_910, ON_ALL, "to", formula_exp, IN_SELF_DTYPE, RESULT_IS_FLOATING,
      {INEXACT | ONLY(BOOL) | ONLY(INT64), INEXACT}},
@@ -70,7 +72,9 @@ static const Page PAGES[] = {
 const Page *find_page(const char *name) {
     const Settings *settings = standin_settings();
     for (const Page *page = PAGES; page < PAGES + COUNT_OF(PAGES); page++) {
-        if (page->pages & settings->pages && page->products & settings->product && strcmp(page->name, name) == 0) return page;
+        if (page->pages & settings->pages && page->products & settings->product && strcmp(page->name, name) == 0) {
+            return page;
+        }
     }
     return NULL;
 }

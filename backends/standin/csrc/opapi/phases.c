@@ -36,7 +36,9 @@ static aclnnStatus prepare(Call *call, const uint64_t *size, aclOpExecutor *cons
     const char *name = call->page->name;
     if (!size || !executor) return standin_fail(ACLNN_ERR_PARAM_NULLPTR, "%s: workspaceSize or executor is null", name);
     for (int param = 0; call->page->params[param]; param++) {
-        if (!call->handles[param]) return standin_fail(ACLNN_ERR_PARAM_NULLPTR, "%s: argument %d is null", name, param + 1);
+        if (!call->handles[param]) {
+            return standin_fail(ACLNN_ERR_PARAM_NULLPTR, "%s: argument %d is null", name, param + 1);
+        }
     }
     if (standin_require_device(name)) return ACLNN_ERR_RUNTIME_ERROR;
     RETURN_IF_FAILED(read_handles(call));
@@ -44,9 +46,12 @@ static aclnnStatus prepare(Call *call, const uint64_t *size, aclOpExecutor *cons
     return active_fault->replan ? active_fault->replan(call) : ACLNN_SUCCESS;
 }
 
-aclnnStatus standin_first_phase(const char *name, const void *const *handles, uint64_t *size, aclOpExecutor **executor) {
+aclnnStatus standin_first_phase(const char *name, const void *const *handles, uint64_t *size,
+                                aclOpExecutor **executor) {
     RETURN_IF_FAILED(select_fault());
-    if (!getenv("ASCEND_OPP_PATH")) return standin_fail(ACLNN_ERR_INNER_OPP_PATH_NOT_FOUND, "ASCEND_OPP_PATH is not set");
+    if (!getenv("ASCEND_OPP_PATH")) {
+        return standin_fail(ACLNN_ERR_INNER_OPP_PATH_NOT_FOUND, "ASCEND_OPP_PATH is not set");
+    }
     Call call = {.page = find_page(name)};
     if (!call.page) return standin_fail(ACLNN_ERR_INNER_FIND_KERNEL_ERROR, "%s is not offered for these pages", name);
     memcpy(call.handles, handles, strlen(call.page->params) * sizeof *handles);
@@ -68,7 +73,8 @@ static aclnnStatus check_launch(const Call *call, const char *name, uint64_t siz
     if (standin_require_device(name)) return ACLNN_ERR_RUNTIME_ERROR;
     for (int param = 0; call->page->params[param]; param++) {
         if (!standin_contents(call->page->params[param] == 's' ? LIVE_SCALARS : LIVE_TENSORS, call->handles[param])) {
-            return standin_misuse(ACLNN_ERR_PARAM_INVALID, "%s: argument %d was destroyed before the launch", name, param + 1);
+            return standin_misuse(ACLNN_ERR_PARAM_INVALID, "%s: argument %d was destroyed before the launch", name,
+                                  param + 1);
         }
     }
     if (size && !call->workspace) return standin_misuse(ACLNN_ERR_PARAM_NULLPTR, "%s: the workspace is null", name);
@@ -76,8 +82,10 @@ static aclnnStatus check_launch(const Call *call, const char *name, uint64_t siz
         return standin_misuse(ACLNN_ERR_PARAM_INVALID, "%s: the workspace has %llu of the %llu bytes asked for", name,
                               (unsigned long long)size, (unsigned long long)call->reported_size);
     }
-    if (size && ((uintptr_t)call->workspace % 32 || !standin_on_device((Range){(uintptr_t)call->workspace, size}, false))) {
-        return standin_misuse(ACLNN_ERR_PARAM_INVALID, "%s: the workspace is misaligned or not live device memory", name);
+    if (size &&
+        ((uintptr_t)call->workspace % 32 || !standin_on_device((Range){(uintptr_t)call->workspace, size}, false))) {
+        return standin_misuse(ACLNN_ERR_PARAM_INVALID, "%s: the workspace is misaligned or not live device memory",
+                              name);
     }
     return check_memory(call);
 }
@@ -86,13 +94,16 @@ aclnnStatus standin_second_phase(const char *name, void *workspace, uint64_t siz
                                  aclrtStream stream) {
     if (!executor) return standin_misuse(ACLNN_ERR_PARAM_NULLPTR, "%s: the executor is null", name);
     const Call *planned = standin_contents(LIVE_EXECUTORS, executor);
-    if (!planned) return standin_misuse(ACLNN_ERR_PARAM_INVALID, "%s: the executor is used up or was never created", name);
+    if (!planned) {
+        return standin_misuse(ACLNN_ERR_PARAM_INVALID, "%s: the executor is used up or was never created", name);
+    }
     Call call = *planned;
     standin_close(LIVE_EXECUTORS, executor); /* even if the launch fails */
     call.workspace = workspace;
     RETURN_IF_FAILED(check_launch(&call, name, size));
 
-    Task task = {run_task, call.page->name, .writes = {view_range(&call.out), {(uintptr_t)workspace, call.reported_size}}};
+    Task task = {run_task, call.page->name,
+                 .writes = {view_range(&call.out), {(uintptr_t)workspace, call.reported_size}}};
     for (int i = 0; i < call.tensor_count; i++) task.reads[i] = view_range(&call.inputs[i]);
     return standin_enqueue(stream, &task, &call, sizeof call) ? ACLNN_ERR_RUNTIME_ERROR : ACLNN_SUCCESS;
 }

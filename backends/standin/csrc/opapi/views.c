@@ -111,7 +111,8 @@ static inline void advance(Cursor *cursor, int64_t steps) {
 }
 
 static inline void copy_run(char *to, int64_t to_step, const char *from, int64_t from_step, int64_t count, int size) {
-#define COPY(bytes) for (int64_t i = 0; i < count; i++) memcpy(to + i * to_step * bytes, from + i * from_step * bytes, bytes)
+#define COPY(bytes) \
+    for (int64_t i = 0; i < count; i++) memcpy(to + i * to_step * bytes, from + i * from_step * bytes, bytes)
     switch (size) {
     case 1: COPY(1); break;
     case 2: COPY(2); break;

@@ -19,7 +19,9 @@ int standin_device(void) { return current; }
 
 static aclError require_initialised(const char *caller) {
     if (state == INITIALISED) return ACL_SUCCESS;
-    if (state == POISONED) return standin_fail(ACL_ERROR_RT_DRV_INTERNAL_ERROR, "%s: the driver does not answer", caller);
+    if (state == POISONED) {
+        return standin_fail(ACL_ERROR_RT_DRV_INTERNAL_ERROR, "%s: the driver does not answer", caller);
+    }
     return standin_misuse(ACL_ERROR_UNINITIALIZE, "%s called %s", caller,
                           state == FORKED ? "in a forked child" : "outside aclInit and aclFinalize");
 }
@@ -110,7 +112,9 @@ static aclError find_device(const char *caller, int32_t id, int *device) {
                             settings->visible_count);
     }
     *device = settings->visible[id];
-    if (is_dead(*device)) return standin_fail(ACL_ERROR_RT_DEV_SETUP_ERROR, "%s: device %d does not start", caller, *device);
+    if (is_dead(*device)) {
+        return standin_fail(ACL_ERROR_RT_DEV_SETUP_ERROR, "%s: device %d does not start", caller, *device);
+    }
     return ACL_SUCCESS;
 }
 
@@ -125,7 +129,9 @@ aclError aclrtSetDevice(int32_t id) {
 aclError aclrtResetDevice(int32_t id) {
     int device;
     RETURN_IF_FAILED(find_device("aclrtResetDevice", id, &device));
-    if (!references[device]) return standin_misuse(ACL_ERROR_RT_CONTEXT_NULL, "aclrtResetDevice: device %d is not set", id);
+    if (!references[device]) {
+        return standin_misuse(ACL_ERROR_RT_CONTEXT_NULL, "aclrtResetDevice: device %d is not set", id);
+    }
     aclError status = standin_drain_device(device);
     if (--references[device] == 0 && current == device) current = -1;
     return status;

@@ -10,8 +10,8 @@
 _Static_assert(sizeof(void *) == 8, "the stand-in needs a 64-bit host, as CANN does");
 
 static const char *const COUNTER_NAMES[COUNTERS] = {
-    "tensors", "scalars",  "int_arrays",  "float_arrays",     "bool_arrays", "tensor_lists", "scalar_lists", "executors",
-    "streams", "contexts", "allocations", "host_allocations", "bytes",       "launches",     "cache_hits",   "misuses",
+    "tensors", "scalars", "int_arrays", "float_arrays", "bool_arrays", "tensor_lists", "scalar_lists", "executors",
+    "streams", "contexts", "allocations", "host_allocations", "bytes", "launches", "cache_hits", "misuses",
 };
 static _Atomic int64_t counters[COUNTERS];
 
@@ -28,7 +28,9 @@ aclError standin_report_leaks(void) {
     char text[480] = "";
     for (int i = 0; i <= LIVE_BYTES; i++) {
         size_t used = strlen(text);
-        if (counters[i]) snprintf(text + used, sizeof text - used, " %s=%lld", COUNTER_NAMES[i], (long long)counters[i]);
+        if (counters[i]) {
+            snprintf(text + used, sizeof text - used, " %s=%lld", COUNTER_NAMES[i], (long long)counters[i]);
+        }
     }
     if (!*text) return ACL_SUCCESS;
     fprintf(stderr, "stand-in: leaked at aclFinalize:%s\n", text);

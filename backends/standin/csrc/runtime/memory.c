@@ -103,7 +103,8 @@ static aclError allocate(const char *caller, void **pointer, size_t size, bool o
         account(&block, 1);
     }
     pthread_mutex_unlock(&lock);
-    return *pointer ? ACL_SUCCESS : standin_fail(ACL_ERROR_RT_MEMORY_ALLOCATION, "%s: no room for %zu bytes", caller, size);
+    return *pointer ? ACL_SUCCESS
+                    : standin_fail(ACL_ERROR_RT_MEMORY_ALLOCATION, "%s: no room for %zu bytes", caller, size);
 }
 
 static aclError release(const char *caller, void *pointer, bool on_host) {
@@ -112,10 +113,13 @@ static aclError release(const char *caller, void *pointer, bool on_host) {
     Block block;
     uintptr_t start = (uintptr_t)pointer;
     if (!find(start, &block) || block.freed || block.range.start != start || (block.device == HOST) != on_host) {
-        return standin_misuse(ACL_ERROR_RT_PARAM_INVALID, "%s: %p is freed already or was never allocated", caller, pointer);
+        return standin_misuse(ACL_ERROR_RT_PARAM_INVALID, "%s: %p is freed already or was never allocated", caller,
+                              pointer);
     }
     const char *user = standin_pending_user(block.range, true);
-    if (user) return standin_misuse(ACL_ERROR_RT_PARAM_INVALID, "%s before synchronising: %s uses %p", caller, user, pointer);
+    if (user) {
+        return standin_misuse(ACL_ERROR_RT_PARAM_INVALID, "%s before synchronising: %s uses %p", caller, user, pointer);
+    }
 
     if (block.reserved >= MAPPED_FROM) madvise(pointer, block.reserved, MADV_DONTNEED);
     pthread_mutex_lock(&lock);
@@ -150,16 +154,21 @@ static aclError check_access(const char *caller, const void *pointer, size_t cou
     } else if (!holds(&block, range, false)) {
         problem = "run past the end of their allocation";
     }
-    if (problem) return standin_misuse(ACL_ERROR_RT_PARAM_INVALID, "%s: %zu bytes at %p %s", caller, count, pointer, problem);
+    if (problem) {
+        return standin_misuse(ACL_ERROR_RT_PARAM_INVALID, "%s: %zu bytes at %p %s", caller, count, pointer, problem);
+    }
     const char *user = standin_pending_user(range, writing);
-    if (user) return standin_misuse(ACL_ERROR_RT_PARAM_INVALID, "%s before synchronising: %s uses %p", caller, user, pointer);
+    if (user) {
+        return standin_misuse(ACL_ERROR_RT_PARAM_INVALID, "%s before synchronising: %s uses %p", caller, user, pointer);
+    }
     return ACL_SUCCESS;
 }
 
 static aclError check_count(const char *caller, const void *target, size_t target_size, size_t count) {
     RETURN_IF_FAILED(standin_require_device(caller));
     if (target && count && count <= target_size) return ACL_SUCCESS; /* releases differ on 0 bytes */
-    return standin_misuse(ACL_ERROR_INVALID_PARAM, "%s: cannot put %zu bytes into %zu at %p", caller, count, target_size, target);
+    return standin_misuse(ACL_ERROR_INVALID_PARAM, "%s: cannot put %zu bytes into %zu at %p", caller, count,
+                          target_size, target);
 }
 
 aclError aclrtMemcpy(void *target, size_t target_size, const void *source, size_t count, aclrtMemcpyKind kind) {

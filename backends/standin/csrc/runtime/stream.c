@@ -80,7 +80,8 @@ static aclError wait_in_vain(const Queued *queued, int32_t milliseconds) {
     while (milliseconds == FOREVER || queued->stuck == KERNEL_BLOCKS_HOST) pause();
     struct timespec rest = {milliseconds / 1000, milliseconds % 1000 * 1000000L};
     while (nanosleep(&rest, &rest) != 0 && errno == EINTR) continue;
-    return standin_fail(ACL_ERROR_RT_STREAM_SYNC_TIMEOUT, "%s is still running after %d ms", queued->task.name, milliseconds);
+    return standin_fail(ACL_ERROR_RT_STREAM_SYNC_TIMEOUT, "%s is still running after %d ms", queued->task.name,
+                        milliseconds);
 }
 
 static int run(Queued *queued) {
@@ -120,7 +121,8 @@ aclError aclrtCreateStream(aclrtStream *stream) {
     if (!stream) return standin_misuse(ACL_ERROR_INVALID_PARAM, "aclrtCreateStream: null pointer");
     int device = standin_device();
     *stream = standin_open(LIVE_STREAMS, &device, sizeof device);
-    return *stream ? ACL_SUCCESS : standin_fail(ACL_ERROR_RT_MEMORY_ALLOCATION, "aclrtCreateStream: out of host memory");
+    return *stream ? ACL_SUCCESS
+                   : standin_fail(ACL_ERROR_RT_MEMORY_ALLOCATION, "aclrtCreateStream: out of host memory");
 }
 
 static aclError destroy(aclrtStream stream, bool wait) {
