@@ -183,7 +183,7 @@ def generate(pages: Path, into: Path, check: bool) -> None:
         raise InputError(f"{pages}: holds no folder that is named after a CANN release")
     runnable, stale = all_entry_points(), False
     for folder in releases:
-        reading = read_pages(folder, folder.name)
+        reading = read_pages(folder, bundling=True)
         if broken := next((finding for finding in reading.findings if finding.kind == "broken"), None):
             raise InputError(f"{folder}: {broken}")
         kept = {api: spec for api, spec in reading.documents.specs.items() if api in runnable}

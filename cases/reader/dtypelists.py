@@ -113,20 +113,24 @@ def _without_footnoted(lists: Lists, statements: Sequence[Statement]) -> Lists:
     return lists
 
 
+def _is_base(statement: Statement) -> bool:
+    own = statement.source.startswith("parameter")
+    return own and statement.products is None and statement.fact.relation in _SETS
+
+
 def on_product(
     params: Sequence[Param], statements: Sequence[Statement], tables: Sequence[Combinations], product: str
 ) -> dict[str, tuple[str, ...]]:
     data = [param.name for param in params if base_type(param.ctype) in _DATA_TYPES]
     here = [statement for statement in statements if statement.holds_on(product)]
     plain = [s for s in statements if s.fact.relation.startswith("dtypes-") and not s.given]
-    base = [s for s in plain if s.products is None and s.fact.relation in _SETS and s.source.startswith("parameter")]
+    base, notes = ([statement for statement in plain if _is_base(statement) is wanted] for wanted in (True, False))
     lists: Lists = {}
     tabled = {name for statement in base if statement.in_column for name in statement.fact.a}
     for statement in base:
         for name in statement.fact.a if statement.in_column else set(statement.fact.a) - tabled:
             lists[name] = lists.get(name, frozenset()) | frozenset(statement.fact.dtypes)
     like = _references(here)
-    notes = [statement for statement in plain if statement not in base]
     for note in notes:
         # A parameter that follows another has no list of its own until a note names it.
         named = {name: dtypes for name, dtypes in _follow(lists, like).items() if name in note.fact.a}

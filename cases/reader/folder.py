@@ -18,7 +18,7 @@ from aclnn_cts.cases.reader.findings import Finding
 from aclnn_cts.cases.spec import Documents, Spec
 from aclnn_cts.cases.textfile import MEBIBYTE, read_text
 
-MAX_PAGE = 2 * MEBIBYTE  # the longest page with its sample program has under a tenth of this
+MAX_PAGE = MEBIBYTE  # the longest page with its sample program has about a tenth of this
 MAX_PAGES = 10_000
 MAX_FILES = 300_000  # looked at in the search for pages; a checkout has about a tenth of this
 KEPT_READINGS = 20
@@ -94,7 +94,7 @@ def _notices(findings: list[Finding], error_rows: int) -> tuple[str, ...]:
     return tuple(notices)
 
 
-def _read(texts: dict[str, str], findings: list[Finding], release: str) -> Reading:
+def _read(texts: dict[str, str], findings: list[Finding], release: str, bundling: bool) -> Reading:
     from aclnn_cts.cases.reader.claims import read_page  # not needed when the cache answers
 
     specs: dict[str, Spec] = {}
@@ -102,11 +102,11 @@ def _read(texts: dict[str, str], findings: list[Finding], release: str) -> Readi
     error_rows: dict[str, int] = {}
     for name, text in texts.items():
         try:
-            page = read_page(text, name, release)
+            page = read_page(text, name, release, bundling)
         except Exception as error:  # whatever is wrong with one page, the others are still read
             findings.append(Finding(name, 1, "", "broken", f"the reader failed with {type(error).__name__}: {error}"))
             continue
-        if not page.specs:
+        if not page.specs and not any(finding.kind == "broken" for finding in page.findings):
             findings.append(Finding(name, 1, "", "one-phase", "declares no aclnn...GetWorkspaceSize function"))
         new = {spec.api: spec for spec in page.specs if spec.api not in specs}
         for spec in page.specs:
@@ -128,11 +128,11 @@ def _read(texts: dict[str, str], findings: list[Finding], release: str) -> Readi
     return Reading(Documents(release, specs, documented, notices), sorted(findings), error_rows, len(texts))
 
 
-def _cache_file(texts: dict[str, str], findings: list[Finding], release: str) -> Path:
+def _cache_file(texts: dict[str, str], findings: list[Finding], release: str, bundling: bool) -> Path:
     cases = Path(__file__).parent.parent
     sources = [*sorted(cases.glob("reader/**/*.py")), *sorted(cases.glob("*.py")), cases / "specs" / "corrections.toml"]
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources))
-    digest.update(repr((release, findings, texts)).encode())
+    digest.update(repr((release, bundling, findings, texts)).encode())
     folder = os.environ.get("ACLNN_CTS_CACHE") or platformdirs.user_cache_dir("aclnn-cts")
     return Path(folder, "pages", f"{digest.hexdigest()}.json")
 
@@ -148,9 +148,9 @@ def _remember(file: Path, reading: Reading) -> None:
             old.unlink()
 
 
-def read_pages(path: Path, release: str | None = None) -> Reading:
+def read_pages(path: Path, bundling: bool = False) -> Reading:
     """`path` is one page, a folder of pages or a checkout."""
-    release = release or release_of(path)
+    release = release_of(path)
     texts: dict[str, str] = {}
     findings: list[Finding] = []
     for page in find_pages(path):
@@ -159,10 +159,10 @@ def read_pages(path: Path, release: str | None = None) -> Reading:
             texts[name] = read_text(page, MAX_PAGE)
         except InputError as error:
             findings.append(Finding(name, 1, "", "broken", str(error).removeprefix(f"{page}: ")))
-    file = _cache_file(texts, findings, release)
+    file = _cache_file(texts, findings, release, bundling)
     with suppress(OSError, msgspec.DecodeError):
         return msgspec.json.decode(file.read_bytes(), type=Reading)
-    reading = _read(texts, findings, release)
+    reading = _read(texts, findings, release, bundling)
     if not reading.documents.specs:
         first = min(reading.findings, key=lambda finding: (finding.kind != "broken", finding.kind != "one-phase"))
         where = f"{path}: no page could be read: {first.file}" if path.is_dir() else str(path)

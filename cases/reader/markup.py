@@ -7,6 +7,7 @@ left open), so Markdown is taken line by line.
 import html
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import lxml.html
@@ -59,6 +60,7 @@ def _link_text(text: str, target: str) -> str:
     return text
 
 
+@lru_cache(maxsize=4096)
 def plain(text: str) -> str:
     """Inline markup removed."""
     if "<" in text:

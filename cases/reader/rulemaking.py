@@ -145,7 +145,7 @@ class _ProductReader:
     def _error(self, row: ErrorCondition) -> None:
         conditions = []
         for clause in [spelled for written in row.clauses for spelled in self._spelled_out(written)]:
-            aspects = [(word,) for word in clause.fact.words] or [()]
+            aspects: list[tuple[str, ...]] = [(word,) for word in clause.fact.words] or [()]
             for words in aspects:
                 try:
                     conditions += self._conditions(clause._replace(fact=clause.fact._replace(words=words)))

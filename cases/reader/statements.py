@@ -177,6 +177,7 @@ class Collector:
         source, token = f"parameter {name}", self.lexicon.token(name)
         first = len(self.statements)
         for line in cell:
+            self.texts[line.number] = line.text
             text = self.lexicon.encode(line.text).rstrip("。")
             facts = wordings.cell_facts(column, text, name, self.lexicon)
             if facts is None:

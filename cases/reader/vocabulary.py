@@ -15,6 +15,7 @@ from aclnn_cts.cases.reader import english
 
 DTYPE_ORDER = (*DTYPES, *UNRUNNABLE_DTYPES)
 _FIRST_PARAM, _FIRST_DTYPE, _FIRST_PRODUCT = 0xE000, 0xE200, 0xE300
+MAX_LINE = 4000
 MAX_PARAMS = _FIRST_DTYPE - _FIRST_PARAM
 PARAM, DTYPE, PRODUCT = "[\ue000-\ue1ff]", "[\ue200-\ue2ff]", "[\ue300-\ue3ff]"
 ASPECT = "(?:类型|形状|格式|维度)"
@@ -143,7 +144,6 @@ class Lexicon:
 
     def __init__(self, names: Sequence[str] = (), aliases: Mapping[str, str] | None = None) -> None:
         self.names = tuple(names)
-        self.aliases_used: dict[str, str] = {}
         self._aliases = {alias.lower(): name for alias, name in (aliases or {}).items() if name in names}
         self._by_case = {name.lower(): name for name in names if len(name) > 1}
 
@@ -157,11 +157,12 @@ class Lexicon:
         if name := (word if word in self.names else self._by_case.get(lower)):
             return self.token(name)
         if name := self._aliases.get(lower):
-            self.aliases_used[word] = name
             return self.token(name)
         return _dtype_token(word) or word
 
     def encode(self, text: str) -> str:
+        if len(text) > MAX_LINE:
+            return "类型" + "?" * MAX_LINE  # matches no wording, and so is reported
         text = unicodedata.normalize("NFKC", re.sub("[\ue000-\ue3ff]", "", text))
         text = english.translate(_PRODUCT_NAME.sub(_product_token, text))
         text = re.sub(r"[A-Za-z_]\w*", self._word, text.replace("broadcast", " broadcast"), flags=re.A)

@@ -1,0 +1,119 @@
+import json
+
+import pytest
+
+from aclnn_cts.cli import main
+from tests.reader.pages import ERRORS, ROWS, SUPPORT, page, prototype, with_row
+
+
+@pytest.fixture
+def specs(capsys):
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main(["specs", *map(str, arguments)])
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def folder(tmp_path):
+    def make(name, **pages):
+        (tmp_path / name).mkdir(parents=True)
+        for api, text in pages.items():
+            (tmp_path / name / f"{api}.md").write_text(text, encoding="utf-8")
+        return tmp_path / name
+
+    return make
+
+
+def test_list_as_json(specs, folder):
+    status, out, _ = specs(
+        "list", "--docs", folder("new", aclnnBlend=page(support={"a2": True, "910": False})), "--json"
+    )
+    (line,) = map(json.loads, out.splitlines())
+    assert (status, line["api"], line["products"]) == (0, "aclnnBlend", {"a2": True, "910": False})
+    assert line["params"][0] == {
+        "name": "left",
+        "ctype": "const aclTensor*",
+        "dtypes": {"a2": ["FLOAT", "FLOAT16", "BFLOAT16"]},
+    }
+    assert line["statuses"] == [161001, 161002]
+
+
+def test_list_leaves_out_borrowed_products(specs):
+    _, out, _ = specs("list", "--docs=8.5.0", "--op=gttensor", "--json")
+    assert json.loads(out)["products"] == {"a2": True, "a3": True, "950": True}
+    assert specs("list", "--docs=8.5.0", "--op=gttensor")[1].split("\n")[1].split()[:5] == [
+        "aclnnGtTensor",
+        *"---",
+        "yes",
+    ]
+    assert specs("list", "--op=nothing")[0] == 4
+
+
+def test_diff(specs, folder):
+    old = folder("old", aclnnBlend=page(), aclnnGone=page(api="aclnnGone"))
+    changed = page(
+        notes=["{310p}、{910}：不支持BFLOAT16。", "{950}：gain额外支持INT8。"],
+        errors=[ERRORS[0], "mode小于0。"],
+        support=SUPPORT | {"910": False},
+        constraints=["{950}：如果输入shape超过9可能会导致算子执行超时。"],
+    )
+    new = folder("new", aclnnBlend=changed, aclnnNew=page(api="aclnnNew"))
+    _, out, _ = specs("diff", old, new, "--json")
+    rest = "310p a2 a3 950"
+    assert {(*list(c.values())[:4], " ".join(c["products"])) for c in map(json.loads, out.splitlines())} == {
+        ("aclnnBlend", "product", "withdrawn", "supported, now unsupported", "910"),
+        ("aclnnBlend", "dtype", "added", "gain: INT8", "950"),
+        ("aclnnBlend", "error", "added", "161002 when mode < 0", rest),
+        ("aclnnBlend", "error", "withdrawn", "161002 when left.dtype != out.dtype", rest),
+        ("aclnnBlend", "limit", "added", "may time out above 9 elements (when left.size > 9)", "950"),
+        ("aclnnGone", "entry point", "withdrawn", "", f"910 {rest}"),
+        ("aclnnNew", "entry point", "added", "", f"910 {rest}"),
+    }
+    assert "  dtype added on 950: gain: INT8\n" in specs("diff", old, new)[1]
+
+
+def test_a_new_layout_a_new_name_or_a_new_order_is_no_change(specs, folder):
+    renamed = page("bullets", errors=ERRORS[::-1]).replace("left", "first")
+    _, out, _ = specs("diff", folder("old", aclnnBlend=page()), folder("new", aclnnBlend=renamed))
+    assert out == "old to new: 0 entry points changed\n"
+
+
+def test_lint(specs, folder):
+    clean = folder("clean", aclnnBlend=page(errors=["月亮不圆。"]))
+    status, out, err = specs("lint", "--docs", clean)
+    assert (status, out) == (0, "")
+    assert "1 of 2 error conditions became rules (50.0%)" in err
+    assert "unread-error: aclnnBlend: 月亮不圆。" in specs("lint", "--docs", clean, "--unread")[1]
+    status, out, _ = specs("lint", "--docs", folder("slip", aclnnBlend=page().replace("<td>out<", "<td>y<")), "--json")
+    assert (status, json.loads(out)["text"]) == (1, "out of the prototype is described as y")
+
+
+@pytest.mark.parametrize(
+    ("rows", "status"),
+    [
+        (ROWS, 0),
+        (with_row("gain", name="g", ctype="aclScalar *"), 0),
+        (with_row("mode", ctype="float"), 1),
+        (ROWS[1:], 1),
+    ],
+)
+def test_lint_holds_pages_against_the_installed_headers(specs, folder, monkeypatch, rows, status):
+    headers = folder("cann/aarch64-linux/include/aclnnop")
+    (headers / "aclnn_blend.h").write_text(f"// Blend\nACLNN_API {prototype(rows=rows)};\n")
+    monkeypatch.setenv("ASCEND_HOME_PATH", str(headers.parents[2]))
+    found, out, err = specs("lint", "--docs", folder("pages", aclnnBlend=page()))
+    assert (found, "aclnn_blend.h:2: contradiction: aclnnBlend: the header declares" in out) == (status, bool(status))
+    assert "declare 1 of the 1 entry points" in err
+
+
+def test_generate_keeps_runnable_specs_and_names_the_rest(specs, folder, tmp_path):
+    pages = folder("pages/9.5.0", aclnnBlend=page(), aclnnAdd=page(api="aclnnAdd")).parent
+    into = tmp_path / "specs"
+    assert specs("generate", pages, "--into", into, "--check")[0] == 1
+    assert not into.exists()
+    assert [specs("generate", pages, "--into", into, *check)[0] for check in ([], ["--check"])] == [0, 0]
+    written = json.loads((into / "9.5.0.json").read_text())
+    assert (list(written["specs"]), list(written["documented"])) == (["aclnnAdd"], ["aclnnAdd", "aclnnBlend"])

@@ -1,0 +1,129 @@
+import pytest
+
+from aclnn_cts.cases.reader.checks.writer import Writer
+from aclnn_cts.cases.reader.wordings import FAULTS, STATES
+from tests.reader.pages import spec, with_row
+
+BOTH = "promote(left.dtype, right.dtype)"
+RESULT_SHAPE = "broadcast(left.shape, right.shape) != out.shape"
+
+
+def whens(read, source):
+    return [rule.when for rule in read.rules if rule.source == source]
+
+
+@pytest.mark.parametrize(
+    ("row", "conditions"),
+    [
+        ("传入的tensor是空指针。", ["null(left) or null(right) or null(out)"]),
+        ("left，right或out的维度大于8时。", ["left.rank > 8 or right.rank > 8 or out.rank > 8"]),
+        ("gain和out的维数超过了6维", ["out.rank > 6"]),
+        ("left的维度不为2维或者3维。", ["left.rank not in (2, 3)"]),
+        (
+            "left的数据类型和数据格式不在支持的范围内。",
+            ["left.dtype not in left_dtypes", "left.format not in left_formats"],
+        ),
+        ("left的shape与输出out的不一致。", ["left.shape != out.shape"]),
+        ("left的shape超过8维，或者left与out的dtype不同。", ["left.rank > 8", "left.dtype != out.dtype"]),
+        ("left和right无法做数据类型推导。", ["not promotable(left.dtype, right.dtype)"]),
+        ("left和gain不满足数据类型推导规则。", ["not promotable_scalar(left.dtype, gain.dtype)"]),
+        ("left和right推导出的数据类型无法转换为out的类型。", [f"not castable({BOTH}, out.dtype)"]),
+        ("gain无法转换为left和right推导后的数据类型。", [f"not castable(gain.dtype, {BOTH})"]),
+        ("out的数据类型不是left可转换的。", ["not castable(left.dtype, out.dtype)"]),
+        ("计算结果不能cast成out的类型。", ["not castable(result_dtype, out.dtype)"]),
+        ("out的shape不是left和right broadcast之后的shape。", [RESULT_SHAPE]),
+        (
+            "left和right的shape无法做broadcast，或broadcast后的shape与out不一致。",
+            ["not broadcastable(left.shape, right.shape)", RESULT_SHAPE],
+        ),
+        ("mode的值不在0、1、2范围内。", ["mode not in (0, 1, 2)"]),
+        ("gain < 0", ["gain.value < 0"]),
+        ("mode的值不在[-3, 2.5]范围内。", ["not -3 <= mode <= 2.5"]),
+        ("mode超出left的维度范围。", ["left.rank > 0 and not -left.rank <= mode < left.rank"]),
+        ("当mode为1或2时，left和right推导出来的数据类型为DOUBLE。", [f"mode in (1, 2) and {BOTH} == DOUBLE"]),
+        ("mode为3，left的数据类型不为FLOAT。", ["mode == 3 and left.dtype != FLOAT"]),
+        ("left和right同时为bool数据类型。", ["left.dtype == BOOL and right.dtype == BOOL"]),
+        ("left使用了私有格式。", ["left.format not in PUBLIC_FORMATS"]),
+    ],
+)
+def test_error_rows(row, conditions):
+    read = spec(errors=[row])
+    assert (whens(read, "error row 2"), read.unread) == (conditions, ())
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "left的shape不满足约束。",
+        "当月亮很圆时，left和out的shape不一致。",
+        "left和out的shape不一致。仅在月圆时如此。",
+        "left和out的shape不一致且月亮很圆。",
+        "stranger的维度大于8。",
+        "left的值小于0。",
+        "当left、right为空tensor时，mode不为0。",
+    ],
+)
+def test_a_row_that_is_not_wholly_understood_gives_no_rule(row):
+    read = spec(errors=[row])
+    assert (whens(read, "error row 2"), read.unread) == ([], ("error row 2",))
+
+
+@pytest.mark.parametrize(
+    ("note", "conditions"),
+    [
+        ("shape和数据类型需要与right一致。", ["right.shape != out.shape", "right.dtype != out.dtype"]),
+        ("数据类型需要与left一致。", []),  # an error row has it
+        ("数据类型需要是BOOL可转换的数据类型（参见[互转换关系](casts.md)）。", ["not castable(BOOL, out.dtype)"]),
+        ("当left为复数时，out必须是复数。", ["kind(left.dtype) == 3 and kind(out.dtype) != 3"]),
+        ("mode为0时，数据类型支持FLOAT。", ["mode == 0 and out.dtype != FLOAT"]),
+        ("当mode为0，且left的数据类型为整型时，结果任意。", []),
+        ("当月亮很圆时，shape需要与right一致。", []),
+        ("维度不大于4。", []),  # a field of the parameter
+    ],
+)
+def test_requirements_become_inferred_rules(note, conditions):
+    read = spec(rows=with_row("out", notes=note))
+    assert whens(read, "parameter out") == conditions
+    assert all(rule.inferred for rule in read.rules if rule.source == "parameter out")
+
+
+def test_the_promotion_table_follows_each_products_link():
+    notes = ["{950}：left与gain满足[互推导关系](TensorScalar互推导关系.md)。", "{910}：left与gain满足互推导关系。"]
+    read = spec(notes=notes, errors=["left和gain无法做数据类型推导。"])
+    assert {(p.products, p.table) for p in read.promotions} == {("950", "scalar"), ("910", "tensor")}
+    assert {rule.products: rule.when for rule in read.rules if rule.kind == "promotion"} == {
+        "910": "not promotable(left.dtype, gain.dtype)",
+        "310p a2 a3 950": "not promotable_scalar(left.dtype, gain.dtype)",
+    }
+
+
+def test_null_rules_spare_optional_parameters():
+    assert whens(spec(rows=with_row("gain", role="可选输入")), "error row 1") == [
+        "null(left) or null(right) or null(out)"
+    ]
+    either = spec(null_error="传入的left为空指针，或者right、gain全为空指针。")
+    assert whens(either, "error row 1") == ["null(left)", "null(right) and null(gain)"]
+    assert [param.name for param in either.params if param.optional] == ["right", "gain"]
+
+
+def test_a_row_that_points_at_the_parameter_text():
+    read = spec(rows=with_row("gain", notes="gain需要大于等于0。"), errors=["gain的取值不在支持范围内。"])
+    assert (whens(read, "error row 2"), whens(read, "parameter gain")) == (["gain.value < 0"], [])
+
+
+def test_limits():
+    accuracy = "{910}：FLOAT16数据类型的输入数据范围为[-2^10, 10^3]时满足精度要求，否则无法保证。"
+    limits = spec(constraints=[accuracy, "如果输入shape超过5000可能会导致算子执行超时。"]).limits
+    assert [(limit.kind, limit.products, limit.when, limit.low, limit.high) for limit in limits] == [
+        ("accuracy", "910", "left.dtype == FLOAT16", -1024, 1000),
+        ("timeout", "", "left.size > 5000", None, None),
+    ]
+
+
+def test_one_product_that_is_not_deterministic_is_enough():
+    assert spec(constraints=["{910}：aclnnBlend默认非确定性实现。"]).deterministic is False
+
+
+def test_every_relation_can_be_written():
+    relations = {relation.replace("-", "_") for relation, _ in (*FAULTS, *STATES)}
+    assert {name for name in relations if not hasattr(Writer, name)} == {"mismatch", "value_unlisted"}  # spelled out
