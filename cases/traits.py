@@ -22,6 +22,7 @@ class Input(Struct, frozen=True, cache_hash=True):
     # count is ordinarily below 8 bits; an exponent is ordinarily from 0 to 7 and never large enough to time out.
     integers: Literal["any", "divisor", "modulus", "shift", "exponent"] = "any"
     floating_at: tuple[Number, ...] = ()  # for a plain argument: the values that make the operator `floating`
+    single: bool = False  # a tensor that holds one value, so that its usual shape has rank 0
 
 
 ANY_INPUT = Input()

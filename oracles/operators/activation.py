@@ -47,7 +47,7 @@ def _softplus(x: Array) -> Array:
 
 def _elu(x: Array, alpha: Any, scale: Any, input_scale: Any) -> Array:
     x = x.astype(np.float64, copy=False)
-    return np.where(x > 0, scale * x, alpha * scale * np.expm1(x * input_scale))
+    return np.asarray(np.where(x > 0, scale * x, alpha * scale * np.expm1(x * input_scale)))
 
 
 def _celu(x: Array, alpha: Array) -> Array:
@@ -135,6 +135,8 @@ OPERATORS = (
         lambda x, slope: np.maximum(0, x) + slope * np.minimum(0, x),
         _nn("leaky_relu"),
         arithmetic(Input(), coefficient(0.01, 2, 1, 0.5, -3, 0)),
+        # The formula multiplies a slope that is not finite by 0.
+        leeway=lambda x, slope: Leeway(also=(np.where(x > 0, x, slope * x),)),
     ),
     Operator(
         ("Softplus",),

@@ -17,6 +17,7 @@ from aclnn_cts.oracles.operators.definition import Dtypes, Formula, Operator, Pa
 from aclnn_cts.oracles.operators.transcendental import special
 
 _SHORT = ("FLOAT16", "BFLOAT16")
+_WIDER_THAN_FLOAT = ("DOUBLE", "COMPLEX128", "INT32", "UINT32", "INT64", "UINT64")
 
 
 def _largest(dtypes: Dtypes) -> float:
@@ -44,7 +45,7 @@ def _except(formula: Formula, where: Callable[..., Array], value: float | None =
 def _rounding_twice(formula: Formula) -> Formula:
     def changed(*arguments: Any, dtypes: Dtypes) -> Partial:
         answer = _partial(formula, arguments, dtypes)
-        if dtypes.output not in _SHORT or dtypes.compute not in ("DOUBLE", "INT32", "INT64"):
+        if dtypes.output not in _SHORT or dtypes.compute not in _WIDER_THAN_FLOAT:
             return answer
         return answer._replace(values=convert(answer.values, "FLOAT"))
 

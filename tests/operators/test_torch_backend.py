@@ -96,6 +96,8 @@ def out(dtype, count=1):
     ("difference", "name", "args"),
     [
         ("rounds-twice", "Cast", (tensor("INT64", [2**30 + 2**22 + 1]), "BFLOAT16", out("BFLOAT16"))),
+        ("rounds-twice", "Cast", (tensor("COMPLEX128", [1 + 2**-8 + 2**-40]), "BFLOAT16", out("BFLOAT16"))),
+        ("copy-rounds-twice", "InplaceCopy", (out("BFLOAT16"), tensor("INT64", [2**30 + 2**22 + 1]))),
         ("rank-0-is-weak", "GtTensor", (tensor("FLOAT16", [1]), Tensor("FLOAT", (), values=(0.9999,)), out("BOOL"))),
         ("scalar-is-weak", "LtScalar", (tensor("UINT8", [3]), Scalar("INT64", -1), out("BOOL"))),
         ("bound-overflows", "ClampMax", (tensor("FLOAT16", [1]), Scalar("DOUBLE", 1e5), out("FLOAT16"))),
