@@ -19,7 +19,7 @@ from aclnn_cts import hosts
 from aclnn_cts.briefing import Briefing, item_name
 from aclnn_cts.cases.errors import EnvironmentProblem, InputError
 from aclnn_cts.executor import DELIVERY, Executor
-from aclnn_cts.planning import STOPPED, new_briefing, now, request_for, resumed_briefing
+from aclnn_cts.planning import UNFINISHED, new_briefing, now, request_for, resumed_briefing
 from aclnn_cts.probe import Host, disagreement, probe
 from aclnn_cts.reports.store import Run, RunWriter
 from aclnn_cts.reports.text import one_line
@@ -201,7 +201,7 @@ class Controller:
             report.outcome, report.longrepr = "skipped", (crashitem, 0, "its worker died; it runs again")
 
     def _stop(self, reason: str) -> None:
-        self._problems[STOPPED + reason] = None
+        self._problems[UNFINISHED + reason] = None
         self.session.shouldstop = reason
         if dsession := self.config.pluginmanager.get_plugin("dsession"):
             dsession.shouldstop = reason
@@ -212,6 +212,8 @@ class Controller:
             yield
         except OSError as error:
             self._stop(f"the run folder cannot be written: {error.strerror}")
+        except (InputError, EnvironmentProblem) as error:
+            self._stop(str(error))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -220,7 +222,7 @@ class Controller:
         for problem in delivery.get("cards", ()):
             self._note_dead_card(hosts.address(report.node.gateway) if hasattr(report, "node") else "", problem)
         if "raised" in delivery:
-            self._problems[delivery["raised"]] = None
+            self._problems[UNFINISHED + delivery["raised"]] = None
         if "fatal" in delivery:
             self._stop(delivery["fatal"])
         # After a torn write nothing more could be read back.

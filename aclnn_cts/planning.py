@@ -23,7 +23,7 @@ from aclnn_cts.reports.records import FORMAT_VERSION, SYMBOLS, Deviation, Item, 
 from aclnn_cts.reports.store import Run
 from aclnn_cts.reports.workload import Workload, matches_op, traits_of
 
-STOPPED = "The run stopped: "
+UNFINISHED = "Left unfinished: "
 # The options that a resumed run takes from its stored plan.
 _PLANNED = (
     *("backend", "product", "docs", "op", "case", "cases", "level", "out", "precision", "known", "no_known"),
@@ -170,7 +170,8 @@ def new_briefing(options: Namespace, host: Host) -> Briefing:
             deviations[rule.id] = Deviation(rule.id, rule.reason, origin, rule.evidence, rule.ticket, file)
     workload = Workload(plan, documents, calls)
     items = workload.items()
-    unmatched = any(not any(matches_op(api, [glob]) for api in documents.specs) for glob in plan.ops)
+    named = [*documents.specs, *(documents.documented if "npu" in plan.backends else ())]
+    unmatched = any(not any(matches_op(api, [glob]) for api in named) for glob in plan.ops)
     if (unmatched and not plan.case_files) or not (items or plan.shard):
         raise _nothing_selected(plan, documents)
     if options.each_case:
@@ -203,6 +204,6 @@ def resumed_briefing(run: Run, host: Host) -> Briefing:
     if reason := disagreement(manifest.environments, manifest.suite, host):
         raise InputError(f"{run.folder} cannot be resumed on this machine: {reason}")
     # What stopped the run is over, or will be met again. Bad rows of case files stay.
-    lasting = tuple(problem for problem in manifest.problems if not problem.startswith(STOPPED))
+    lasting = tuple(problem for problem in manifest.problems if not problem.startswith(UNFINISHED))
     manifest = replace(manifest, finished=None, problems=lasting)
     return Briefing(manifest, run.documents, run.calls, read_known(manifest.plan.known_files), run.items)

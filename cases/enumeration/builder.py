@@ -51,6 +51,8 @@ class Builder:
         self.hints = {param.name: traits.input(position) for position, param in enumerate(spec.inputs)}
         self.typed = tuple(param for param in spec.params if param.kind in ("tensor", "scalar"))
         self.listed = {param.name: listed_dtypes(param, product) for param in self.typed}
+        # Tensors that stand for one value, whatever shape the others have.
+        self.single = {p.name for p in spec.input_tensors if p.rank == (0, 0) or self.hints[p.name].single}
         self.output = spec.outputs[0].name
         self._typings: dict[str, Typing | None] = {}
         self._usual: dict[tuple[str, str], Arg] = {}
@@ -86,7 +88,7 @@ class Builder:
                 continue
             own = out_shape if param.role == "out" else shape
             own = shapes.get(name, own) if shapes else own
-            if param.rank == (0, 0) and not (shapes and name in shapes):
+            if name in self.single and not (shapes and name in shapes):
                 own = ()
             args[name] = lay_out(typing[name], own, layouts.get(name, "dense") if layouts and own else "dense")
         return args

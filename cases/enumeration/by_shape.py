@@ -128,7 +128,7 @@ def aliases(builder: Builder, typing: Typing) -> Iterator[Case]:
     """Another input is the very tensor that the lead is."""
     lead = builder.lead.name
     for param in builder.spec.input_tensors:
-        if param.name != lead and typing[param.name] == typing[lead] and param.rank != (0, 0):
+        if param.name != lead and typing[param.name] == typing[lead] and param.name not in builder.single:
             for layout in ("dense", "transposed"):
                 yield builder.case({**builder.args(typing, (4, 4), layouts={lead: layout}), param.name: Alias(lead)})
 

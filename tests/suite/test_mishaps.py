@@ -13,7 +13,7 @@ from aclnn_cts.cases.ids import parse_id
 from aclnn_cts.oracles.result import FAILING
 from tests.suite.command import all_gone, cts, finish, outcomes, results, start, wait_for, wait_for_results
 
-LONG = ("run", "--backend=standin", "--product=a2", "--op=Abs,BitwiseNot", "--out=run")
+LONG = ("run", "--backend=standin", "--product=910,a2", "--level=smoke", "--out=run")
 
 
 def failures(folder):
