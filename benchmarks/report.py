@@ -10,6 +10,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from aclnn_cts.cases.case import Case
 from aclnn_cts.cases.documents import load_documents
 from aclnn_cts.cases.environment import Environment
@@ -50,7 +52,8 @@ def write_run(folder: Path, size: int) -> int:
     documents, noise = load_documents(_PLAN.docs), random.Random(0)
     workload, writer = Workload(_PLAN, documents, ()), RunWriter(folder)
     environments = {backend: Environment(backend) for backend in _PLAN.backends}
-    writer.start(Manifest(FORMAT_VERSION, "benchmark", _NOW, _PLAN, environments, finished=_NOW), documents, ())
+    manifest = Manifest(FORMAT_VERSION, "benchmark", _NOW, _PLAN, environments, finished=_NOW)
+    writer.start(manifest, documents, ())
     items, written = [], 0
     for item in workload.items():
         operator = operator_for(item.api)
@@ -63,6 +66,8 @@ def write_run(folder: Path, size: int) -> int:
         if written >= size:
             break
     writer.write_items(items)
+    products = tuple(dict.fromkeys(item.product for item in items))
+    writer.write_manifest(replace(manifest, plan=replace(_PLAN, products=products)))
     return written
 
 

@@ -10,12 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from aclnn_cts.reports.features import Feature
-from aclnn_cts.reports.text import Words, joined, some
+from aclnn_cts.reports.text import Words, joined, some, verbatim
 
-_MOST_CONDITIONS = 4
+_MOST_CONDITIONS, _MOST_DTYPES = 4, 5
 _LEAST_CUT = 0.15  # a condition must rule out this share of the passing cases that are left
 _LEAST_SURPRISE = 5.0  # and holding for every failure must be this unlikely by chance, in nats
 _CANDIDATE_SPLITS = 32
+_NEGATIVE = 8  # added to the rank of what failures lack
 
 
 def bits_of(mask: int) -> Iterator[int]:
@@ -93,8 +94,30 @@ class Split(NamedTuple):
         first, second = self.parts
         if set(first.names["page"]) & set(second.names["page"]):
             return False
-        pairs = ((first, second), (second, first))
-        return not any(each.words in other.candidates for part, other in pairs for each in part.conditions)
+        return not any(
+            condition.rank < _NEGATIVE and condition.words in other.candidates
+            for part, other in ((first, second), (second, first))
+            for condition in part.conditions
+        )
+
+
+def _meeting(conditions: list[Condition], cases: int) -> int:
+    for condition in conditions:
+        cases &= condition.passing
+    return cases
+
+
+def _simplified(chosen: list[Condition], spare: list[Condition], alike: int) -> list[Condition]:
+    """An early choice may be needless beside the later ones, or a plainer one may now do as well."""
+    for condition in chosen[:-1]:
+        at, left = chosen.index(condition), _meeting(chosen, alike).bit_count()
+        others = _meeting(chosen[:at] + chosen[at + 1 :], alike)
+        if left >= others.bit_count() * (1 - _LEAST_CUT):
+            del chosen[at]
+        else:
+            equals = [each for each in spare if each not in chosen and (others & each.passing).bit_count() <= left]
+            chosen[at] = min([condition, *equals], key=lambda each: each.rank)
+    return chosen
 
 
 class Contrast:
@@ -107,10 +130,11 @@ class Contrast:
         within: dict[str, int] = {}
         conditions = []
         present, common = set(bits_of(any_)), set(bits_of(every))
+        params = {"", *(self._features[bit].name for bit in common if self._features[bit].scope == "param")}
         for bit, (feature, passing) in enumerate(zip(self._features, self._passing, strict=True)):
             if bit not in present:
-                if feature.absent and passing:
-                    conditions.append(Condition("", feature.absent, ~passing, feature.rank + 8))
+                if feature.absent and passing and feature.param in params:
+                    conditions.append(Condition("", feature.absent, ~passing, feature.rank + _NEGATIVE))
             elif feature.scope:
                 names.setdefault(feature.scope, []).append(feature.name)
                 within[feature.scope] = within.get(feature.scope, 0) | passing
@@ -119,7 +143,8 @@ class Contrast:
         for listed in names.values():
             listed.sort()
         products = some(names["product"], 6)
-        conditions.append(Condition("dtype", some(names["dtype"], 5), within["dtype"], len(names["dtype"]) - 2))
+        if len(dtypes := names["dtype"]) <= _MOST_DTYPES:
+            conditions.append(Condition("dtype", verbatim("/".join(dtypes)), within["dtype"], len(dtypes) - 2))
         conditions.append(Condition("product", Words(f"on {products.en}", products.zh), within["product"], 0))
         # A call that never ran has no expectation, and is like any other.
         alike = within["api"] if "None" in names["expect"] else within["api"] & within["expect"]
@@ -143,17 +168,11 @@ class Contrast:
             best, *candidates = [each for _, each in counted]
             chosen.append(best)
             left &= best.passing
-        for condition in chosen[:-1]:
-            others = alike
-            for other in chosen:
-                others &= -1 if other is condition else other.passing
-            if left.bit_count() >= others.bit_count() * (1 - _LEAST_CUT):
-                chosen.remove(condition)
-                left = others
-        return Explanation(names, chosen, holding, failing, left)
+        chosen = _simplified(chosen, candidates, alike)
+        return Explanation(names, chosen, holding, failing, _meeting(chosen, alike))
 
-    def best_split(self, failures: Sequence[int]) -> Split | None:
-        """The feature that best parts these failures into two groups with sharper explanations."""
+    def splits(self, failures: Sequence[int]) -> list[Split]:
+        """Promising ways to part these failures, by one feature, into two groups with sharper explanations."""
         columns, everyone = _columns(failures, len(self._features)), (1 << len(failures)) - 1
         used = [(1 << bit, column) for bit, column in enumerate(columns) if column]
 
@@ -164,7 +183,7 @@ class Contrast:
 
         whole = explained(everyone)
         if not whole.passing:
-            return None
+            return []
 
         def promise(bit: int) -> float:
             failing, passing = columns[bit].bit_count(), (whole.passing & self._passing[bit]).bit_count()
@@ -175,7 +194,7 @@ class Contrast:
         pages = [bit for bit, feature in enumerate(self._features) if feature.scope == "page"]
         pages = sorted((bit for bit in pages if 0 < columns[bit] < everyone), key=promise)[: _CANDIDATE_SPLITS // 2]
         splits = []
-        for bit in {*sorted(dividing.values(), key=promise)[:_CANDIDATE_SPLITS], *pages}:
+        for bit in dict.fromkeys([*pages, *sorted(dividing.values(), key=promise)[:_CANDIDATE_SPLITS]]):
             parts = explained(columns[bit]), explained(everyone ^ columns[bit])
             splits.append(Split(bit, whole.confusion - sum(part.confusion for part in parts), whole, parts))
-        return max(splits, key=lambda split: split.gain, default=None)
+        return splits

@@ -34,21 +34,23 @@ class Feature(NamedTuple):
     """A yes-or-no fact. One with a `scope` is one of a set of names; one without words only tells groups apart."""
 
     name: str
-    scope: str = ""  # api, page, dtype, product, expect or symptom
+    scope: str = ""  # api, page, dtype, product, param, expect or symptom
     present: Words | None = None
     absent: Words | None = None
     rank: int = 0  # of two that explain as much, the lower is the plainer
+    param: str = ""  # that it speaks of: its absence means nothing for a call without one
 
 
 def _fact(subject: Words, en: str, zh: str, rank: int, negatable: bool = False) -> Feature:
-    """`subject` is `en`."""
+    """That `subject` is `en`."""
     present = Words(f"{subject.en} is {en}", f"{subject.zh}为{zh}")
     article, _, noun = subject.en.partition(" ")
     if article in ("a", "an"):
         absent = Words(f"no {noun} is {en}", f"没有{subject.zh.removeprefix('某个')}为{zh}")
     else:
         absent = Words(f"{subject.en} is not {en}", f"{subject.zh}不是{zh}")
-    return Feature(present.en, "", present, absent if negatable else None, rank + (article in ("a", "an", "the")))
+    param = "" if noun else article.strip("`")
+    return Feature(present.en, "", present, absent if negatable else None, rank + bool(noun), param)
 
 
 def _whole(en: str, zh: str, absent: Words | None = None) -> Feature:
@@ -110,6 +112,7 @@ def _number_facts(subject: Words, value: Number) -> Iterator[Feature]:
 
 def _arg_facts(name: str, arg: Arg, role: str) -> Iterator[Feature]:
     named = Words(f"`{name}`", f"`{name}` ")
+    yield Feature(name, "param")
     if arg is None:
         yield from (_fact(subject, "null", "空指针", 0) for subject in (named, _POINTER))
     elif isinstance(arg, Alias):

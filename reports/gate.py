@@ -127,9 +127,11 @@ class Summary:
             if names := [f"{name} ({counts[standing]:,})" for name, counts in seen.items() if counts[standing]]:
                 yield f"Known deviations {label}: {some(names).en}"
         idle = [deviation for deviation in self.run.manifest.deviations if deviation.id not in seen]
-        # Bundled rules idle in any narrow run; the user's own are named first, since those want tidying.
-        if names := [deviation.id for deviation in sorted(idle, key=lambda deviation: deviation.origin != "user")]:
-            yield f"Known deviations matching nothing: {some(names).en}"
+        # Bundled rules idle in any narrow run. The user's own are named, since those want tidying.
+        own = [deviation.id for deviation in idle if deviation.origin == "user"]
+        bundled = [f"{len(idle) - len(own)} bundled"] * (len(idle) > len(own))
+        if idle:
+            yield f"Known deviations matching nothing: {'; '.join([some(own).en] * bool(own) + bundled)}"
 
     def lines(self) -> list[str]:
         reasons = [f"  {reason.en}" for reason in self.reasons]

@@ -75,7 +75,7 @@ class _Look:
 class _Cluster(NamedTuple):
     family: _Family
     looks: list[_Look]
-    split: Split | None
+    splits: list[Split]
 
 
 def _family(backend: str, symptom: str, status: int | None) -> _Family:
@@ -95,8 +95,8 @@ def _sample(looks: list[_Look]) -> list[int]:
     return [mask for masks in by_api.values() for mask in masks[:: -(-len(masks) // quota)]]
 
 
-def _worthwhile(split: Split | None, groups: int) -> bool:
-    if split is None or split.gain < _LEAST_GAIN or groups >= _MOST_GROUPS:
+def _pays(split: Split, groups: int) -> bool:
+    if split.gain < _LEAST_GAIN or groups >= _MOST_GROUPS:
         return False
     if split.unrelated and max(part.sharpness for part in split.parts) >= _SHARP > split.whole.sharpness:
         return True
@@ -153,14 +153,12 @@ class Triage:
 
     def _clusters(self, backend: str, contrast: Contrast) -> list[_Cluster]:
         def cluster(family: _Family, looks: list[_Look]) -> _Cluster:
-            return _Cluster(family, looks, contrast.best_split(_sample(looks)))
+            return _Cluster(family, looks, contrast.splits(_sample(looks)))
 
         families = [family for family in self._looks if family.backend == backend]
         clusters = [cluster(family, list(self._looks[family].values())) for family in families]
-        while ripe := [
-            (each.split, each) for each in clusters if each.split and _worthwhile(each.split, len(clusters))
-        ]:
-            split, chosen = max(ripe, key=lambda pair: (pair[0].unrelated, pair[0].gain))
+        while ripe := [(split, each) for each in clusters for split in each.splits if _pays(split, len(clusters))]:
+            split, chosen = max(ripe, key=lambda pair: pair[0].gain)
             clusters.remove(chosen)
             for side in (0, 1):
                 clusters.append(

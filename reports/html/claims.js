@@ -52,12 +52,12 @@ function coverageView() {
   const rows = apis.map(([api, claims]) => [
     link("coverage", { api }, api),
     ...topics.map((topic) => share(claims.filter((claim) => claim.topic === topic))),
-    h("td.soft", claims.filter(untested).slice(0, 2).map((claim) => say(claim.words)).join("; ")),
+    h("td.soft", claims.filter(untested).slice(0, 1).map((claim) => say(claim.words))),
   ]);
   const heads = [t("Entry point", "接口"), ...topics.map((topic) => numericHead(t(topic, TOPICS[topic]))), t("Untested, for example", "未测试示例")];
   const how = t(
-    "Tested / documented. A claim is tested when a case was judged against it on every product that makes it, pass or fail.",
-    "已测试 / 文档声明数。在声明它的每个产品上都有用例被判定（无论通过与否），才算已测试。",
+    "Tested / documented. A claim is tested when a case was judged against it, pass or fail, on some backend on every product that it holds for.",
+    "已测试 / 文档声明数。在声明它的每个产品上都有用例在某个后端被判定（无论通过与否），才算已测试。",
   );
   return section(t("Coverage", "覆盖"), coverageText(apis.flatMap(([, claims]) => claims)), h("p.soft", how), table(heads, rows));
 }

@@ -54,9 +54,13 @@ function environmentBox(run) {
 
 function abridgedNote({ omitted: [results, details] }) {
   if (!results && !details) return null;
-  const en = `Abridged: ${number(results)} results are counted but not listed, and ${number(details)} lack their details. `;
-  const zh = `已删节：${number(results)} 条结果只计数未列出，${number(details)} 条缺少详情。`;
-  return h("p.note.abridged", t(en, zh), withCode(t("`aclnn-cts export` has them all.", "完整数据见 `aclnn-cts export`。")));
+  return h(
+    "p.note.abridged",
+    t("Abridged. ", "已删节。"),
+    results > 0 && t(`${number(results)} results are counted but not listed. `, `${number(results)} 条结果只计数，未列出。`),
+    details > 0 && t(`${number(details)} results lack their details. `, `${number(details)} 条结果缺少详情。`),
+    withCode(t("`aclnn-cts export` has them all.", "完整数据见 `aclnn-cts export`。")),
+  );
 }
 
 function runHead(run) {
@@ -85,12 +89,18 @@ function groupTable(groups, full) {
   return table([cause, t("Symptom", "现象"), t("Backend", "后端"), "", ...(full ? [] : [""])], rows, ".groups");
 }
 
+// Long names differ at the end, which must not be cut off.
+function tileName(api) {
+  const name = api.replace(/^aclnn/, "").replace(/^Inplace(.+)/, "$1_");
+  return name.length > 17 ? name.replaceAll("Tensor", "Tns").replaceAll("Scalar", "Scl") : name;
+}
+
 function tile(api) {
   const byLane = groupBy(report.cells.get(api), (each) => each.lane);
   const lanes = judgingLanes().map((lane) => [lane, addCounts(byLane.get(lane) ?? [])]);
   const state = worst(addCounts(report.cells.get(api))) ?? "unsupported";
   const title = [api, ...lanes.map(([lane, counts]) => `${lane.name}: ${countsText(counts)}`)].join("\n");
-  const name = h("span", api.replace(/^aclnn/, "").replace(/^Inplace(.+)/, "$1_"));
+  const name = h("span", tileName(api));
   const marks = lanes.map(([, counts]) => mark(worst(counts), { title }));
   return h(`a.tile.${STATES[state][1]}`, { href: href("api", { api, only: route.only }), title }, name, marks);
 }

@@ -55,7 +55,7 @@ function inputAxis(values) {
   const [low, high] = [Math.min(...values), Math.max(...values)];
   const place = (value) => (squeeze(value) - squeeze(low)) / (squeeze(high) - squeeze(low) || 1);
   const ticks = [];
-  for (const value of [low, high, 0, 1, -1]) {
+  for (const value of [low, high, 0, 1, -1, ...[3, -3, 10, -10, 20, -20, 150, -150].flatMap((power) => [10 ** power, -(10 ** power)])]) {
     const free = ticks.every((other) => Math.abs(place(other) - place(value)) > 0.11);
     if (free && low <= value && value <= high) ticks.push(value);
   }
