@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from msgspec.structs import replace
 
 from aclnn_cts.cases.products import PRODUCTS
-from aclnn_cts.cases.spec import Claim, Documents, Param, Promotion, Spec, base_type, holds_on
+from aclnn_cts.cases.spec import Claim, Documents, Param, Promotion, Rule, Spec, base_type, holds_on
 
 SomeClaim = TypeVar("SomeClaim", bound=Claim)
 
@@ -36,6 +36,15 @@ def _param(own: Param, theirs: Param, taken: Sequence[str]) -> Param:
     return replace(own, dtypes={key: dtypes for key, dtypes in (own.dtypes | lent).items() if key})
 
 
+def _rank_rules(pairs: Iterable[tuple[Param, Param]]) -> Iterator[Rule]:
+    """A parameter has one range of ranks for all products, so the donor's has to become a rule."""
+    for own, theirs in pairs:
+        if theirs.rank and theirs.rank != own.rank:
+            name, (low, high) = theirs.name, theirs.rank
+            when, says = f"not {low} <= {name}.rank <= {high}", f"{name} lacks a rank of {low} to {high}"
+            yield Rule(kind="rank", when=when, says=says, source=f"parameter {name}", inferred=True)
+
+
 def _borrow(spec: Spec, donor: Spec) -> Spec:
     taken = [product for product in donor.products if product not in spec.products]
     if not taken or [base_type(p.ctype) for p in spec.params] != [base_type(p.ctype) for p in donor.params]:
@@ -48,7 +57,7 @@ def _borrow(spec: Spec, donor: Spec) -> Spec:
         spec,
         products={product: products[product] for product in PRODUCTS if product in products},
         params=tuple(_param(own, theirs, taken) for own, theirs in pairs),
-        rules=_claims(spec.rules, donor.rules, stated, taken, names),
+        rules=_claims(spec.rules, [*donor.rules, *_rank_rules(pairs)], stated, taken, names),
         promotions=_claims(spec.promotions, donor.promotions, stated, taken, names),
         limits=_claims(spec.limits, donor.limits, stated, taken, names),
         borrowed=spec.borrowed | dict.fromkeys(taken, donor.release),

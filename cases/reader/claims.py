@@ -17,6 +17,7 @@ from aclnn_cts.cases.spec import Param, Rule, Spec
 
 MAX_ENTRY_POINTS = 32  # on one page; a real one has a few
 MARKS = {r"[√✓✔]|支持|是|yes": True, r"[×x✗✘]|不支持|否|no|不在支持范围": False, "": True}
+_ABOUT_SHAPES = re.compile("shape|size|dimension|维|轴|形状|长度", re.I)
 _OTHER_INTERFACE = re.compile(r"aclnn\w+", re.A)
 
 
@@ -137,13 +138,15 @@ class _EntryReader:
         said = {s.fact.relation for s in self.collector.statements} & {"deterministic", "not-deterministic"}
         return said == {"deterministic"} if said else None
 
-    def read(self, page_name: str, release: str, bundling: bool) -> Spec:
+    def read(self, page_name: str, release: str, bundling: bool, sibling: Spec | None) -> Spec:
         self._collect()
         errors = self._errors()
         rows, statements, tables = list(errors.values()), self.collector.statements, self.collector.combinations
         products = {p: self._read_as(p, bundling) for p in PRODUCTS if self.products.get(p)} or {"": ""}
         params = self._complete_params(rows, products)
-        claims = {p: rulemaking.on_product(params, rows, statements, tables, as_) for p, as_ in products.items()}
+        shapes_unread = any(unread.claims and _ABOUT_SHAPES.search(unread.text) for unread in self.collector.unread)
+        page = rulemaking.PageFacts(shapes_unread, sibling.promotions if sibling else ())
+        claims = {p: rulemaking.on_product(params, rows, statements, tables, page, as_) for p, as_ in products.items()}
         rules = rulemaking.merged({product: found.rules for product, found in claims.items()})
         order = {source: position for position, source in enumerate(errors)}
         kept = [rule for rule in rules if rule.when not in self.correction.drop]
@@ -179,8 +182,9 @@ def read_page(text: str, file: str, release: str, bundling: bool = False) -> Pag
         if len(entry.prototype.arguments) > MAX_PARAMS:
             reading.findings.append(Finding(file, line, api, "broken", f"more than {MAX_PARAMS} parameters"))
             continue
+        sibling = next((spec for spec in reading.specs if spec.api == api.replace("Inplace", "")), None)
         reader = _EntryReader(file, entry, page, products)
-        reading.specs.append(reader.read(page.entry_points[0].prototype.api, release, bundling))
+        reading.specs.append(reader.read(page.entry_points[0].prototype.api, release, bundling, sibling))
         reading.findings.extend(dict.fromkeys(reader.findings))
         reading.error_rows[api] = len(entry.errors)
     return reading

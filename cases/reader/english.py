@@ -29,6 +29,9 @@ PHRASES = (
     (r"defaults? to a non-deterministic implementation", "默认非确定性实现"),
     (r"defaults? to a deterministic implementation", "默认确定性实现"),
     (r"^determinis\w+(?: comput\w+| description)?", "确定性计算"),
+    (r"all tensors within this parameter must share the same data type", "该参数中所有tensor类型一致"),
+    (rf"^a tensor in ({_NAMES}) has", r"\1 has"),
+    (rf"the data types of tensors in ({_NAMES}) do not match", r"\1中tensor类型不一致"),
     (r"empty tensors are (not )?supported", r"\1支持空tensor"),
     (r"non-contiguous tensors are (not )?supported", r"\1支持非连续tensor"),
     (r"\b(?:the )?(?:(?:input|output) )?parameters? (?=\w+(?:,| and| can| do| supports?))", ""),
@@ -84,7 +87,7 @@ PHRASES = (
 )
 _PHRASES = [(re.compile(pattern, re.I | re.A), replacement) for pattern, replacement in PHRASES]
 _IS_ENGLISH = re.compile(r"[^\u4e00-\u9fff]*")
-_HAS_WORDS = re.compile(r"[a-z]{2} | [a-z]{2}|[Ss]upported|Optional|Determin")
+_HAS_WORDS = re.compile(r"[a-z]{2} | [a-z]{2}|\d–\d|[Ss]upported|Optional|Determin")
 
 
 def translate(text: str) -> str:

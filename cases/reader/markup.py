@@ -141,11 +141,14 @@ def _text_table(lines: list[str], start: int, indent: int) -> tuple[Table, int]:
 
 
 def _table_end(lines: list[str], start: int) -> int:
-    """A table that is never closed ends at the next heading."""
+    """A table that is never closed ends at the next heading, or at a list that follows a row."""
+    last_tag = ""
     for at in range(start, len(lines)):
         if "</table" in lines[at].lower():
             return at + 1
-        if at > start and (lines[at].startswith("## ") or _TABLE_START.search(lines[at])):
+        resumes = lines[at].startswith("## ") or (_BULLET.match(lines[at].lstrip()) and last_tag.endswith("</tr>"))
+        last_tag = lines[at].rstrip() or last_tag
+        if at > start and (resumes or _TABLE_START.search(lines[at])):
             return at
     return len(lines)
 

@@ -13,7 +13,7 @@ from aclnn_cts.cases.reader.checks.writer import Writer
 from aclnn_cts.cases.reader.sentences import Clause
 from aclnn_cts.cases.reader.statements import Combinations, Statement
 from aclnn_cts.cases.reader.wordings import LIMITS, PROPERTY_NAMES, Fact
-from aclnn_cts.cases.spec import INVALID_STATUS, Claim, Limit, Param, Promotion, Rule
+from aclnn_cts.cases.spec import INVALID_STATUS, Claim, Limit, Param, Promotion, Rule, holds_on
 
 SomeClaim = TypeVar("SomeClaim", bound=Claim)
 _LIMIT_NAMES = frozenset(relation for relation, _ in LIMITS)
@@ -37,6 +37,13 @@ class ErrorCondition(NamedTuple):
     table: str = ""
 
 
+class PageFacts(NamedTuple):
+    """What the rules need to know about the page as a whole."""
+
+    shapes_unread: bool  # some sentence on shapes was not understood
+    sibling_promotions: Sequence[Promotion]  # for an in-place form, those of the form with an output
+
+
 class Claims(NamedTuple):
     rules: list[Rule]
     promotions: list[Promotion]
@@ -54,6 +61,11 @@ def merged(by_product: dict[str, list[SomeClaim]]) -> tuple[SomeClaim, ...]:
         claim if len(products) == len(by_product) else replace(claim, products=" ".join(products))
         for claim, products in holders.items()
     )
+
+
+def _is_about_shape(fact: Fact) -> bool:
+    relations = ("smaller", "unbroadcastable", "unbroadcastable-to", "not-broadcast-shape", "not-single")
+    return fact.relation in relations or (fact.relation == "differ" and "shape" in fact.words)
 
 
 def _compile(when: str) -> None:
@@ -76,7 +88,10 @@ def _joined(conditions: Iterable[Condition], order: Iterable[str]) -> list[Condi
 
 
 class _ProductReader:
-    def __init__(self, params: Sequence[Param], errors: Sequence[ErrorCondition], text: Sequence[Statement]) -> None:
+    def __init__(
+        self, params: Sequence[Param], errors: Sequence[ErrorCondition], text: Sequence[Statement], page: PageFacts
+    ) -> None:
+        self.page = page
         self.params = {param.name: param for param in params}
         self.errors, self.text = errors, text
         self.claims = Claims([], [], [], [])
@@ -99,12 +114,16 @@ class _ProductReader:
             (s for s in self.text if s.table and (s.fact.relation == "unpromotable" or "promoted" in s.fact.relation)),
             key=lambda s: (s.products is None, s.fact.relation != "unpromotable", s.table != "scalar"),
         )
-        if naming and len(operands) > 1:
-            table = "scalar" if naming[0].table == "scalar" and has_scalar else "tensor"
-            self.claims.promotions.append(Promotion(params=operands, table=table, source=naming[0].source))  # type: ignore[arg-type]
-        return Context(
-            self.params, naming[0].table if naming else "scalar", operands[:] if operands[1:] else (), self._floating()
-        )
+        named = [(statement.table, statement.source) for statement in naming]
+        named += [(promotion.table, "the form with an output") for promotion in self.page.sibling_promotions]
+        table, source = named[0] if named else ("scalar", "")
+        operands = operands if len(operands) > 1 else ()
+        if source and operands:
+            by_scalars = table == "scalar" and has_scalar
+            self.claims.promotions.append(
+                Promotion(params=operands, table="scalar" if by_scalars else "tensor", source=source)
+            )
+        return Context(self.params, table, operands, self._floating())
 
     def _floating(self) -> str:
         for statement in self.text:
@@ -122,6 +141,13 @@ class _ProductReader:
         fact = clause.fact
         if fact.relation == "value-unlisted":
             about = [s for s in self.text if s.fact.relation.startswith("value-") and fact.a in (s.fact.a, s.fact.b)]
+        elif fact.relation == "shape-unlisted":
+            about = [s for s in self.text if _is_about_shape(s.fact) and {*s.fact.a, *s.fact.b} <= {*fact.a}]
+            shapes = [
+                Clause(s.fact._replace(words=("shape",) * bool(s.fact.words)), clause.given + s.given) for s in about
+            ]
+            # The clause itself cannot be written, and so stays to mark the row as not wholly read.
+            return shapes + [clause] * (not shapes or self.page.shapes_unread)
         elif fact.relation == "mismatch":
             relations = (
                 ("unpromotable", "uncastable", "unconvertible") if fact.words == ("dtype",) else ("unbroadcastable",)
@@ -151,7 +177,7 @@ class _ProductReader:
                     conditions += self._conditions(clause._replace(fact=clause.fact._replace(words=words)))
                 except Uncheckable:
                     self.claims.unchecked.append(row)
-        for condition in _joined(conditions, self.params):
+        for condition in _joined(dict.fromkeys(conditions), self.params):
             try:
                 self._add(condition, row.source, row.status)
             except Uncheckable:
@@ -254,8 +280,12 @@ def on_product(
     errors: Sequence[ErrorCondition],
     statements: Sequence[Statement],
     tables: Sequence[Combinations],
+    page: PageFacts,
     product: str,
 ) -> Claims:
     rows = [row for row in errors if row.products is None or product in row.products]
+    page = page._replace(sibling_promotions=[p for p in page.sibling_promotions if holds_on(p.products, product)])
     text = [statement for statement in statements if statement.holds_on(product)]
-    return _ProductReader(params, rows, text).read([t for t in tables if t.products is None or product in t.products])
+    return _ProductReader(params, rows, text, page).read(
+        [t for t in tables if t.products is None or product in t.products]
+    )

@@ -69,7 +69,7 @@ def contradictions(
     """Line numbers and messages."""
     yield from _about_parameters(entry, rows)
     yield from _about_products(spec, entry, collector)
-    for row in entry.errors:
+    for row in {(row.statuses, row.status_name): row for row in reversed(entry.errors)}.values():
         if STATUS_NAMES.get(row.status_name, row.statuses[0]) not in row.statuses:
             yield row.lines[0].number, f"{row.status_name} is {STATUS_NAMES[row.status_name]}, not {row.statuses[0]}"
     for statement in collector.statements:

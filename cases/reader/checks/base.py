@@ -64,17 +64,20 @@ class BaseWriter:
         written = method(fact)
         return [written] if isinstance(written, Condition) else list(written)
 
+    def is_list(self, name: str) -> bool:
+        return base_type(self.params[name].ctype) in _TENSOR_LISTS
+
     def _having(self, aspect: str, names: Iterable[str], least: int = 1) -> list[str]:
         """In the prototype's order. Pages give scalars shapes and plain arguments dtypes: those are passed over."""
         named = [param for param in self.params.values() if param.name in names]
         kinds = ("tensor", "scalar") if aspect == "dtype" else ("tensor",)
         found = [param.name for param in named if param.kind in kinds]
-        if len(found) < least or any(base_type(param.ctype) in _TENSOR_LISTS for param in named):
+        if len(found) < least or any(self.is_list(param.name) for param in named):
             raise Uncheckable
         return found
 
     def _tensors(self, role: str = "") -> list[str]:
-        data = [p for p in self.params.values() if p.kind == "tensor" or base_type(p.ctype) in _TENSOR_LISTS]
+        data = [p for p in self.params.values() if p.kind == "tensor" or self.is_list(p.name)]
         return [param.name for param in data if not role or param.role in (role, "inout")]
 
     def _target(self, fact: Fact, aspect: str = "dtype") -> str:

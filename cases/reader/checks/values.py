@@ -42,6 +42,9 @@ class ValueWriter(BaseWriter):
     def value_below(self, fact: Fact) -> Condition:
         return self._compared(fact, "<", "below")
 
+    def negative(self, fact: Fact) -> Condition:
+        return self.value_below(fact._replace(numbers=(0,)))
+
     def value_above(self, fact: Fact) -> Condition:
         return self._compared(fact, ">", "above")
 

@@ -6,6 +6,7 @@ from itertools import combinations
 from aclnn_cts.cases.reader.checks.base import Condition, Uncheckable, both, either
 from aclnn_cts.cases.reader.checks.dtypes import DTypeWriter
 from aclnn_cts.cases.reader.checks.geometry import GeometryWriter
+from aclnn_cts.cases.reader.checks.lists import ListWriter
 from aclnn_cts.cases.reader.checks.values import ValueWriter
 from aclnn_cts.cases.reader.wordings import Fact
 from aclnn_cts.cases.spec import RuleKind
@@ -14,6 +15,11 @@ _DIFFERENCES: dict[str, RuleKind] = {"dtype": "same-dtype", "shape": "shape", "f
 
 
 class Writer(DTypeWriter, GeometryWriter, ValueWriter):
+    def conditions(self, fact: Fact) -> list[Condition]:
+        if any(map(self.is_list, fact.a + fact.b)) and fact.relation not in ("null", "null-all", "given"):
+            return ListWriter(self.context).conditions(fact)
+        return super().conditions(fact)
+
     def unlisted(self, fact: Fact) -> Iterable[Condition]:
         for aspect in fact.words:
             names = [self.params[name] for name in self._having(aspect, fact.a)]
@@ -32,7 +38,7 @@ class Writer(DTypeWriter, GeometryWriter, ValueWriter):
                 raise Uncheckable
 
     def unlisted_any(self, fact: Fact) -> Iterable[Condition]:
-        return self.unlisted(fact._replace(a=tuple(self._tensors())))
+        return self.conditions(fact._replace(relation="unlisted", a=tuple(self._tensors())))
 
     def differ(self, fact: Fact) -> Iterable[Condition]:
         for aspect in fact.words:
