@@ -156,16 +156,16 @@ class Contrast:
         holding = frozenset(candidate.words for candidate in candidates)
         independent = failing / len(names["product"])
         chosen: list[Condition] = []
-        left = alike
+        left, open_ = alike, candidates
         while left and len(chosen) < _MOST_CONDITIONS:
             before = left.bit_count()
-            counted = [((left & each.passing).bit_count(), each) for each in candidates]
+            counted = [((left & each.passing).bit_count(), each) for each in open_]
             counted = [(after, each) for after, each in counted if after <= before * (1 - _LEAST_CUT)]
             # Only a clearly better cut is worth a less plain word.
             counted.sort(key=lambda pair: (pair[0] + 0.5) * (1 + 0.02 * pair[1].rank))
             if not counted or independent * log((before + 1) / (counted[0][0] + 1)) < _LEAST_SURPRISE:
                 break
-            best, *candidates = [each for _, each in counted]
+            best, *open_ = [each for _, each in counted]
             chosen.append(best)
             left &= best.passing
         chosen = _simplified(chosen, candidates, alike)

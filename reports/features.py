@@ -207,7 +207,7 @@ class Vocabulary:
         if not isinstance(arg, Tensor):
             return _Summed(mask, 0, None, arg.dtype if isinstance(arg, Scalar) else None, None)
         # An axis counts for a little, so that the plainest of equal sizes is the smallest.
-        size = 16 * arg.size + len(arg.shape) + (arg.layout != "dense")
+        size = 16 * max(arg.size, arg.span) + len(arg.shape) + (arg.layout != "dense")
         return _Summed(mask, size, *((None, None, arg.dtype) if role == "out" else (arg.shape, arg.dtype, None)))
 
     def _segment_summed(self, segment: str, roles: str) -> _Summed:

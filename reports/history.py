@@ -39,7 +39,7 @@ class Course(NamedTuple):
     backend: str
     letters: str
     state: str  # failing, flaky or fixed
-    first_bad: int  # of the latest spell of failures
+    first_bad: int  # of the latest spell of failures; for flaky cases, of the first
     last_good: int | None  # before that
     apis: list[str]
     size: int
@@ -114,14 +114,13 @@ class History:
             alike[item.backend, course.decode()].append((item, case_id))
         courses = []
         for (backend, letters), members in alike.items():
-            first_bad = max((spell.start() for spell in re.finditer("[F~][-F~]*", letters)), default=0)
+            state, spells = self._state(letters), [spell.start() for spell in re.finditer("[F~][-F~]*", letters)]
+            first_bad = (min if state == "flaky" else max)(spells, default=0)
             before = letters[:first_bad].rstrip(_UNRUN)
             members.sort(key=lambda member: (len(member[1]), member))
             apis, cases = sorted({item.api for item, _ in members}), [(item.product, id_) for item, id_ in members]
             span = first_bad, len(before) - 1 if before else None
-            courses.append(
-                Course(backend, letters, self._state(letters), *span, apis, len(cases), cases[:_LISTED_CASES])
-            )
+            courses.append(Course(backend, letters, state, *span, apis, len(cases), cases[:_LISTED_CASES]))
         return sorted(courses, key=lambda course: (-course.first_bad, -course.size, course))
 
     def lines(self) -> list[str]:

@@ -58,9 +58,13 @@ class Row(NamedTuple):
         return sorted({entry.dtype for entry in self.entries})
 
     @property
+    def is_drift(self) -> bool:
+        return self.entries[0].category == "accuracy-drift"
+
+    @property
     def transition(self) -> tuple[str, str]:
         first = self.entries[0]
-        if first.category == "accuracy-drift":
+        if self.is_drift:
             return f"{first.old_ulp or 0:.3g} ULP", f"{first.new_ulp or 0:.3g} ULP"
         return first.old, first.new
 
@@ -142,7 +146,7 @@ class Diff:
             manner = entry.dtype if entry.category == "accuracy-drift" else (entry.regression, entry.old, entry.new)
             alike[entry.category, entry.api, entry.backend, manner].append(entry)
         rows = [Row(entries) for entries in alike.values()]
-        rows.sort(key=lambda row: (not row.entries[0].regression, len(row.entries) * -(not _is_drift(row))))
+        rows.sort(key=lambda row: (not row.entries[0].regression, 0 if row.is_drift else -len(row.entries)))
         return {name: [row for row in rows if row.entries[0].category == name] for name in CATEGORIES}
 
     @cached_property
@@ -185,10 +189,6 @@ class Diff:
     @property
     def evidence(self) -> tuple[bool, Words]:
         return evidence(self.new.manifest, self._judged)
-
-
-def _is_drift(row: Row) -> bool:
-    return row.entries[0].category == "accuracy-drift"
 
 
 def _cases(count: int, words: Words, gap: str = " ") -> Words:

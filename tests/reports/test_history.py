@@ -29,7 +29,7 @@ def test_first_bad_nights_and_flaky_cases(nights):
     assert found == {
         "INT8": ("failing", 2, 1),
         "UINT8": ("failing", 0, None),
-        "INT16": ("flaky", 3, 2),
+        "INT16": ("flaky", 1, 0),
         "INT64": ("flaky", 3, 2),
         "INT32": ("fixed", 0, None),
     }

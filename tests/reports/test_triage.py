@@ -21,7 +21,7 @@ def groups_of(run):
 
 
 def strided(name, case_id):
-    return re.search(rf"/{name}:[^/]*:(transposed|stepped|expanded|sliced|overlapping|stride-)", case_id)
+    return re.search(rf"/{name}:[^/]*:(transposed|stepped|expanded|sliced)", case_id)
 
 
 def test_a_real_fault_is_put_into_words_with_its_smallest_case(faulty):
@@ -56,7 +56,7 @@ def test_the_title_names_what_sets_failures_apart(clean, tmp_path, chosen, title
 
 def test_a_dtype_and_a_layout_together(tmp_path):
     run = real_run(tmp_path / "run", "--backend", "standin", "--product", "a2", "--case", "aclnnGtTensor/self:INT[36]*")
-    edit = failing(lambda item, result: item.dtype == "INT64" and strided("other", result.id))
+    edit = failing(lambda item, result: item.dtype == "INT64" and run.case(result.id).resolved()["other"].strided)
     [group], _ = groups_of(derive(run, tmp_path / "spoilt", edit))
     assert group.title.en == "aclnnGtTensor, INT64, only when `other` is strided"
 
