@@ -115,6 +115,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "any_in": lambda items, group: any(item in group for item in items),
     "same": lambda first, *others: all(other == first for other in others),
     "size": _size,
+    "any_below": lambda items, bounds: any(item < bound for item, bound in zip(items, bounds, strict=True)),
+    "max": max,
     "len": len,
     "abs": abs,
 }
@@ -130,7 +132,9 @@ ATTRIBUTES = {
     **dict.fromkeys(("shape", "rank", "size"), "shape"),
     **dict.fromkeys(("format", "layout", "offset", "strided", "overlaps", "beyond_storage"), "view"),
     "value": "value",
+    "dtypes": "dtype", "shapes": "shape", "ranks": "shape", "sizes": "shape",
 }
+_OF_EACH = ("dtypes", "shapes", "ranks", "sizes")  # of a list of tensors or scalars
 _COMPARISONS: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
@@ -286,6 +290,9 @@ class _Compiler:
         if attribute not in ATTRIBUTES:
             raise InputError(f"unknown attribute .{attribute[:60]}: choose from {', '.join(ATTRIBUTES)}")
         self.facets.add(ATTRIBUTES[attribute])
+        if attribute in _OF_EACH:
+            of_one = self.attribute(lambda item: item, attribute[:-1])
+            return lambda scope: tuple(map(of_one, owner(scope)))
         if attribute == "rank":
             return lambda scope: len(owner(scope).shape)
         return lambda scope: getattr(owner(scope), attribute)

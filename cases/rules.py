@@ -89,8 +89,7 @@ def _general_rules(spec: Spec, traits: Traits) -> Iterator[Rule]:
         narrow = " or ".join(f"{param.name}.dtype in LIMITED_BROADCAST" for param in spec.input_tensors)
         when = f"merged_axes({shapes}) >= {MERGED_AXES_LIMIT} and ({narrow} or compute in LIMITED_BROADCAST)"
         yield _implied("broadcast", when, "this dtype fails, with no stated status, at six merged axes", source, None)
-    for param in spec.outputs[:1]:
-        name = param.name
+    for name in _first_output(spec):
         if spec.input_tensors:
             says = f"{name} lacks the result's shape"
             yield _implied("shape", f"broadcast({shapes}) != {name}.shape", says, "formula")
@@ -101,6 +100,10 @@ def _general_rules(spec: Spec, traits: Traits) -> Iterator[Rule]:
         if spec.by_name[name].kind == "scalar":
             says = f"nothing is stated where the integer compute dtype cannot hold {name}"
             yield _implied("value", f"not fits({name}.value, compute)", says, "rules on promotion", None)
+
+
+def _first_output(spec: Spec) -> list[str]:
+    return [param.name for param in spec.outputs if param.kind == "tensor"][:1]
 
 
 def _taking_part(spec: Spec, traits: Traits, *parts: str) -> tuple[str, ...]:
@@ -142,6 +145,7 @@ class Rulebook:
             Check(f"{rule.kind}: {rule.says}", rule, expression(rule.when), _clause(spec, product, rule))
             for rule in ordered
         )
+        self.output = "".join(_first_output(spec))
         self.operands = _taking_part(spec, traits, "operand")
         self._promotion = next((each for each in spec.promotions if holds_on(each.products, product)), None)
         self._has_modes = any(hint.floating_at for hint in traits.inputs)  # which change the compute dtype
@@ -185,7 +189,7 @@ class Rulebook:
         for dtype in filter(None, promoted if promoted[0] else ()):
             if floating and KIND[dtype] in ("int", "bool"):
                 # No page names the float dtype for integers, so a DOUBLE output may have all its digits.
-                output = args[self.spec.outputs[0].name]
+                output = args.get(self.output)
                 readings += ["FLOAT", *["DOUBLE"] * (isinstance(output, Tensor) and output.dtype == "DOUBLE")]
             else:
                 readings.append(dtype)

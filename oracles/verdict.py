@@ -52,7 +52,7 @@ def judge(trial: Trial, observation: Observation, policy: Policy, book: Book) ->
 
 def _against_book(result: Result, trial: Trial, seen: Observation, policy: Policy, book: Book) -> None:
     predictions = book.predictions(trial.oracle, trial.case, trial.expectation)
-    if seen.status is None:
+    if seen.status is None and seen.state in ("returned", "raised"):  # a backend without statuses
         predictions = tuple(each for each in predictions if not each.status)
     met = next((each for each in predictions if _bears_out(each, trial, seen, policy)), None)
     if met is None:

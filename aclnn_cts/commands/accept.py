@@ -4,6 +4,7 @@ import codecs
 import glob
 import json
 import os
+import re
 import shutil
 from collections import Counter
 from collections.abc import Iterator
@@ -42,6 +43,8 @@ def _as_seen(result: Result) -> tuple[Seen, ...]:
 def _entries(run: Run, reason: str, ticket: str, left: Counter[str]) -> Iterator[Deviation]:
     groups: dict[_Behaviour, tuple[str, list[str]]] = {}
     for batch in run.batches():
+        environment = run.manifest.environments.get(batch.item.backend)
+        backend = "?".join(re.split(r"[\s,]", glob.escape(environment.backend if environment else batch.item.backend)))
         for result in batch.results:
             if result.outcome not in FAILING:
                 continue
@@ -50,7 +53,7 @@ def _entries(run: Run, reason: str, ticket: str, left: Counter[str]) -> Iterator
                 left[result.kind if result.kind == "nondeterministic" else result.outcome] += 1
             api = batch.item.api if batch.item.api in run.documents.specs else result.id.partition("/")[0]
             for seen in calls:
-                key = _Behaviour(api, batch.item.product, batch.item.backend, msgspec.structs.replace(seen, id=""))
+                key = _Behaviour(api, batch.item.product, backend, msgspec.structs.replace(seen, id=""))
                 message = result.detail.message if result.detail else result.outcome
                 groups.setdefault(key, (message, []))[1].append(glob.escape(seen.id))
     for (api, product, backend, seen), (message, ids) in groups.items():

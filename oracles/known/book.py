@@ -1,6 +1,6 @@
 """The deviations in force for one backend, and what they predict for a call."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
 from pathlib import Path
@@ -83,19 +83,19 @@ class Book:
                     page.general.append(compiled)
         return page
 
-    def _candidates(self, api: str, product: str, case_id: str) -> list[Compiled]:
+    def candidates(self, api: str, product: str, case_id: str) -> list[Compiled]:
         general, by_case = self._page(api, product)
         chosen = [each for each in general if not each.deviation.cases or matches(case_id, each.deviation.cases)]
         return by_case[case_id] + chosen if case_id in by_case else chosen
 
     def known_missing(self, api: str, product: str, result_id: str) -> tuple[str, ...]:
         """The deviations by which an entry point has no symbols, for the check that makes no call."""
-        deviations = (each.deviation for each in self._candidates(api, product, result_id) if each.when is None)
+        deviations = (each.deviation for each in self.candidates(api, product, result_id) if each.when is None)
         return tuple(deviation.id for deviation in deviations if deviation.state == "missing")
 
     def predictions(self, oracle: Oracle, case: Case, expectation: Expectation) -> tuple[Prediction, ...]:
         """Only those that differ from the expectation."""
-        candidates = self._candidates(case.api, oracle.product, case.id)
+        candidates = self.candidates(case.api, oracle.product, case.id)
         if not candidates:
             return ()
         scope = CallScope(oracle, case, expectation)
@@ -153,6 +153,14 @@ def _in_release(deviation: Deviation, version: str) -> bool:
     return not deviation.releases or release_number(version) in map(release_number, deviation.releases.split())
 
 
+def _inheritance_notices(version: str, files_by_release: dict[str, list[KnownFile]]) -> Iterator[str]:
+    for release, files in files_by_release.items():
+        if release != version.strip().removeprefix("v"):
+            apis = {api for file in files for each in file.deviations for api in api_globs(each.apis)}
+            part = f" for {len(apis)} entry points" if len(files_by_release) > 1 else ""
+            yield f"There is no evidence on CANN {version}{part}: it inherits the known deviations of {release}."
+
+
 def book_for(environment: Environment, user_files: Mapping[str, str], enabled: bool = True) -> Book:
     """`user_files` maps names to texts, because remote workers share no disk.
 
@@ -176,14 +184,10 @@ def book_for(environment: Environment, user_files: Mapping[str, str], enabled: b
     ]
     if environment.backend == "torch":
         chosen += [(each, "torch", file) for file in bundled("torch") for each in file.deviations]
-    inherited: dict[str, list[str]] = {}
+    files_by_release: dict[str, list[KnownFile]] = {}
     for file in bundled("cann") if environment.has_statuses and release_number(version) else ():
         release = nearest_release(version, file.examined) or version
         chosen += [(each, "cann", file) for each in file.deviations if _in_release(each, release)]
-        if release != version.strip().removeprefix("v"):
-            inherited.setdefault(release, []).append(file.title)
-    notices = tuple(
-        f"CANN {version} inherits the known deviations of {release}, for lack of evidence, in {', '.join(titles)}."
-        for release, titles in inherited.items()
-    )
+        files_by_release.setdefault(release, []).append(file)
+    notices = tuple(_inheritance_notices(version, files_by_release))
     return Book(chosen, notices, (each for file in files for each in file.profiles if for_backend(each)))

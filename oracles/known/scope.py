@@ -59,10 +59,10 @@ def _nulls(call: CallScope) -> tuple[str, ...]:
 
 GENERIC: dict[str, Callable[[CallScope], Any]] = {
     **{f"in{position}": _input(position) for position in range(6)},
-    "out": lambda call: call.args[call.oracle.spec.outputs[0].name],
+    "out": lambda call: call.args[call.oracle.rules.output],
     "api": lambda call: call.case.api,
     "recipe": lambda call: call.case.recipe,
-    "inplace": lambda call: call.oracle.spec.outputs[0].role == "inout",
+    "inplace": lambda call: call.oracle.spec.by_name[call.oracle.rules.output].role == "inout",
     # Dtypes, in the prototype's order; null pointers are left out.
     "operands": _operands,
     "tensors": lambda call: tuple(arg.dtype for arg in call.inputs() if isinstance(arg, Tensor)),

@@ -74,7 +74,7 @@ def alike(oracle: Oracle, args: dict[str, Arg], one: str, other: str) -> bool:
     """Whether computing in either dtype gives the same outputs, whatever the tensors hold."""
     if one == other:
         return True
-    traits, output = oracle.operator.traits, args[oracle.spec.outputs[0].name]
+    traits, output = oracle.operator.traits, args.get(oracle.rules.output)
     narrower, wider = (one, other) if holds_all(one, other) else (other, one)
     if not holds_all(narrower, wider) or not isinstance(output, Tensor):
         return False

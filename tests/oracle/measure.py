@@ -26,11 +26,12 @@ def measure(reference, keep=None):
     documents, book, tally = load_documents(RELEASE), cann_book(RELEASE), Tally()
     cases, current = {}, None
     table = read_rows(reference / "recorded" / f"{RELEASE}-elementwise.csv.gz", keep)
+    whole = {row.api: row for rows in table.values() for row in rows if "null" not in row.scenario}
     for (api, product), rows in sorted(table.items()):
         if oracle := oracle_of(documents, api, product):
             if api != current:
                 cases, current = {}, api
-            names = header_names(oracle.spec, next(row for row in rows if "null" not in row.scenario))
+            names = header_names(oracle.spec, whole.get(api))
             for row, answer in rows.items():
                 case = cases.get(row) or cases.setdefault(row, to_case(row, oracle.spec, names))
                 tally.add(oracle, book, case, answer)

@@ -119,6 +119,8 @@ def to_case(row, spec, names=None):
 
 def header_names(spec, row):
     """The recorded names of the spec's parameters, from a row with no null pointer. Both follow the prototype."""
+    if row is None:
+        return list(spec.by_name)
     typed = _pairs(row.dtypes)
     pointers, plain = iter(typed), (name for name in _pairs(row.attrs) if name not in typed)
     return [next(plain if param.kind == "plain" else pointers) for param in spec.params]

@@ -1,0 +1,24 @@
+import re
+
+from aclnn_cts.cases.conditions import FUNCTIONS
+from aclnn_cts.oracles.known.format import Deviation
+from aclnn_cts.oracles.known.scope import GENERIC
+from tests.oracle.calls import book
+from tests.oracle.manual import PAGE, current
+
+TEXT = PAGE.read_text("utf-8")
+
+
+def test_the_list_is_current():
+    assert current(TEXT) == TEXT, "run python -m tests.oracle.manual"
+
+
+def test_every_key_name_and_function_is_described():
+    quoted = set(re.findall(r"`(\w+)[`(]", TEXT))
+    assert {*Deviation.__struct_fields__, *GENERIC, *FUNCTIONS} - quoted == {"in1", "in2", "in3", "in4"}
+
+
+def test_the_example_loads():
+    (example,) = re.findall(r"```toml\n(.*?)```", TEXT, re.S)
+    known = book(example)
+    assert (len(known.entries), known.allowed_kinds("310p")) == (2, {"zero-sign", "subnormal-flushed"})
