@@ -91,6 +91,8 @@ def _notices(findings: list[Finding], error_rows: int) -> tuple[str, ...]:
     if rows or others:
         counts = f"{rows} of {error_rows} error conditions and {others} other sentences did not become rules"
         notices.append(f"{counts}; `aclnn-cts specs lint --unread` lists them")
+    if slips := sum(finding.kind == "contradiction" for finding in findings):
+        notices.append(f"the pages have gaps or contradictions ({slips}); `aclnn-cts specs lint` lists them")
     return tuple(notices)
 
 

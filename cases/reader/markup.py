@@ -49,6 +49,7 @@ _LINK = re.compile(r"\[([^\[\]]*)\]\(([^()\s]*(?:\.md|\.html?|#|://)[^()]*)\)")
 _ANCHOR = re.compile(r"<a\s[^<>]*?href\s*=\s*[\"']?([^\"'<>]*)[^<>]*>([^<]*)</a>", re.I)
 _SCALAR_TABLE = re.compile(r"tensor[-_ ]?scalar", re.I)
 _BULLET = re.compile(r"(?:>\s*)*(?:(?:[-*+]\s+)+|[•·]\s*|-(?=[<\u4e00-\u9fff]))")
+_COLOUR_CODE = re.compile(r"\x1b\[[\d;]*m")  # in text copied from a terminal
 _RULER = re.compile(r"[\s|:-]*")
 _TABLE_START = re.compile(r"<table\b", re.I)
 
@@ -164,7 +165,7 @@ def _without_comments(text: str) -> str:
 
 
 def blocks(text: str) -> Iterator[Block]:
-    lines = _without_comments(text).split("\n")
+    lines = _without_comments(_COLOUR_CODE.sub("", text)).split("\n")
     at, fenced = 0, False
     while at < len(lines):
         raw = lines[at]

@@ -28,7 +28,7 @@ def listed(read, name, product):
         (["{910}：月圆的场景下：", "  不支持FLOAT。"], BASE, BASE),
         (["{910}：left在mode为0时，支持FLOAT；mode为1时，支持INT8。"], "FLOAT INT8", BASE),
         (["{910}：支持所有数据类型，包括FLOAT。"], BASE, BASE),
-        (["{910}：", "| left | right |", "|--|--|", "| FLOAT | FLOAT/FLOAT16 |"], "FLOAT", "FLOAT FLOAT16"),
+        (["{910}：", "  | left | right |", "  |--|--|", "  | FLOAT | FLOAT/FLOAT16 |"], "FLOAT", "FLOAT FLOAT16"),
         (["{910}：针对月圆的场景：", "    | left | right |", "    | FLOAT | FLOAT |"], BASE, BASE),
     ],
 )

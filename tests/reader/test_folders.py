@@ -126,7 +126,8 @@ def test_an_omitted_product_has_the_claims_of_the_nearest_release_that_states_it
             ours, theirs = (
                 [(r.source, r.kind) for r in s.rules if holds_on(r.products, product)] for s in (spec, source)
             )
-            assert ours == theirs
+            assert ours[: len(theirs)] == theirs
+            assert {kind for _, kind in ours[len(theirs) :]} <= {"rank"}
     assert borrowed > 500
     assert documents.specs["aclnnGtTensor"].borrowed["910"] == "9.0.0"
     assert "those of 9.0.0 stand in" in documents.notices[0]

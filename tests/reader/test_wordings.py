@@ -1,8 +1,12 @@
+from types import SimpleNamespace
+
 import pytest
 
+from aclnn_cts.cases.conditions import expression
+from aclnn_cts.cases.reader.checks.lists import ListWriter
 from aclnn_cts.cases.reader.checks.writer import Writer
 from aclnn_cts.cases.reader.wordings import FAULTS, STATES
-from tests.reader.pages import spec, with_row
+from tests.reader.pages import page, reading, spec, with_row
 
 BOTH = "promote(left.dtype, right.dtype)"
 RESULT_SHAPE = "broadcast(left.shape, right.shape) != out.shape"
@@ -126,4 +130,53 @@ def test_one_product_that_is_not_deterministic_is_enough():
 
 def test_every_relation_can_be_written():
     relations = {relation.replace("-", "_") for relation, _ in (*FAULTS, *STATES)}
-    assert {name for name in relations if not hasattr(Writer, name)} == {"mismatch", "value_unlisted"}  # spelled out
+    unwritten = {name for name in relations if not hasattr(Writer, name) and not hasattr(ListWriter, name)}
+    assert unwritten == {"mismatch", "shape_unlisted", "value_unlisted"}  # these point at the parameter text
+
+
+def tensors(*described):
+    return [SimpleNamespace(dtype=dtype, shape=(1,) * rank, size=size) for dtype, rank, size in described]
+
+
+@pytest.mark.parametrize(
+    ("out", "rows"),
+    [
+        (tensors(("FLOAT", 1, 4), ("FLOAT", 8, 9)), []),
+        (tensors(("FLOAT", 1, 4), ("INT8", 1, 4)), [2, 4]),
+        (tensors(("FLOAT16", 1, 4), ("FLOAT16", 1, 4)), [3]),
+        (tensors(("FLOAT", 1, 4), ("FLOAT", 9, 4)), [5]),
+        (tensors(("FLOAT", 1, 4), ("FLOAT", 1, 3)), [6]),
+    ],
+)
+def test_rules_on_lists_of_tensors_hold_for_the_calls_they_mean(out, rows):
+    notes = {"x": "-", "out": "shape size大于等于入参x的shape size。"}
+    lists = [(name, "aclTensorList*", "输入", note, "FLOAT、FLOAT16", "ND", "0-8", "√") for name, note in notes.items()]
+    errors = [
+        "数据类型不在支持的范围之内",
+        "数据类型不一致",
+        "Tensor的数据类型不一致",
+        "Tensor维度超过8维",
+        "shape不满足约束",
+    ]
+    errors = [f"x和out{'中' * ('Tensor' in error)}的{error}。" for error in errors]
+    read = spec(rows=lists, notes=[], null_error="x是空指针。", errors=errors)
+    listed = ("FLOAT", "FLOAT16")
+    scope = {"x": tensors(("FLOAT", 1, 4), ("FLOAT", 1, 4)), "out": out, "x_dtypes": listed, "out_dtypes": listed}
+    assert read.unread == ()
+    assert [rule.source for rule in read.rules if expression(rule.when).holds(scope)] == [
+        f"error row {n}" for n in rows
+    ]
+
+
+def test_a_row_that_points_at_shapes_stays_unread_while_any_sentence_on_them_is():
+    row = "left和right的shape不满足约束。"
+    assert spec(errors=[row]).unread == ()
+    partly = spec(errors=[row], constraints=["left的shape需要是回文。"])
+    assert whens(partly, "error row 2") == ["not broadcastable(left.shape, right.shape)"]
+    assert "error row 2" in partly.unread
+
+
+def test_an_in_place_form_that_names_no_table_has_its_siblings():
+    errors = ["left和gain无法做数据类型推导。"]
+    both = page(notes=["left与gain满足互推导关系。"], errors=errors) + page(api="aclnnInplaceBlend", errors=errors)
+    assert [[promotion.table for promotion in read.promotions] for read in reading(both).specs] == [["tensor"]] * 2
