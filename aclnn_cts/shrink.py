@@ -14,6 +14,7 @@ from aclnn_cts.cases.layouts import LAYOUTS, lay_out
 # Up to this size a case carries its values, so that cutting it keeps the elements that fail.
 _MOST_LISTED = 20_000
 _MOST_TRIES = 200
+_MARK = "/reduced"
 
 
 def _tensors(case: Case) -> dict[str, Tensor]:
@@ -21,7 +22,8 @@ def _tensors(case: Case) -> dict[str, Tensor]:
 
 
 def _with(case: Case, tensors: dict[str, Tensor]) -> Case:
-    return replace(case, args={**case.args, **tensors})
+    """The old id spells out the old call, so a changed case needs its own."""
+    return replace(case, id=case.id.removesuffix(_MARK) + _MARK, args={**case.args, **tensors}) if tensors else case
 
 
 def _reshaped(tensor: Tensor, shape: Shape, layout: str, pick: Callable[[Array], Array]) -> Tensor:
@@ -52,7 +54,7 @@ def _without_axis(tensor: Tensor, axis: int) -> Tensor:
 def _simpler(case: Case) -> Iterator[Case]:
     tensors = _tensors(case)
     if case.sequence:
-        yield replace(case, sequence="")
+        yield replace(_with(case, tensors), sequence="")
     for name, tensor in tensors.items():
         if tensor.layout != "dense":
             yield _with(case, {name: _reshaped(tensor, tensor.shape, "dense", np.asarray)})
