@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from aclnn_cts.cases.convert import convert, float_limits
-from aclnn_cts.cases.dtypes import Array
+from aclnn_cts.cases.dtypes import REAL_PART, Array
 from aclnn_cts.oracles.operators.definition import Dtypes, Formula, Operator, Partial, bound, either, rounding
 from aclnn_cts.oracles.operators.transcendental import special
 
@@ -68,7 +68,8 @@ def _hardswish(x: Array, *, dtypes: Dtypes) -> Array:
 
 
 def _lerp(start: Array, end: Array, weight: Array) -> Array:
-    return np.where(np.abs(weight) < 0.5, start + weight * (end - start), end + (weight - 1) * (end - start))
+    low = np.abs(weight) < 0.5
+    return np.asarray(np.where(low, start, end) + np.where(low, weight, weight - 1) * (end - start))
 
 
 def _is_close(formula: Formula) -> Formula:
@@ -106,6 +107,21 @@ def _exp_overflows(dtypes: Dtypes, x: Array) -> Array:
     return np.asarray((np.abs(x.real) > edge - 0.75) & (np.abs(x.real) < edge + 0.75))
 
 
+def _subnormal(dtypes: Dtypes, x: Array) -> Array:
+    return np.asarray(np.abs(x) < float_limits(REAL_PART.get(dtypes.compute, dtypes.compute))[1])
+
+
+def _just_fits(dtypes: Dtypes, values: Array) -> Array:
+    return np.asarray((values > 0.98 * _largest(dtypes)) & (values <= _largest(dtypes)))
+
+
+def _times_rounded(logarithm: Callable[[Array], Array]) -> Formula:
+    def changed(x: Array, y: Array, *, dtypes: Dtypes) -> Array:
+        return np.where((x == 0) & ~np.isnan(y), 0, x * rounding(dtypes.compute)(logarithm(y)))
+
+    return changed
+
+
 def _lowest(dtypes: Dtypes, a: Array, b: Array) -> Array:
     lowest = np.iinfo(a.dtype).min
     return np.asarray(((a == lowest) | (b == lowest)) & (lowest < 0))
@@ -131,6 +147,14 @@ def _formulas(name: str, page: Formula) -> dict[str, Formula]:
             return {"from-nearer-end": _lerp}
         case "FloorDivide" | "DivMod":
             return {"through-remainder": _floor_divide, "through-remainder-to-own-dtype": _floor_divide_narrowed}
+        case "Rsqrt":
+            return {"complex-subnormals-spoiled": _except(page, _subnormal)}
+        case "Lgamma":
+            return {"early-overflow": _except(page, lambda dtypes, x: _just_fits(dtypes, page(x)))}
+        case "XLogYTensor":
+            return {"logarithm-rounded": _times_rounded(np.log)}
+        case "Xlog1py":
+            return {"logarithm-rounded": _times_rounded(np.log1p)}
         case "Digamma":
             return {"rounded-reflection": special("psi")}
         case "IsClose":

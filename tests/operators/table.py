@@ -55,8 +55,8 @@ def generated(table):
     header = ("Entry point", "Family", "Class", "Products", "Dtypes without a judged value case")
     lines = [f"| {' | '.join(row)} |" for row in (header, ("---",) * len(header), *table)]
     summary = (
-        f"Of the {len(table)} entry points of {RELEASE}, {running} run. {whole} ({whole / len(table):.1%}) have a judged "
-        "value case for every real dtype\nof the leading tensor, on every product that documents it."
+        f"Of the {len(table)} entry points of {RELEASE}, {running} run. {whole} ({whole / len(table):.1%}) have a "
+        "judged value case for every real dtype\nof the leading tensor, on every product that documents it."
     )
     return "\n".join([MARK, summary, "", *lines, ""])
 

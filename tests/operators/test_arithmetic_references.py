@@ -96,11 +96,11 @@ SEVERAL = {
 }
 FORMULAS = UNARY | SEVERAL
 # Their results cancel or magnify a rounded argument, so in DOUBLE the error is bounded at the scale of the inputs.
-ILL_CONDITIONED = "Add Sub Rsub Addcmul Addcdiv Lerp Lerps LogAddExp LogAddExp2 Lgamma Digamma Gelu GeluV2 Erfc".split()
+ILL_CONDITIONED = "Add Sub Rsub Addcmul Addcdiv Lerp Lerps LogAddExp LogAddExp2 Lgamma Digamma Gelu GeluV2 Erfc"
 COMPLEX = (
     "Sqrt Rsqrt Exp Expm1 Log Log2 Log10 Log1p Sin Cos Tan Sinc Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh "
     "Reciprocal Square Sigmoid Add Sub Mul Div PowTensorTensor"
-).split()
+)
 
 
 @pytest.fixture(autouse=True)
@@ -153,7 +153,7 @@ def check(key, dtype, arguments, got):
     wanted = exact.nearest(as_fraction(true.real), dtype)
     if got != wanted:
         assert math.isfinite(got), (arguments, got, wanted)
-        scale = max([abs(wanted), *(abs(x) for x in (*arguments, 1) if key[0] in ILL_CONDITIONED)])
+        scale = max([abs(wanted), *(abs(x) for x in (*arguments, 1) if key[0] in ILL_CONDITIONED.split())])
         # A narrower dtype misses the nearest number only where the double that it is rounded from was a tie.
         limit = DOUBLE_ULP * exact.ulp(scale, "DOUBLE") + (dtype != "DOUBLE") * exact.ulp(abs(wanted), dtype) / 2
         assert abs(Fraction(got) - as_fraction(true.real)) <= limit, (arguments, got, wanted)
@@ -184,7 +184,7 @@ def test_references_of_several_operands_on_any_floats(key, data):
     check(key, "FLOAT", arguments, to_numbers(reference(key[0], "FLOAT", *inputs).values)[0])
 
 
-@pytest.mark.parametrize("key", [key for key in FORMULAS if key[0] in COMPLEX], ids=lambda key: key[0])
+@pytest.mark.parametrize("key", [key for key in FORMULAS if key[0] in COMPLEX.split()], ids=lambda key: key[0])
 def test_complex_references(key):
     rows, expected = generated(key, "COMPLEX64", "random", 40)
     assert (expected.open, expected.accuracy) == (None, "FLOAT")

@@ -7,10 +7,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from aclnn_cts.cases.call import new_storage
 from aclnn_cts.cases.case import Tensor
 from aclnn_cts.cases.convert import computable, convert
+from aclnn_cts.cases.documents import load_documents
+from aclnn_cts.cases.enumeration.builder import builder_for
+from aclnn_cts.loop import prepare
 from aclnn_cts.oracles.blocks import BLOCK, blocks
 from aclnn_cts.oracles.compare import CURVE_POINTS, PRECISIONS, Policy, allowed_error, compare, describe_precision
+from aclnn_cts.oracles.expectation import oracle_for
+from aclnn_cts.oracles.operators import operator_for
 from aclnn_cts.oracles.reference import Reading
 from tests.operators.calls import case_of, data_of, expected_of, kind_of, reference
 
@@ -186,6 +192,22 @@ def test_a_large_broadcast_call_is_computed_and_masked_in_blocks():
     assert kind_of(expected, actual) == ""
     actual[-1, 1] += 1
     assert np.argwhere(compare(expected, actual, {}, Policy()).wrong).tolist() == [[299, 1]]
+
+
+def test_no_leeway_or_open_mask_lets_an_unwritten_output_pass():
+    """On ordinary data every element counts; the edge values of shifts and complex powers leave many open."""
+    specs = {operator_for(api): spec for api, spec in reversed(load_documents("9.1.0").specs.items())}
+    for operator, spec in specs.items():
+        product = next(filter(spec.products.get, ("950", "a2")))
+        builder = builder_for(spec, operator.traits, product)
+        for dtype in set(builder.valid_dtypes) & {"FLOAT16", "DOUBLE", "INT64", "COMPLEX64"}:
+            for recipe, share in (("random", 1), ("edges", 1 / 3)):
+                case = builder.case(builder.args(builder.typing(dtype), (3, 127)), recipe)
+                trial = prepare(oracle_for(spec, operator, product), case, 0)
+                (expected,) = trial.expectation.outputs.values()
+                junk = new_storage(Tensor(expected.dtype, (3, 127)), None).reshape(3, 127)
+                wrong = compare(expected, junk, trial.inputs, Policy()).wrong
+                assert wrong.mean() >= share, case.id
 
 
 def test_each_standard_is_described_with_its_numbers():
