@@ -126,12 +126,9 @@ class Summary:
         for standing, label in (("fixed", "fixed"), ("different", "failing differently")):
             if names := [f"{name} ({counts[standing]:,})" for name, counts in seen.items() if counts[standing]]:
                 yield f"Known deviations {label}: {some(names).en}"
-        idle = [deviation for deviation in self.run.manifest.deviations if deviation.id not in seen]
-        # Bundled rules idle in any narrow run. The user's own are named, since those want tidying.
-        own = [deviation.id for deviation in idle if deviation.origin == "user"]
-        bundled = [f"{len(idle) - len(own)} bundled"] * (len(idle) > len(own))
-        if idle:
-            yield f"Known deviations matching nothing: {'; '.join([some(own).en] * bool(own) + bundled)}"
+        # Bundled rules idle in any narrow run; only the user's own want tidying.
+        if idle := [each.id for each in self.run.manifest.deviations if each.origin == "user" and each.id not in seen]:
+            yield f"Known deviations matching nothing: {some(idle).en}"
 
     def lines(self) -> list[str]:
         reasons = [f"  {reason.en}" for reason in self.reasons]

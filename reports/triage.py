@@ -5,11 +5,14 @@ better than one, so a fault that spans entry points, dtypes and products stays t
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from functools import reduce
+from collections.abc import Sequence
+from functools import lru_cache, reduce
+from heapq import nsmallest
 from operator import and_, or_
 from typing import NamedTuple
 from zlib import crc32
+
+from msgspec import Struct
 
 from aclnn_cts.oracles.result import Result
 from aclnn_cts.reports.contrast import Contrast, Split
@@ -63,13 +66,15 @@ class _Family(NamedTuple):
     status: int | None
 
 
-class _Look:
-    """The failures that have exactly the same features."""
+class _Look(Struct, gc=False, eq=False):
+    """The failures that have exactly the same features, and the smallest of them."""
 
-    __slots__ = ("cases", "group", "item", "mask", "smallest")
-
-    def __init__(self, mask: int, item: Item, smallest: tuple[int, str]) -> None:
-        self.mask, self.item, self.smallest, self.cases, self.group = mask, item, smallest, 0, 0
+    mask: int
+    item: Item
+    size: int
+    id: str
+    cases: int = 0
+    group: int = 0
 
 
 class _Cluster(NamedTuple):
@@ -78,6 +83,7 @@ class _Cluster(NamedTuple):
     splits: list[Split]
 
 
+@lru_cache(maxsize=64)
 def _family(backend: str, symptom: str, status: int | None) -> _Family:
     if symptom in _VALUE_KINDS:
         return _Family(backend, "values", None)
@@ -88,11 +94,15 @@ def _family(backend: str, symptom: str, status: int | None) -> _Family:
 
 def _sample(looks: list[_Look]) -> list[int]:
     """Failures, thinned evenly, but so that no entry point drops out."""
-    by_api: defaultdict[str, list[int]] = defaultdict(list)
-    for look in sorted(looks, key=lambda look: (crc32(look.smallest[1].encode()), look.item)):
-        by_api[look.item.api] += [look.mask] * min(look.cases, _FAILING_SAMPLE)
-    quota = max(_FAILING_SAMPLE // len(by_api), 8)
-    return [mask for masks in by_api.values() for mask in masks[:: -(-len(masks) // quota)]]
+    by_api: defaultdict[str, list[_Look]] = defaultdict(list)
+    for look in looks:
+        by_api[look.item.api].append(look)
+    quota, sample = max(_FAILING_SAMPLE // len(by_api), 8), []
+    for _, own in sorted(by_api.items()):
+        drawn = nsmallest(quota, own, key=lambda look: (crc32(look.id.encode()), look.item))
+        masks = [look.mask for look in drawn for _ in range(min(look.cases, quota))]
+        sample += masks[:: -(-len(masks) // quota)]
+    return sample
 
 
 def _pays(split: Split, groups: int) -> bool:
@@ -111,23 +121,23 @@ class Triage:
         self._vocabulary = Vocabulary(run)
         self._looks: defaultdict[_Family, dict[int, _Look]] = defaultdict(dict)
         self._failures: list[_Look] = []
-        self._sizes: Counter[tuple[str, str]] = Counter()
+        self._others: Counter[tuple[str, str]] = Counter()  # results that may serve as contrast
 
     def __len__(self) -> int:
         return len(self._failures)
 
-    def add(self, item: Item, failures: Iterable[Result], of: int) -> None:
+    def add(self, item: Item, failures: Sequence[Result], of: int) -> None:
         """Some of an item's `of` results. Those that did not run have no cause to look for."""
-        self._sizes[item.backend, item.api] += of
+        self._others[item.backend, item.api] += of - len(failures)
         for result in failures:
             if result.outcome != "not-run":
                 symptom = result.kind if result.kind and result.outcome != "flaky" else result.outcome
                 mask, size = self._vocabulary.describe(item, result, symptom)
-                looks, entry = self._looks[_family(item.backend, symptom, result.status)], (size, result.id)
-                look = looks.get(mask) or looks.setdefault(mask, _Look(mask, item, entry))
+                looks = self._looks[_family(item.backend, symptom, result.status)]
+                look = looks.setdefault(mask, _Look(mask, item, size, result.id))
                 look.cases += 1
-                if entry < look.smallest:
-                    look.smallest, look.item = entry, item
+                if (size, result.id) < (look.size, look.id):
+                    look.item, look.size, look.id = item, size, result.id
                 self._failures.append(look)
 
     def membership(self) -> bytes:
@@ -140,15 +150,16 @@ class Triage:
         apis = {look.item.api for looks in families for look in looks.values()}
         quota = _PASSING_SAMPLE / len(apis)
         passing = []
-        for batch in self._run.finished_batches(lambda item: item.backend == backend and item.api in apis):
+        wanted = {(backend, api) for api in apis if self._others[backend, api]}
+        for batch in self._run.finished_batches(lambda item: (item.backend, item.api) in wanted) if wanted else ():
             # By a hash of the id, so that the order of the batches does not matter.
-            limit = (1 << 32) * quota / max(self._sizes[backend, batch.item.api], 1)
+            limit = (1 << 32) * quota / self._others[backend, batch.item.api]
             passing += [
                 self._vocabulary.describe(batch.item, result)[0]
                 for result in batch.results
                 if result.outcome in ("pass", "observed") and crc32(result.id.encode()) < limit
             ]
-        whole = all(self._sizes[backend, api] <= quota for api in apis)
+        whole = all(self._others[backend, api] <= quota for api in apis)
         return Contrast(list(self._vocabulary.features), passing), whole
 
     def _clusters(self, backend: str, contrast: Contrast) -> list[_Cluster]:
@@ -172,9 +183,9 @@ class Triage:
         symptom = joined(_SYMPTOMS.get(name, Words(name, name)) for name in explanation.names["symptom"])
         if (status := cluster.family.status) is not None:
             symptom = Words(f"{symptom.en}: {status}", f"{symptom.zh}：{status}")
-        least = min(cluster.looks, key=lambda look: (look.smallest, look.item))
+        least = min(cluster.looks, key=lambda look: (look.size, look.id, look.item))
         passing = explanation.passing.bit_count() if whole else None
-        apis, smallest = explanation.names["api"], Result(least.smallest[1], "fail")
+        apis, smallest = explanation.names["api"], Result(least.id, "fail")
         return Group(cluster.family.backend, explanation.words, symptom, cases, passing, apis, least.item, smallest)
 
     def groups(self) -> list[Group]:

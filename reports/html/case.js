@@ -12,7 +12,13 @@ function rerunCommand({ lane: { run, backend }, product, id }) {
 function inputsTable(entry) {
   const { args, data } = parseCase(entry);
   const rows = args.map((arg) => [h("code", arg.name), arg.dtype, arg.shape ?? arg.value, arg.layout, arg.format]);
-  const heads = [t("Parameter", "参数"), t("Dtype", "类型"), t("Shape or value", "形状或值"), t("Layout", "布局"), t("Format", "格式")];
+  const heads = [
+    t("Parameter", "参数"),
+    t("Dtype", "类型"),
+    t("Shape or value", "形状或值"),
+    t("Layout", "布局"),
+    t("Format", "格式"),
+  ];
   const given = entry.call && Object.entries(entry.call[1]).map(([name, arg]) => `${name}: ${JSON.stringify(arg)}`);
   return [table(heads, rows), given ? h("pre", given.join("\n")) : h("p.soft", t("Data: ", "数据："), data)];
 }
@@ -46,12 +52,23 @@ function resultBox(result) {
     [t("Run again alone", "单独重跑"), detail.rerun && t(detail.rerun, RERUNS[detail.rerun])],
     [t("Known deviation", "已知偏差"), reasons(variant.known)],
     [isFailing(variant.outcome) ? t("Fails unlike", "失败方式不同于") : t("Fixed", "已修复"), reasons(variant.unmet)],
-    [t("Group", "分组"), group && link("cases", { run: lane.run.number, group: result.group }, withCode(say(group.title)))],
+    [
+      t("Group", "分组"),
+      group && link("cases", { run: lane.run.number, group: result.group }, withCode(say(group.title))),
+    ],
   ]);
   const cut = !result.detail && departs(variant.outcome) && abridgedNote(lane.run);
   const rerun = result.dtype !== SYMBOLS && [h("h3", t("Rerun", "重跑")), command(rerunCommand(result))];
   const own = report.runs.length > 1 && expectationList(result);
-  return section([namedMark(variant.outcome), " ", lane.name], laneEvidence(lane), own, facts, cut, detailBlocks(detail), rerun);
+  return section(
+    [namedMark(variant.outcome), " ", lane.name],
+    laneEvidence(lane),
+    own,
+    facts,
+    cut,
+    detailBlocks(detail),
+    rerun,
+  );
 }
 
 // A group's smallest case is in the index, whatever the chunks left out.
@@ -61,7 +78,10 @@ function withSmallestCases(entry) {
     const lane = laneOf(run, backend);
     const variant = { status: null, expected_status: null, claims: [], known: [], unmet: [], ...smallest };
     entry.dtype = item.dtype;
-    entry.results = [...entry.results.filter((each) => each.lane !== lane), { ...item, ...smallest, lane, variant, group: at }];
+    entry.results = [
+      ...entry.results.filter((each) => each.lane !== lane),
+      { ...item, ...smallest, lane, variant, group: at },
+    ];
   }
   return entry;
 }
@@ -70,21 +90,38 @@ async function caseView() {
   const { id = "", api = id.split("/")[0], product: asked } = route;
   const everywhere = (await casesOf(api)).filter((entry) => entry.id === id);
   const product = asked ?? everywhere[0]?.product;
-  const entry = withSmallestCases(everywhere.find((each) => each.product === product) ?? { id, api, product, results: [] });
+  const entry = withSmallestCases(
+    everywhere.find((each) => each.product === product) ?? { id, api, product, results: [] },
+  );
   if (!entry.results.length) {
-    return [h("section", nothing(t("This report does not list that case.", "本报告未列出该用例。"))), report.runs.map(abridgedNote)];
+    return [
+      h("section", nothing(t("This report does not list that case.", "本报告未列出该用例。"))),
+      report.runs.map(abridgedNote),
+    ];
   }
   const rank = (result) => Object.keys(STATES).indexOf(result.variant.outcome);
   const results = entry.results.sort((a, b) => rank(a) - rank(b));
   const others = everywhere.map((each) => {
     const to = href("case", { api, id, product: each.product });
-    return h("span", h("a", { href: to }, each.product), " ", laneMarks((lane) => tallyOf([each], lane), to));
+    return h(
+      "span",
+      h("a", { href: to }, each.product),
+      " ",
+      laneMarks((lane) => tallyOf([each], lane), to),
+    );
   });
   const place = link("cases", { api, product, dtype: entry.dtype }, `${product} · ${entry.dtype}`);
   const expected = expectationList(results.find((each) => each.variant.expect) ?? results[0]);
   return [
     h("div", h("h1", apiLink(api), " · ", place), h("p.id", id), h("div.facts", others)),
-    h("div.columns", section(t("Inputs", "输入"), "", inputsTable(entry)), section(t("What the documents say", "文档的规定"), "", expected)),
-    h("div.columns", results.filter((each) => each.variant.outcome !== "reference" || results.length === 1).map(resultBox)),
+    h(
+      "div.columns",
+      section(t("Inputs", "输入"), "", inputsTable(entry)),
+      section(t("What the documents say", "文档的规定"), "", expected),
+    ),
+    h(
+      "div.columns",
+      results.filter((each) => each.variant.outcome !== "reference" || results.length === 1).map(resultBox),
+    ),
   ];
 }

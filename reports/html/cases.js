@@ -22,7 +22,10 @@ function testsClaim(entry, { variant }, key) {
     empty: () => arg.size === 0,
     promotion: () => variant.compute !== entry.dtype,
     repeated: () => data.startsWith("repeated+"),
-    limit: () => claimsOf(entry.api).find((claim) => claim.key === key)?.examples.includes(entry.id),
+    limit: () =>
+      claimsOf(entry.api)
+        .find((claim) => claim.key === key)
+        ?.examples.includes(entry.id),
   };
   return tests[kind]?.();
 }
@@ -44,16 +47,21 @@ const RESULT_TESTS = {
   only: ({ variant }, value, entry) => {
     if (value === "untriaged") return isFailing(variant.outcome) && ran(variant.outcome) && !variant.unmet.length;
     if (value !== "disagree") return isFailing(variant.outcome);
-    return departs(variant.outcome) && entry.results.some(({ variant: other }) => ran(other.outcome) && !departs(other.outcome));
+    return (
+      departs(variant.outcome) &&
+      entry.results.some(({ variant: other }) => ran(other.outcome) && !departs(other.outcome))
+    );
   },
 };
 
 function caseFilter() {
   const tests = Object.entries(RESULT_TESTS).filter(([name]) => name in route);
   const words = searchWords();
-  const text = (entry, { variant, detail }) => `${entry.id} ${entry.product} ${variant.status} ${variant.kind} ${detail?.error_text ?? ""}`;
+  const text = (entry, { variant, detail }) =>
+    `${entry.id} ${entry.product} ${variant.status} ${variant.kind} ${detail?.error_text ?? ""}`;
   const fits = (entry) => (result) =>
-    tests.every(([name, test]) => test(result, route[name], entry)) && (!words.length || found(text(entry, result), words));
+    tests.every(([name, test]) => test(result, route[name], entry)) &&
+    (!words.length || found(text(entry, result), words));
   return (entry) => entry.results.some(fits(entry));
 }
 
@@ -73,15 +81,21 @@ function apisToRead() {
   return [...apis.filter(named), ...apis.filter((api) => !named(api))];
 }
 
-const tallyOf = (entries, lane) => addCounts(
-  entries.flatMap((entry) => entry.results).filter((each) => each.lane === lane).map((each) => ({ counts: { [each.variant.outcome]: 1 } })),
-);
+const tallyOf = (entries, lane) =>
+  addCounts(
+    entries
+      .flatMap((entry) => entry.results)
+      .filter((each) => each.lane === lane)
+      .map((each) => ({ counts: { [each.variant.outcome]: 1 } })),
+  );
 
 function shapeGrid(entries) {
   const layouts = unique(["dense", ...entries.map(layoutOf).sort()]);
   const size = (entry) => sum(parseCase(entry).tensors.map((arg) => arg.size + arg.extents.length / 16));
   const failing = (list) => list.some((entry) => entry.results.some((result) => isFailing(result.variant.outcome)));
-  const shapes = [...groupBy(entries, shapeOf)].sort(([, a], [, b]) => failing(b) - failing(a) || size(a[0]) - size(b[0]));
+  const shapes = [...groupBy(entries, shapeOf)].sort(
+    ([, a], [, b]) => failing(b) - failing(a) || size(a[0]) - size(b[0]),
+  );
   const rows = shapes.map(([shape, own]) => {
     const byLayout = groupBy(own, layoutOf);
     const marks = (layout) => laneMarks((lane) => tallyOf(byLayout.get(layout), lane), hrefWith({ shape, layout }));
@@ -109,8 +123,21 @@ function caseTable(entries) {
 
 function selectionText() {
   const group = report.runs[route.run ?? 0]?.groups[route.group];
-  const words = [route.product, route.dtype, route.shape, route.layout, route.claim, route.why, route.deviation, route.standing];
-  words.push(group && say(group.title), report.lanes[route.lane]?.name, STATES[route.outcome] && stateName(route.outcome));
+  const words = [
+    route.product,
+    route.dtype,
+    route.shape,
+    route.layout,
+    route.claim,
+    route.why,
+    route.deviation,
+    route.standing,
+  ];
+  words.push(
+    group && say(group.title),
+    report.lanes[route.lane]?.name,
+    STATES[route.outcome] && stateName(route.outcome),
+  );
   const parts = [route.api && apiLink(route.api), ...words.filter(Boolean).map(withCode)].filter(Boolean);
   return parts.length ? parts.map((part, at) => [at > 0 && " · ", part]) : t("Cases", "用例");
 }
@@ -125,16 +152,28 @@ async function casesView() {
   }
   if (route !== asked) return null;
   const grid = route.api && route.product && route.dtype && entries.length > 0 && shapeGrid(entries);
-  if (route.shape) entries = entries.filter((entry) => shapeOf(entry) === route.shape && layoutOf(entry) === route.layout);
+  if (route.shape)
+    entries = entries.filter((entry) => shapeOf(entry) === route.shape && layoutOf(entry) === route.layout);
   const rank = route.sort === "ulp" ? (entry) => -ulpOf(entry) : severity;
-  entries = entries.map((entry) => [rank(entry), entry]).sort((a, b) => a[0] - b[0]).map(([, entry]) => entry);
-  const partial = t(`From the first ${read} of ${apis.length} entry points. `, `来自 ${apis.length} 个接口中的前 ${read} 个。`);
+  entries = entries
+    .map((entry) => [rank(entry), entry])
+    .sort((a, b) => a[0] - b[0])
+    .map(([, entry]) => entry);
+  const partial = t(
+    `From the first ${read} of ${apis.length} entry points. `,
+    `来自 ${apis.length} 个接口中的前 ${read} 个。`,
+  );
   const further = h("a", { href: hrefWith({ most: entries.length * 4 }) }, t("Read further", "继续读取"));
   const list = entries.length ? paged(entries, LISTED_AT_ONCE, caseTable) : nothing();
   return [
     h("h1", selectionText()),
     report.runs.map(abridgedNote),
     grid,
-    section(casesText(entries.length), sideBySide(report.lanes), read < apis.length && h("p.note", partial, further), list),
+    section(
+      casesText(entries.length),
+      sideBySide(report.lanes),
+      read < apis.length && h("p.note", partial, further),
+      list,
+    ),
   ];
 }

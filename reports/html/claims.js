@@ -1,7 +1,13 @@
 // What the documents claim and what tests it; what the known deviations claim and what bore it out.
 
 const TOPICS = {
-  error: "错误条件", dtype: "类型", rank: "维度", format: "格式", contiguity: "连续性", determinism: "确定性", limit: "限制",
+  error: "错误条件",
+  dtype: "类型",
+  rank: "维度",
+  format: "格式",
+  contiguity: "连续性",
+  determinism: "确定性",
+  limit: "限制",
 };
 
 function claimsOf(api) {
@@ -37,7 +43,9 @@ function coverageTable(api) {
     ...products.map((product) => numeric(count(claim, product))),
   ]);
   const heads = [t("Topic", "主题"), t("Claim", "声明"), ...products.map(numericHead)];
-  return rows.length ? table(heads, rows, ".claims") : nothing(t("Its page supports none of these products.", "文档未声明支持这些产品。"));
+  return rows.length
+    ? table(heads, rows, ".claims")
+    : nothing(t("Its page supports none of these products.", "文档未声明支持这些产品。"));
 }
 
 function coverageView() {
@@ -52,14 +60,29 @@ function coverageView() {
   const rows = apis.map(([api, claims]) => [
     link("coverage", { api }, api),
     ...topics.map((topic) => share(claims.filter((claim) => claim.topic === topic))),
-    h("td.soft", claims.filter(untested).slice(0, 1).map((claim) => say(claim.words))),
+    h(
+      "td.soft",
+      claims
+        .filter(untested)
+        .slice(0, 1)
+        .map((claim) => say(claim.words)),
+    ),
   ]);
-  const heads = [t("Entry point", "接口"), ...topics.map((topic) => numericHead(t(topic, TOPICS[topic]))), t("Untested, for example", "未测试示例")];
+  const heads = [
+    t("Entry point", "接口"),
+    ...topics.map((topic) => numericHead(t(topic, TOPICS[topic]))),
+    t("Untested, for example", "未测试示例"),
+  ];
   const how = t(
     "Tested / documented. A claim is tested when a case was judged against it, pass or fail, on some backend on every product that it holds for.",
     "已测试 / 文档声明数。在声明它的每个产品上都有用例在某个后端被判定（无论通过与否），才算已测试。",
   );
-  return section(t("Coverage", "覆盖"), coverageText(apis.flatMap(([, claims]) => claims)), h("p.soft", how), table(heads, rows));
+  return section(
+    t("Coverage", "覆盖"),
+    coverageText(apis.flatMap(([, claims]) => claims)),
+    h("p.soft", how),
+    table(heads, rows),
+  );
 }
 
 const STANDINGS = {
@@ -82,10 +105,12 @@ function allDeviations() {
 
 function standingMarks({ id, run, counts, apis }) {
   if (!apis.length) return h("span.mark.wide", t("matches nothing", "无匹配"));
-  return Object.entries(STANDINGS).filter(([standing]) => counts[standing]).map(([standing, [en, zh, tone]]) => {
-    const to = href("cases", { run: run.number, deviation: id, standing });
-    return h("div", h(`a.mark.wide.${tone}`, { href: to }, `${number(counts[standing])} ${t(en, zh)}`));
-  });
+  return Object.entries(STANDINGS)
+    .filter(([standing]) => counts[standing])
+    .map(([standing, [en, zh, tone]]) => {
+      const to = href("cases", { run: run.number, deviation: id, standing });
+      return h("div", h(`a.mark.wide.${tone}`, { href: to }, `${number(counts[standing])} ${t(en, zh)}`));
+    });
 }
 
 function ticketLink(ticket) {
@@ -93,24 +118,39 @@ function ticketLink(ticket) {
 }
 
 function deviationTable(deviations) {
-  const rows = deviations.sort((a, b) => a.order - b.order).map((each) => [
-    standingMarks(each),
-    [h("code", each.id), h("div.soft", [each.origin, each.evidence, each.file].filter(Boolean).join(", "))],
-    [each.reason, h("div", ticketLink(each.ticket))],
-    [each.apis.slice(0, 3).map((api) => h("div", apiLink(api))), each.apis.length > 3 && `+${each.apis.length - 3}`],
-  ]);
-  return table([t("In this run", "本次运行"), t("Deviation", "偏差"), t("Reason", "原因"), t("Entry points", "接口")], rows);
+  const rows = deviations
+    .sort((a, b) => a.order - b.order)
+    .map((each) => [
+      standingMarks(each),
+      [h("code", each.id), h("div.soft", [each.origin, each.evidence, each.file].filter(Boolean).join(", "))],
+      [each.reason, h("div", ticketLink(each.ticket))],
+      [each.apis.slice(0, 3).map((api) => h("div", apiLink(api))), each.apis.length > 3 && `+${each.apis.length - 3}`],
+    ]);
+  return table(
+    [t("In this run", "本次运行"), t("Deviation", "偏差"), t("Reason", "原因"), t("Entry points", "接口")],
+    rows,
+  );
 }
 
 // Those that want someone's attention.
 function deviationNews() {
-  const news = allDeviations().filter((each) => each.order < 2).sort((a, b) => a.order - b.order);
+  const news = allDeviations()
+    .filter((each) => each.order < 2)
+    .sort((a, b) => a.order - b.order);
   const all = link("deviations", {}, t(`${news.length} in all`, `共 ${news.length} 条`));
-  return news.length > 0 && section(t("Known deviations to review", "需复核的已知偏差"), all, deviationTable(news.slice(0, 3)));
+  return (
+    news.length > 0 &&
+    section(t("Known deviations to review", "需复核的已知偏差"), all, deviationTable(news.slice(0, 3)))
+  );
 }
 
 function deviationsView() {
-  const deviations = allDeviations().filter((each) => found([each.id, each.reason, each.ticket, ...each.apis].join(" ")));
-  const aside = t("A case that behaves exactly as one predicts does not fail the gate", "行为与预测完全一致的用例不影响门禁");
+  const deviations = allDeviations().filter((each) =>
+    found([each.id, each.reason, each.ticket, ...each.apis].join(" ")),
+  );
+  const aside = t(
+    "A case that behaves exactly as one predicts does not fail the gate",
+    "行为与预测完全一致的用例不影响门禁",
+  );
   return section(t("Known deviations", "已知偏差"), aside, deviations.length ? deviationTable(deviations) : nothing());
 }

@@ -50,7 +50,9 @@ function h(selector, ...children) {
 }
 
 function href(view, params = {}) {
-  const kept = Object.entries({ ...params, lang: params.lang ?? route.lang }).filter(([, value]) => value || value === 0);
+  const kept = Object.entries({ ...params, lang: params.lang ?? route.lang }).filter(
+    ([, value]) => value || value === 0,
+  );
   const query = new URLSearchParams(kept.filter(([name]) => name !== "view")).toString();
   return `#${view}${query && "?"}${query.replaceAll("%2F", "/").replaceAll("%3A", ":")}`;
 }

@@ -12,7 +12,8 @@ const byDtype = (a, b) => (report.dtypes.indexOf(a) + 1 || 99) - (report.dtypes.
 
 function addCounts(cells) {
   const total = {};
-  for (const { counts } of cells) for (const outcome in counts) total[outcome] = (total[outcome] ?? 0) + counts[outcome];
+  for (const { counts } of cells)
+    for (const outcome in counts) total[outcome] = (total[outcome] ?? 0) + counts[outcome];
   return total;
 }
 
@@ -64,7 +65,9 @@ const found = (text, words = searchWords()) => words.every((word) => text.toLowe
 function shownCells(api) {
   const passes = CELL_FILTERS[route.only] ?? (() => true);
   const words = searchWords();
-  return (report.cells.get(api) ?? []).filter((each) => passes(each) && found(`${api} ${each.product} ${each.dtype}`, words));
+  return (report.cells.get(api) ?? []).filter(
+    (each) => passes(each) && found(`${api} ${each.product} ${each.dtype}`, words),
+  );
 }
 
 const shownApis = () => report.apis.filter((api) => shownCells(api).length);
@@ -82,7 +85,9 @@ function chunk(run, at) {
 
 async function chunkResults(run, at, api, wanted) {
   const opened = await chunk(run, at);
-  const variants = opened.variants.map((values) => Object.fromEntries(VARIANT.map((name, field) => [name, values[field]])));
+  const variants = opened.variants.map((values) =>
+    Object.fromEntries(VARIANT.map((name, field) => [name, values[field]])),
+  );
   const results = [];
   for (const [rowApi, product, dtype, backend, [home, place], numbers, picks, ulps, details, first] of opened.rows) {
     if (rowApi !== api || !wanted({ product, dtype })) continue;

@@ -5,7 +5,9 @@ const MOST_TICKS = 5;
 
 function trends(nights) {
   const step = Math.ceil(nights.length / MOST_TICKS);
-  const ticks = nights.map((night, at) => [at, night.started.slice(5, 10)]).filter(([at]) => (nights.length - 1 - at) % step === 0);
+  const ticks = nights
+    .map((night, at) => [at, night.started.slice(5, 10)])
+    .filter(([at]) => (nights.length - 1 - at) % step === 0);
   const across = { place: (at) => at / (nights.length - 1 || 1), ticks };
   function plot(title, ...named) {
     const points = (value) => nights.map((night, at) => [at, value(night)]).filter(([, up]) => up !== null);
@@ -22,48 +24,90 @@ function trends(nights) {
   );
 }
 
-const changeLines = (changes) => changes.map(([name, old, now]) => h("div.id", `${name}: ${old || "–"} → ${now || "–"}`));
+const changeLines = (changes) =>
+  changes.map(([name, old, now]) => h("div.id", `${name}: ${old || "–"} → ${now || "–"}`));
 
 function courseTable(courses, nights) {
   const rows = courses.map(({ backend, letters, first_bad: firstBad, last_good: lastGood, apis, size, cases }) => {
     const strip = [...letters].map((letter, at) => mark(LETTERS[letter] ?? "unsupported", { title: nights[at].name }));
     const names = apis.length > 3 ? `${apis.slice(0, 2).join(", ")} +${apis.length - 2}` : apis.join(", ");
-    const listed = [cases.map(([product, id]) => h("div.id", `${product} ${id}`)), size > cases.length && `+${number(size - cases.length)}`];
+    const listed = [
+      cases.map(([product, id]) => h("div.id", `${product} ${id}`)),
+      size > cases.length && `+${number(size - cases.length)}`,
+    ];
     const between = nights.slice((lastGood ?? firstBad) + 1, firstBad + 1).flatMap((night) => night.changes);
     return [
-      [h("b", { title: apis.join(" ") }, names), " ", h("span.soft", backend), h("details", h("summary", casesText(size)), listed)],
+      [
+        h("b", { title: apis.join(" ") }, names),
+        " ",
+        h("span.soft", backend),
+        h("details", h("summary", casesText(size)), listed),
+      ],
       h("td.first-bad", h("b", nights[firstBad].name), changeLines(between)),
       lastGood === null ? h("span.soft", t("none on record", "无记录")) : nights[lastGood].name,
       strip,
     ];
   });
-  return table([t("Cases", "用例"), t("First bad night", "首次失败"), t("Last good", "此前最后正常"), t("Each night", "逐夜")], rows);
+  return table(
+    [t("Cases", "用例"), t("First bad night", "首次失败"), t("Last good", "此前最后正常"), t("Each night", "逐夜")],
+    rows,
+  );
 }
 
 function historyView({ nights, courses, unreadable, omitted }) {
   const latest = nights.at(-1);
-  const aside = t(`${latest.name}, the latest of ${nights.length} runs`, `${latest.name}，${nights.length} 次运行中最近的一次`);
-  const cut = t(`Abridged: ${omitted[0]} older runs and ${omitted[1]} rows are left out.`, `已删节：略去 ${omitted[0]} 次较早的运行和 ${omitted[1]} 行。`);
-  const notes = [...unreadable.map((message) => t("Left out: ", "已略过：") + message), sum(omitted) > 0 && cut].filter(Boolean);
+  const aside = t(
+    `${latest.name}, the latest of ${nights.length} runs`,
+    `${latest.name}，${nights.length} 次运行中最近的一次`,
+  );
+  const cut = t(
+    `Abridged: ${omitted[0]} older runs and ${omitted[1]} rows are left out.`,
+    `已删节：略去 ${omitted[0]} 次较早的运行和 ${omitted[1]} 行。`,
+  );
+  const notes = [...unreadable.map((message) => t("Left out: ", "已略过：") + message), sum(omitted) > 0 && cut].filter(
+    Boolean,
+  );
   function part(state, title, about) {
     const own = courses.filter((course) => course.state === state);
     const body = own.length ? paged(own, 20, (some) => courseTable(some, nights)) : nothing(t("None.", "无。"));
     return h(`section.${state}`, h("h2", title, h("small", about)), body);
   }
-  const rows = [...nights].reverse().map((night) => [
-    h("td.nowrap", mark(night.passed ? "pass" : "fail"), " ", night.name),
-    [countMarks(night.counts), h("div.soft", night.reasons.slice(0, 3).map(say).join("; "))],
-    changeLines(night.changes),
-  ]);
+  const rows = [...nights]
+    .reverse()
+    .map((night) => [
+      h("td.nowrap", mark(night.passed ? "pass" : "fail"), " ", night.name),
+      [countMarks(night.counts), h("div.soft", night.reasons.slice(0, 3).map(say).join("; "))],
+      changeLines(night.changes),
+    ]);
   const word = latest.passed ? t("PASS", "通过") : t("FAIL", "未通过");
   return [
-    verdictBox(latest.passed, word, aside, latest.reasons, evidenceNote(latest.evidence), notes.map((note) => h("p.note", note))),
+    verdictBox(
+      latest.passed,
+      word,
+      aside,
+      latest.reasons,
+      evidenceNote(latest.evidence),
+      notes.map((note) => h("p.note", note)),
+    ),
     section(t("Trends", "趋势"), "", trends(nights)),
     part("failing", t("Failing", "仍失败"), t("when last run", "以最近一次运行为准")),
-    part("flaky", t("Flaky", "偶发"), t("on a rerun, in two spells, or passing again with nothing changed", "重跑结果不一、两度失败，或环境未变却恢复")),
+    part(
+      "flaky",
+      t("Flaky", "偶发"),
+      t("on a rerun, in two spells, or passing again with nothing changed", "重跑结果不一、两度失败，或环境未变却恢复"),
+    ),
     part("fixed", t("No longer failing", "不再失败"), ""),
-    section(t("Runs", "运行"), "", table([t("Run", "运行"), t("Results", "结果"), t("What changed", "环境变化")], rows)),
+    section(
+      t("Runs", "运行"),
+      "",
+      table([t("Run", "运行"), t("Results", "结果"), t("What changed", "环境变化")], rows),
+    ),
   ];
 }
 
-unpack("index").then((past) => start(() => plainHeader(t("History", "历史")), () => historyView(past)));
+unpack("index").then((past) =>
+  start(
+    () => plainHeader(t("History", "历史")),
+    () => historyView(past),
+  ),
+);

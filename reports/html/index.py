@@ -1,6 +1,7 @@
 """What a report knows about a run before it opens any single result."""
 
 from collections import defaultdict
+from math import isfinite
 
 from aclnn_cts.cases.dtypes import DTYPES
 from aclnn_cts.cases.layouts import LAYOUTS, lay_out
@@ -12,6 +13,12 @@ from aclnn_cts.reports.gate import Summary
 from aclnn_cts.reports.html.chunks import Chunks
 from aclnn_cts.reports.rerun import rerun_options
 from aclnn_cts.reports.triage import Group
+
+
+def _shortened(number: float) -> float:
+    """Rounding must not carry the largest DOUBLE to infinity, which JSON lacks."""
+    short = float(f"{number:.4g}")
+    return short if isfinite(short) else number
 
 
 def group_data(group: Group) -> dict[str, object]:
@@ -27,7 +34,7 @@ def run_index(summary: Summary, chunks: Chunks, coverage: Coverage, membership: 
     for (api, why, status), answers in tally.errors.items():
         errors[api].append((why, status, [(*answer, count) for answer, count in answers.items()]))
     for (api, dtype, backend), points in tally.curves().items():
-        curves[api].append((dtype, backend, [(float(f"{x:.4g}"), float(f"{error:.3g}")) for x, error in points]))
+        curves[api].append((dtype, backend, [(_shortened(x), _shortened(error)) for x, error in points]))
     return {
         "name": run.name,
         "manifest": manifest,

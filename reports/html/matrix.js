@@ -12,14 +12,16 @@ function matrix(api) {
   const places = groupBy(report.cells.get(api), (each) => `${each.product} ${each.dtype}`);
   const cells = report.cells.get(api).filter((each) => shown.has(`${each.product} ${each.dtype}`));
   const dtypes = unique(cells.map((each) => each.dtype)).sort(byDtype);
-  const rows = report.products.filter((product) => cells.some((each) => each.product === product)).map((product) => [
-    h("th", { title: report.productNames[product] }, product),
-    ...dtypes.map((dtype) => {
-      const here = shown.has(`${product} ${dtype}`) ? places.get(`${product} ${dtype}`) : [];
-      const countsOf = (lane) => addCounts(here.filter((each) => each.lane === lane));
-      return here.length > 0 && laneMarks(countsOf, href("cases", { api, product, dtype, only: route.only }));
-    }),
-  ]);
+  const rows = report.products
+    .filter((product) => cells.some((each) => each.product === product))
+    .map((product) => [
+      h("th", { title: report.productNames[product] }, product),
+      ...dtypes.map((dtype) => {
+        const here = shown.has(`${product} ${dtype}`) ? places.get(`${product} ${dtype}`) : [];
+        const countsOf = (lane) => addCounts(here.filter((each) => each.lane === lane));
+        return here.length > 0 && laneMarks(countsOf, href("cases", { api, product, dtype, only: route.only }));
+      }),
+    ]);
   return rows.length ? table(["", ...dtypes], rows, ".grid.matrix") : nothing();
 }
 
@@ -43,16 +45,20 @@ function errorRows(api) {
   );
   const kept = (row) => {
     const departing = row.filter((each) => departs(each.outcome));
-    if (route.only === "disagree") return departing.some((a) => row.some((b) => b.lane !== a.lane && !departs(b.outcome)));
+    if (route.only === "disagree")
+      return departing.some((a) => row.some((b) => b.lane !== a.lane && !departs(b.outcome)));
     return !route.only || row.some((each) => isFailing(each.outcome));
   };
   const rows = [...groupBy(answers, (each) => `${each.expected} ${each.why}`)].sort(([a], [b]) => a.localeCompare(b));
-  return rows.filter(([key, row]) => kept(row) && found(`${api} ${key} ${row.map((each) => each.status)}`)).map(([, row]) => row);
+  return rows
+    .filter(([key, row]) => kept(row) && found(`${api} ${key} ${row.map((each) => each.status)}`))
+    .map(([, row]) => row);
 }
 
 function answerMarks(api, answers) {
   return answers.map(({ why, product, lane, status, outcome, count }) => {
-    const text = { raised: t("raised", "报错"), accepted: t("accepted", "接受"), "": stateName(outcome) }[status] ?? `${status}`;
+    const text =
+      { raised: t("raised", "报错"), accepted: t("accepted", "接受"), "": stateName(outcome) }[status] ?? `${status}`;
     const to = href("cases", { api, product, why, outcome, lane: lane.number });
     return h("div", mark(outcome, { text, title: `${lane.name}: ${number(count)} ${stateName(outcome)}`, to }));
   });
@@ -75,19 +81,39 @@ function errorMatrix(api) {
 
 function errorsView() {
   const aside = () => t("Expected and returned codes", "期望与实际返回码");
-  return [legend(), perApi(report.apis.filter((api) => errorRows(api).length), aside, errorMatrix, 8)];
+  return [
+    legend(),
+    perApi(
+      report.apis.filter((api) => errorRows(api).length),
+      aside,
+      errorMatrix,
+      8,
+    ),
+  ];
 }
 
 function curvePlots(api) {
   const curves = report.runs.flatMap((run) =>
     (run.curves[api] ?? []).map(([dtype, backend, points]) => ({ dtype, name: laneOf(run, backend).name, points })),
   );
-  const byType = [...groupBy(curves.filter((each) => each.points.length), (each) => each.dtype)];
-  const plots = byType.sort(([a], [b]) => byDtype(a, b)).map(([dtype, series]) => {
-    const [inputs, errors] = [0, 1].map((axis) => series.flatMap((each) => each.points.map((point) => point[axis])));
-    series.sort((a, b) => a.name.localeCompare(b.name));
-    return chart(`${dtype}: ${t("ULP error against input", "ULP 误差随输入的变化")}`, series, inputAxis(inputs), heightAxis(errors));
-  });
+  const byType = [
+    ...groupBy(
+      curves.filter((each) => each.points.length),
+      (each) => each.dtype,
+    ),
+  ];
+  const plots = byType
+    .sort(([a], [b]) => byDtype(a, b))
+    .map(([dtype, series]) => {
+      const [inputs, errors] = [0, 1].map((axis) => series.flatMap((each) => each.points.map((point) => point[axis])));
+      series.sort((a, b) => a.name.localeCompare(b.name));
+      return chart(
+        `${dtype}: ${t("ULP error against input", "ULP 误差随输入的变化")}`,
+        series,
+        inputAxis(inputs),
+        heightAxis(errors),
+      );
+    });
   return plots.length > 0 && h("div.plots", plots);
 }
 
@@ -101,21 +127,30 @@ function accuracy(api) {
     h("th", lane.name),
     ...dtypes.map((dtype) => {
       const here = own.filter((each) => each.dtype === dtype);
-      return here.length > 0 && link("cases", { api, dtype, lane: lane.number, sort: "ulp" }, shortNumber(worstUlp(here)));
+      return (
+        here.length > 0 && link("cases", { api, dtype, lane: lane.number, sort: "ulp" }, shortNumber(worstUlp(here)))
+      );
     }),
   ]);
   return [table([t("Worst ULP", "最大 ULP"), ...dtypes], rows, ".grid"), curvePlots(api)];
 }
 
 function accuracyView() {
-  const standards = report.runs.map((run) => h("p", h("b", run.plan.precision ?? "vendor"), run.precision && `: ${run.precision}`));
+  const named = new Map(report.runs.map((run) => [run.plan.precision ?? "vendor", run.precision]));
+  const standards = [...named].map(([name, numbers]) => h("p", h("b", name), numbers && `: ${numbers}`));
   const exact = t(
     "What selects, compares, rounds to an integer or moves bits is judged exactly, and is not listed here.",
     "选择、比较、取整和位操作按位精确判定，不在此列出。",
   );
   const ranked = report.apis.map((api) => [api, measuredCells(api)]).filter(([, cells]) => cells.length);
-  const apis = ranked.map(([api, cells]) => [api, worstUlp(cells)]).sort((a, b) => b[1] - a[1]).map(([api]) => api);
-  return [section(t("Precision standard in force", "当前精度标准"), "", standards, h("p.soft", exact)), perApi(apis, null, accuracy, 8)];
+  const apis = ranked
+    .map(([api, cells]) => [api, worstUlp(cells)])
+    .sort((a, b) => b[1] - a[1])
+    .map(([api]) => api);
+  return [
+    section(t("Precision standard in force", "当前精度标准"), "", standards, h("p.soft", exact)),
+    perApi(apis, null, accuracy, 8),
+  ];
 }
 
 function apiView() {

@@ -2,7 +2,10 @@
 
 function laneEvidence({ run, backend }) {
   if (run.manifest.environments[backend]?.hardware) return h("b", t("NPU hardware", "NPU 硬件"));
-  const labels = { numpy: ["the reference", "参考实现"], standin: ["CPU stand-in, no hardware evidence", "CPU 模拟，非硬件证据"] };
+  const labels = {
+    numpy: ["the reference", "参考实现"],
+    standin: ["CPU stand-in, no hardware evidence", "CPU 模拟，非硬件证据"],
+  };
   return say(labels[backend] ?? ["no hardware evidence", "非硬件证据"]);
 }
 
@@ -20,7 +23,10 @@ function planFacts({ plan, manifest }) {
     [t("started", "开始"), `${manifest.started.slice(0, 16).replace("T", " ")} UTC`],
   ];
   const given = facts.filter(([, value]) => value);
-  return h("p.facts", given.map(([name, value]) => h("span", h("span.soft", name), " ", String(value))));
+  return h(
+    "p.facts",
+    given.map(([name, value]) => h("span", h("span.soft", name), " ", String(value))),
+  );
 }
 
 function machineFacts({ environments, host }) {
@@ -39,15 +45,26 @@ function machineFacts({ environments, host }) {
 
 function environmentBox(run) {
   const { manifest } = run;
-  const rows = report.lanes.filter((lane) => lane.run === run).map((lane) => [
-    h("td", h("b", lane.backend), " ", manifest.environments[lane.backend]?.version, h("div.soft", laneEvidence(lane))),
-    countMarks(run.outcomes[lane.backend] ?? {}, (outcome) => href("cases", { lane: lane.number, outcome })),
-  ]);
+  const rows = report.lanes
+    .filter((lane) => lane.run === run)
+    .map((lane) => [
+      h(
+        "td",
+        h("b", lane.backend),
+        " ",
+        manifest.environments[lane.backend]?.version,
+        h("div.soft", laneEvidence(lane)),
+      ),
+      countMarks(run.outcomes[lane.backend] ?? {}, (outcome) => href("cases", { lane: lane.number, outcome })),
+    ]);
   const parts = (manifest.parts ?? []).map((part) => [
     h("h3", `${part.name}: ${part.products.join(" ")} ${part.shard?.join("/") ?? ""}`),
     machineFacts(part),
   ]);
-  const suite = definitions([["aclnn-cts", manifest.suite], [t("finished", "结束"), manifest.finished]]);
+  const suite = definitions([
+    ["aclnn-cts", manifest.suite],
+    [t("finished", "结束"), manifest.finished],
+  ]);
   const more = h("details", h("summary", t("Machine and libraries", "机器与库")), machineFacts(manifest), suite, parts);
   return h("section", table([t("Backend", "后端"), t("Results", "结果")], rows), more);
 }
@@ -57,7 +74,8 @@ function abridgedNote({ omitted: [results, details] }) {
   return h(
     "p.note.abridged",
     t("Abridged. ", "已删节。"),
-    results > 0 && t(`${number(results)} results are counted but not listed. `, `${number(results)} 条结果只计数，未列出。`),
+    results > 0 &&
+      t(`${number(results)} results are counted but not listed. `, `${number(results)} 条结果只计数，未列出。`),
     details > 0 && t(`${number(details)} results lack their details. `, `${number(details)} 条结果缺少详情。`),
     withCode(t("`aclnn-cts export` has them all.", "完整数据见 `aclnn-cts export`。")),
   );
@@ -66,9 +84,24 @@ function abridgedNote({ omitted: [results, details] }) {
 function runHead(run) {
   const word = run.passed ? t("PASS", "通过") : t("FAIL", "未通过");
   const name = report.runs.length > 1 && h("p", h("b", `${run.number + 1}: ${run.name}`));
-  const verdict = verdictBox(run.passed, word, say(run.scope), run.reasons, name, evidenceNote(run.evidence), planFacts(run));
+  const verdict = verdictBox(
+    run.passed,
+    word,
+    say(run.scope),
+    run.reasons,
+    name,
+    evidenceNote(run.evidence),
+    planFacts(run),
+  );
   const notes = [...run.manifest.notices.map((notice) => h("p.note", notice)), abridgedNote(run)].filter(Boolean);
-  return [h("div.columns", verdict, environmentBox(run)), notes.length > 0 && h("div", paged(notes, 3, (some) => some))];
+  return [
+    h("div.columns", verdict, environmentBox(run)),
+    notes.length > 0 &&
+      h(
+        "div",
+        paged(notes, 3, (some) => some),
+      ),
+  ];
 }
 
 const allGroups = () => report.runs.flatMap((run) => run.groups.map((group, at) => ({ ...group, run, at })));
@@ -78,7 +111,11 @@ function groupTable(groups, full) {
     const to = { api: item.api, product: item.product, id: smallest.id };
     const alike = passing > 0 && t(`${number(passing)} like them pass`, `另有 ${number(passing)} 个同类用例通过`);
     return [
-      h("td", h("b", withCode(say(title))), full && [h("div.id", link("case", to, smallest.id)), smallest.detail?.message]),
+      h(
+        "td",
+        h("b", withCode(say(title))),
+        full && [h("div.id", link("case", to, smallest.id)), smallest.detail?.message],
+      ),
       [mark(smallest.outcome), " ", say(symptom)],
       laneOf(run, backend).name,
       numeric([link("cases", { run: run.number, group: at }, casesText(cases)), full && h("div.soft", alike)]),
@@ -108,9 +145,14 @@ function tile(api) {
 const sideBySide = (lanes) => t("Side by side: ", "依次为：") + lanes.map((lane) => lane.name).join(" | ");
 
 function glance() {
-  const tiles = shownApis().map(tile).sort((a, b) => a.firstChild.textContent.localeCompare(b.firstChild.textContent, "en"));
+  const tiles = shownApis()
+    .map(tile)
+    .sort((a, b) => a.firstChild.textContent.localeCompare(b.firstChild.textContent, "en"));
   const [bad, rest] = [true, false].map((wanted) => tiles.filter((each) => each.matches(".bad") === wanted));
-  const title = t(`${tiles.length} entry points, ${bad.length} failing`, `${tiles.length} 个接口，${bad.length} 个未通过`);
+  const title = t(
+    `${tiles.length} entry points, ${bad.length} failing`,
+    `${tiles.length} 个接口，${bad.length} 个未通过`,
+  );
   const aside = `${sideBySide(judgingLanes())} · ${t("Name_ is the in-place form", "Name_ 表示原地形式")}`;
   const inCases = route.q && h("p", link("cases", route, t("Search the single cases instead", "改为搜索单个用例")));
   return section(title, aside, tiles.length ? h("div.tiles", bad, rest) : nothing(), inCases, legend());
@@ -141,7 +183,10 @@ function overviewView() {
 function failuresView() {
   const text = (group) => [...group.title, ...group.symptom, ...group.apis, group.backend, group.smallest.id].join(" ");
   const groups = allGroups().filter((group) => found(text(group)));
-  const aside = t("Found by contrasting failing with passing cases: a lead, not a proof", "对比失败与通过的用例得出：是线索，不是定论");
+  const aside = t(
+    "Found by contrasting failing with passing cases: a lead, not a proof",
+    "对比失败与通过的用例得出：是线索，不是定论",
+  );
   const none = route.q ? undefined : t("No case that ran has failed.", "已运行的用例均未失败。");
   return section(t("Failure groups", "失败分组"), aside, groups.length ? groupTable(groups, true) : nothing(none));
 }

@@ -38,22 +38,39 @@ function countMarks(counts, to) {
   return present.map((each) => mark(each, { text: `${number(counts[each])} ${stateName(each)}`, to: to?.(each) }));
 }
 
-const legend = () => h("div.legend", Object.keys(STATES).map((each) => h("span", mark(each), stateName(each))));
+const legend = () =>
+  h(
+    "div.legend",
+    Object.keys(STATES).map((each) => h("span", mark(each), stateName(each))),
+  );
 const section = (title, aside, ...body) => h("section", h("h2", title, aside && h("small", aside)), body);
 const nothing = (text) => h("p.soft", text ?? t("Nothing matches.", "没有匹配项。"));
 const cell = (content, tag) => (content?.tagName === tag.toUpperCase() ? content : h(tag, content));
 const numeric = (value) => h("td.number", typeof value === "number" ? number(value) : value);
 const numericHead = (label) => h("th.number", label);
-const tableRow = (cells) => h("tr", cells.map((each) => (each?.tagName === "TH" ? each : cell(each, "td"))));
+const tableRow = (cells) =>
+  h(
+    "tr",
+    cells.map((each) => (each?.tagName === "TH" ? each : cell(each, "td"))),
+  );
 
 function table(heads, rows, style = "") {
-  const head = h("thead", h("tr", heads.map((each) => cell(each, "th"))));
+  const head = h(
+    "thead",
+    h(
+      "tr",
+      heads.map((each) => cell(each, "th")),
+    ),
+  );
   return h("div.scroll", h(`table${style}`, head, h("tbody", rows.map(tableRow))));
 }
 
 function definitions(pairs) {
   const given = pairs.filter(([, value]) => value || value === 0);
-  return h("dl", given.map(([name, value]) => [h("dt", name), h("dd", value)]));
+  return h(
+    "dl",
+    given.map(([name, value]) => [h("dt", name), h("dd", value)]),
+  );
 }
 
 // Triage puts a parameter's name between backticks.
@@ -64,12 +81,24 @@ function paged(values, step, draw, from = 0) {
   const rest = values.length - from - step;
   const onclick = ({ target }) => target.parentNode.replaceWith(...paged(values, step, draw, from + step));
   const more = t(`Show more (${number(rest)} left)`, `显示更多（剩余 ${number(rest)}）`);
-  return [draw(values.slice(from, from + step)), rest > 0 && h("p", h("button", { onclick }, more))].flat().filter(Boolean);
+  return [draw(values.slice(from, from + step)), rest > 0 && h("p", h("button", { onclick }, more))]
+    .flat()
+    .filter(Boolean);
 }
 
 function verdictBox(good, word, aside, reasons, ...rest) {
-  const list = reasons.length > 0 && h("ul", paged(reasons, 8, (some) => some.map((each) => h("li", say(each)))));
-  return h(`section.verdict${good ? "" : ".bad"}`, h("h1", `${good ? "✓" : "✕"} ${word}`, h("small", aside)), list, rest);
+  const list =
+    reasons.length > 0 &&
+    h(
+      "ul",
+      paged(reasons, 8, (some) => some.map((each) => h("li", say(each)))),
+    );
+  return h(
+    `section.verdict${good ? "" : ".bad"}`,
+    h("h1", `${good ? "✓" : "✕"} ${word}`, h("small", aside)),
+    list,
+    rest,
+  );
 }
 
 const evidenceNote = ([hardware, words]) => h(hardware ? "p.evidence" : "p.evidence.note", say(words));
@@ -91,7 +120,10 @@ function mismatchTable(mismatches) {
     value(each.expected, each.expected_bits),
     value(each.actual, each.actual_bits),
   ]);
-  return table([t("Index", "下标"), t("Inputs", "输入"), t("Expected, bits", "期望值、位"), t("Actual, bits", "实际值、位")], rows);
+  return table(
+    [t("Index", "下标"), t("Inputs", "输入"), t("Expected, bits", "期望值、位"), t("Actual, bits", "实际值、位")],
+    rows,
+  );
 }
 
 function detailBlocks(detail) {
@@ -106,5 +138,9 @@ function detailBlocks(detail) {
 }
 
 function plainHeader(title) {
-  return [h("b", "aclnn-cts"), h("nav", h("a", { href: href(""), "aria-current": "page" }, title)), h("div.tools", languageSwitch())];
+  return [
+    h("b", "aclnn-cts"),
+    h("nav", h("a", { href: href(""), "aria-current": "page" }, title)),
+    h("div.tools", languageSwitch()),
+  ];
 }

@@ -31,9 +31,11 @@ function chart(title, series, xAxis, yAxis, width = 360) {
       ),
     ];
   });
-  const key = series.map(({ name }, at) => h("span", { style: `color:${colour(at)}` }, ` ${MARKERS[at % 4]} ${name}`));
+  const key = series.map(({ name }, at) =>
+    h("span.key", { style: `color:${colour(at)}` }, `${MARKERS[at % 4]} ${name}`),
+  );
   const drawing = svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": title }, grid, lines);
-  return h("figure", h("figcaption", h("b", title), key), drawing);
+  return h("figure", h("figcaption", h("div", h("b", title)), key), drawing);
 }
 
 const shortNumber = (value) =>
@@ -48,16 +50,13 @@ function heightAxis(values, linear = false) {
   return { place: (value) => squeeze(value) / squeeze(top), ticks: ticks.map((value) => [value, shortNumber(value)]) };
 }
 
-// Logarithmic in magnitude on each side of zero, as a sweep is.
+// The sampled inputs, evenly spaced: a sweep spans hundreds of decades, but is densest where the function bends.
 function inputAxis(values) {
-  const least = Math.log10(Math.min(1, ...values.map(Math.abs).filter(Boolean))) - 1;
-  const squeeze = (value) => (value ? Math.sign(value) * (Math.log10(Math.abs(value)) - least) : 0);
-  const [low, high] = [Math.min(...values), Math.max(...values)];
-  const place = (value) => (squeeze(value) - squeeze(low)) / (squeeze(high) - squeeze(low) || 1);
-  const ticks = [];
-  for (const value of [low, high, 0, 1, -1, ...[3, -3, 10, -10, 20, -20, 150, -150].flatMap((power) => [10 ** power, -(10 ** power)])]) {
-    const free = ticks.every((other) => Math.abs(place(other) - place(value)) > 0.11);
-    if (free && low <= value && value <= high) ticks.push(value);
-  }
-  return { place, ticks: ticks.map((value) => [value, shortNumber(value)]) };
+  const inputs = unique(values).sort((a, b) => a - b);
+  const last = inputs.length - 1;
+  const ticks = unique([0, 1, 2, 3, 4, 5].map((step) => inputs[Math.round((step * last) / 5)]));
+  return {
+    place: (value) => inputs.indexOf(value) / (last || 1),
+    ticks: ticks.map((value) => [value, shortNumber(value)]),
+  };
 }

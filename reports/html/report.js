@@ -21,7 +21,8 @@ function searchBox() {
   let waiting;
   function oninput({ target }) {
     clearTimeout(waiting);
-    const search = () => location.replace(route.view === "case" ? href("cases", { q: target.value }) : hrefWith({ q: target.value }));
+    const search = () =>
+      location.replace(route.view === "case" ? href("cases", { q: target.value }) : hrefWith({ q: target.value }));
     waiting = setTimeout(search, TYPING_PAUSE_MS);
   }
   const label = t("Search", "搜索");
@@ -32,17 +33,27 @@ function searchBox() {
 function reportHeader(typing) {
   const passed = report.runs.every((run) => run.passed);
   const tabs = Object.entries(TABS).map(([view, [en, zh]]) =>
-    h("a", { href: href(view, { q: route.q, only: route.only }), "aria-current": view === route.view && "page" }, t(en, zh)),
+    h(
+      "a",
+      { href: href(view, { q: route.q, only: route.only }), "aria-current": view === route.view && "page" },
+      t(en, zh),
+    ),
   );
   const filters = Object.entries(FILTERS).map(([name, words]) => {
     const on = route.only === name;
     return h("a.toggle", { href: hrefWith({ only: !on && name }), "aria-current": on && "true" }, say(words));
   });
   const verdict = mark(passed ? "pass" : "fail", { text: passed ? t("PASS", "通过") : t("FAIL", "未通过") });
-  return [h("b", "aclnn-cts ", verdict), h("nav", tabs), h("div.tools", typing ?? searchBox(), filters, languageSwitch())];
+  return [
+    h("b", "aclnn-cts ", verdict),
+    h("nav", tabs),
+    h("div.tools", typing ?? searchBox(), filters, languageSwitch()),
+  ];
 }
 
 unpack("index").then((index) => {
   openIndex(index);
-  start(reportHeader, () => ({ api: apiView, case: caseView }[route.view] ?? TABS[route.view]?.[2] ?? overviewView)());
+  start(reportHeader, () =>
+    (({ api: apiView, case: caseView })[route.view] ?? TABS[route.view]?.[2] ?? overviewView)(),
+  );
 });
