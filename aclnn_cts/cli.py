@@ -1,5 +1,6 @@
 """The `aclnn-cts` command."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -59,4 +60,6 @@ def _status(arguments: list[str] | None) -> int:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    sys.exit(_status(arguments))
+    status = _status(arguments)
+    gc.freeze()  # spares the interpreter a last walk over all of torch
+    sys.exit(status)

@@ -5,7 +5,7 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from functools import cached_property
 from itertools import count
@@ -139,8 +139,9 @@ class Controller:
                 terminal.reportchars = terminal.reportchars.replace("f", "")
         if threading.current_thread() is threading.main_thread():
             # CI systems end a job with SIGTERM: finish the report as for Ctrl-C.
-            previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-            self.config.add_cleanup(lambda: signal.signal(signal.SIGTERM, previous) and None)
+            restore = ExitStack()
+            restore.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+            self.config.add_cleanup(restore.close)
         with _as_exit():
             if not hosts.only_remote_workers(self.config):
                 if not isinstance(self._local, Host):

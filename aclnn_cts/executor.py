@@ -1,5 +1,6 @@
 """The plugin's part where items run: in each xdist worker, or beside the controller without xdist."""
 
+import gc
 from collections.abc import Generator
 from functools import partial
 from typing import Any
@@ -14,7 +15,7 @@ from aclnn_cts.reports.store import pack
 from aclnn_cts.reports.text import one_line
 from aclnn_cts.runner import Runner
 
-# The attribute of a test report that carries the item's results, dead cards, and why the item or the run could not go on.
+# The attribute of a test report that carries the results, dead cards, or why the item could not finish.
 DELIVERY = "aclnn_cts"
 _SHOWN = 3
 
@@ -36,6 +37,9 @@ class Executor:
         self._items = briefing.items
         self._runner = Runner(briefing, devices, log_folder)
         self._delivery: dict[str, Any] = {}
+        self._thresholds = gc.get_threshold()
+        # Cases make many short-lived containers and hardly any cycles, and each full collection walks all of torch.
+        gc.set_threshold(100_000, 50, 100)
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if metafunc.function.__name__ == "test_conforms":
@@ -66,3 +70,4 @@ class Executor:
 
     def pytest_sessionfinish(self) -> None:
         self._runner.close()
+        gc.set_threshold(*self._thresholds)

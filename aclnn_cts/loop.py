@@ -18,6 +18,9 @@ from aclnn_cts.oracles.mismatch import digest
 from aclnn_cts.oracles.result import FAILING, Detail, Result
 from aclnn_cts.oracles.verdict import Trial, judge, unjudged
 
+_STRETCH_BYTES = 1 << 20
+_LEAST_BYTES = 1 << 13
+
 
 class Task(NamedTuple):
     oracle: Oracle
@@ -75,25 +78,43 @@ class Loop:
                 raise EnvironmentProblem("the backend gave fewer observations than it was given calls")
             yield rest
 
+    def _built(self, oracle: Oracle, case: Case) -> list[Trial] | Result:
+        """The case's calls, or its result where none is to be made."""
+        # Asked without data first, so that nothing is allocated for a case that will not run.
+        if self.spare_the_card and (unbuilt := oracle.expect(case)).hazardous:
+            return _spared(unjudged(case, unbuilt, "unsupported"))
+        trials = [prepare(oracle, case, self.seed)]
+        for step in steps(case)[1:]:
+            trials.append(trials[0] if step is case else prepare(oracle, step, self.seed))
+        if self.spare_the_card and any(trial.expectation.hazardous for trial in trials):
+            return _spared(unjudged(case, trials[0].expectation, "unsupported"))
+        return trials
+
     def _calls(self, tasks: Iterable[Task], waiting: deque[list[Trial] | Result]) -> Iterator[Call]:
-        for oracle, case in tasks:
-            # Asked without data first, so that nothing is allocated for a case that will not run.
-            if self.spare_the_card and (unbuilt := oracle.expect(case)).hazardous:
-                waiting.append(_spared(unjudged(case, unbuilt, "unsupported")))
-                continue
-            calls = steps(case)
-            built = {step.id: prepare(oracle, step, self.seed) for step in {c.id: c for c in calls}.values()}
-            trials = [built[step.id] for step in calls]
-            if self.spare_the_card and any(trial.expectation.hazardous for trial in trials):
-                waiting.append(_spared(unjudged(case, trials[0].expectation, "unsupported")))
-                continue
-            waiting.append(trials)
-            group = case.id if case.sequence else ""
-            for trial in trials:
-                yield Call(
-                    trial.case, oracle.product, oracle.spec.params, trial.inputs, trial.expectation.launch, group
-                )
-            del built, trials, trial
+        for stretch in _stretches(tasks):
+            built = [self._built(*task) for task in stretch]
+            waiting.extend(built)
+            calls = [_call(trial, each[0].case) for each in built if isinstance(each, list) for trial in each]
+            del built
+            yield from calls
+            del calls
+
+
+def _stretches(tasks: Iterable[Task]) -> Iterator[list[Task]]:
+    """Building many small cases in a row is markedly faster than taking turns with the backend."""
+    stretch, size = [], 0
+    for task in tasks:
+        stretch.append(task)
+        size += _LEAST_BYTES + task.case.storage_bytes
+        if size >= _STRETCH_BYTES:
+            yield stretch
+            stretch, size = [], 0
+    yield stretch
+
+
+def _call(trial: Trial, whole: Case) -> Call:
+    oracle, group = trial.oracle, whole.id if whole.sequence else ""
+    return Call(trial.case, oracle.product, oracle.spec.params, trial.inputs, trial.expectation.launch, group)
 
 
 def _spared(result: Result) -> Result:

@@ -87,9 +87,9 @@ def attach_values(arguments: list[str]) -> list[str]:
     """Write `--docs PATH` as `--docs=PATH`: pytest takes a loose path for a test path, and xdist refuses to send it."""
     joined: list[str] = []
     for argument in arguments:
-        if joined and joined[-1] in OPTIONS and OPTIONS[joined[-1]].get("action") != "store_true":
-            if not argument.startswith("--"):
-                joined[-1] += f"={argument}"
-                continue
-        joined.append(argument)
+        awaits_value = joined and OPTIONS.get(joined[-1], _FLAG).get("action") != "store_true"
+        if awaits_value and not argument.startswith("--"):
+            joined[-1] += f"={argument}"
+        else:
+            joined.append(argument)
     return joined

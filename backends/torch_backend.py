@@ -13,7 +13,7 @@ import numpy as np
 from aclnn_cts.backends.protocol import BackendOptions
 from aclnn_cts.cases.call import Call, Observation, new_storage, view_of
 from aclnn_cts.cases.case import TRAILING, Alias, Scalar, Tensor
-from aclnn_cts.cases.convert import as_passed, to_numbers
+from aclnn_cts.cases.convert import as_passed, computable
 from aclnn_cts.cases.dtypes import DTYPES, Array
 from aclnn_cts.cases.environment import Environment
 from aclnn_cts.cases.errors import EnvironmentProblem
@@ -75,6 +75,8 @@ def _view(tensor: Tensor, storage: Array) -> Any:
     dtype = _dtype(tensor.dtype)
     if not storage.size:
         return _torch().empty_strided(tensor.shape, tensor.view_strides, dtype=dtype)
+    if tensor.strides is None and storage.size == tensor.size and storage.dtype.isbuiltin == 1:
+        return _torch().from_numpy(storage.reshape(tensor.shape))
     flat = _torch().frombuffer(storage.view(np.uint8), dtype=dtype)
     return flat.as_strided(tensor.shape, tensor.view_strides, tensor.offset)
 
@@ -111,7 +113,7 @@ def _observe(call: Call) -> Observation:
             storages[name], passed[name] = (arg, storage), _view(arg, storage)
             shapes += [arg.shape] if param.role != "out" else []
         elif isinstance(arg, Scalar):
-            (passed[name],) = to_numbers(call.values[name])
+            passed[name] = computable(call.values[name]).item()
         elif arg is None and not param.optional:
             raise _Unsupported("torch has no null pointers")
         elif isinstance(arg, str):
@@ -125,10 +127,10 @@ def _observe(call: Call) -> Observation:
         raise _Unsupported("the call has no output tensor")
     output, storage = storages[written]
     # torch would resize the output instead.
-    if any(shape != output.shape for shape in shapes) and broadcast(tuple(shapes)) != output.shape:
+    if shapes.count(output.shape) < len(shapes) and broadcast(tuple(shapes)) != output.shape:
         raise ValueError("the inputs do not broadcast to the output's shape")
     inputs = [passed[param.name] for param in call.params if param.role != "out"]
-    _apply(function, inputs, passed[written], any(isinstance(arg, str) for arg in args.values()))
+    _apply(function, inputs, passed[written], str in map(type, args.values()))
     return Observation(outputs={written: view_of(output, storage)} if call.launch else None)
 
 

@@ -51,4 +51,5 @@ def suite(*options: str) -> SuiteCost:
     with TemporaryDirectory() as folder:
         cost = python("-m", "aclnn_cts", "run", "-q", "--product=a2", "--out=run", *options, cwd=folder)
         outcomes = Counter(result.outcome for batch in Run(Path(folder, "run")).batches() for result in batch.results)
-    return SuiteCost(cost.seconds, cost.peak_bytes, outcomes.total(), sum(outcomes[each] for each in JUDGED))
+    judged = sum(count for outcome, count in outcomes.items() if outcome in JUDGED)
+    return SuiteCost(cost.seconds, cost.peak_bytes, outcomes.total(), judged)

@@ -55,6 +55,8 @@ def new_storage(tensor: Tensor, values: Array | None, junk: bool = True) -> Arra
 
     Without `junk` the rest is left untouched, so a huge sparse storage costs no memory.
     """
+    if values is not None and tensor.strides is None and tensor.storage_shape is None and not tensor.offset:
+        return np.array(values, order="C").reshape(-1)
     raw = np.empty(tensor.storage_bytes, np.uint8)
     if junk:
         raw.fill(JUNK)

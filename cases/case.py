@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 from math import prod
+from operator import mul
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
@@ -55,7 +56,7 @@ class Tensor(Struct, frozen=True, cache_hash=True):
         """Elements from the start of the storage to the end of the view."""
         if self.strides is None or 0 in self.shape:
             return self.offset + prod(self.shape)
-        return self.offset + 1 + sum((n - 1) * step for n, step in zip(self.shape, self.strides, strict=True))
+        return self.offset + 1 + sum(map(mul, self.shape, self.strides)) - sum(self.strides)
 
     @property
     def storage_dims(self) -> Shape:
@@ -70,6 +71,8 @@ class Tensor(Struct, frozen=True, cache_hash=True):
 
     @property
     def storage_bytes(self) -> int:
+        if self.strides is None and self.storage_shape is None:
+            return (self.offset + prod(self.shape)) * NUMPY[self.dtype].itemsize
         return max(self.storage_size, self.span) * NUMPY[self.dtype].itemsize
 
     @property
@@ -123,12 +126,14 @@ class Case(Struct, frozen=True):
     skip: str = ""  # why a case from a file cannot run; it is listed, not dropped
 
     def resolved(self) -> dict[str, Arg]:
-        """The arguments with each alias replaced by its tensor."""
+        """The arguments with each alias replaced by its tensor. Treat them as read-only."""
+        if Alias not in map(type, self.args.values()):
+            return self.args
         return {name: self.args[arg.same_as] if isinstance(arg, Alias) else arg for name, arg in self.args.items()}
 
     @property
     def storage_bytes(self) -> int:
-        return sum(arg.storage_bytes for arg in self.args.values() if isinstance(arg, Tensor))
+        return sum([arg.storage_bytes for arg in self.args.values() if type(arg) is Tensor])
 
     @property
     def lead_dtype(self) -> str:

@@ -12,6 +12,14 @@ from aclnn_cts.cases.spec import base_type
 _BFLOAT16 = NUMPY["BFLOAT16"]
 _COMPLEX32 = NUMPY["COMPLEX32"]
 _EXACT_IN_FLOAT32 = frozenset(NUMPY[name] for name in ("FLOAT", "FLOAT16", "INT8", "UINT8", "INT16", "UINT16", "BOOL"))
+# numpy's own cast is right for these, and cannot warn.
+_PLAIN_CASTS = frozenset(
+    (NUMPY[source], target)
+    for source in NUMPY
+    for target in NUMPY
+    if (KIND[source] == "int" and (KIND[target] == "int" or target in ("FLOAT", "DOUBLE", "COMPLEX64", "COMPLEX128")))
+    or (source == "BOOL" and target != "COMPLEX32")
+)
 
 
 @cache
@@ -40,6 +48,8 @@ def convert(values: Array, dtype: str) -> Array:
     target = NUMPY[dtype]
     if values.dtype == target:
         return values
+    if (values.dtype, dtype) in _PLAIN_CASTS:
+        return values.astype(target)
     values, kind = computable(values), KIND[dtype]
     if kind == "bool":
         return np.asarray(values != 0)

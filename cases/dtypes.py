@@ -46,8 +46,20 @@ UNRUNNABLE_DTYPES = (
     *("FLOAT6_E3M2", "FLOAT6_E2M3", "FLOAT4_E2M1", "FLOAT4_E1M2"),
 )
 FORMATS = {
-    **{"NCHW": 0, "NHWC": 1, "ND": 2, "NC1HWC0": 3, "FRACTAL_Z": 4, "NC1HWC0_C04": 12, "HWCN": 16, "NDHWC": 27},
-    **{"FRACTAL_NZ": 29, "NCDHW": 30, "NDC1HWC0": 32, "FRACTAL_Z_3D": 33, "NC": 35, "NCL": 47},
+    "NCHW": 0,
+    "NHWC": 1,
+    "ND": 2,
+    "NC1HWC0": 3,
+    "FRACTAL_Z": 4,
+    "NC1HWC0_C04": 12,
+    "HWCN": 16,
+    "NDHWC": 27,
+    "FRACTAL_NZ": 29,
+    "NCDHW": 30,
+    "NDC1HWC0": 32,
+    "FRACTAL_Z_3D": 33,
+    "NC": 35,
+    "NCL": 47,
 }
 PUBLIC_FORMATS = frozenset({"ND", "NCHW", "NHWC", "HWCN", "NDHWC", "NCDHW", "NC", "NCL"})
 
@@ -64,7 +76,10 @@ _ALIASES = {
     **dict.fromkeys(("FLOAT32", "FP32", "F32"), "FLOAT"),
     **dict.fromkeys(("FP16", "F16", "HALF"), "FLOAT16"),
     **dict.fromkeys(("FLOAT64", "FP64", "F64"), "DOUBLE"),
-    **{"BF16": "BFLOAT16", "LONG": "INT64", "BOOLEAN": "BOOL", "HIF8": "HIFLOAT8"},
+    "BF16": "BFLOAT16",
+    "LONG": "INT64",
+    "BOOLEAN": "BOOL",
+    "HIF8": "HIFLOAT8",
     **{f"C{bits}": f"COMPLEX{bits}" for bits in (32, 64, 128)},
     **{f"{short}{bits}": f"{long}{bits}" for short, long in (("S", "INT"), ("U", "UINT")) for bits in (8, 16, 32, 64)},
 }

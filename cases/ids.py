@@ -60,7 +60,10 @@ def _parse_number(text: str) -> Number:
 def _parse_arg(segment: str) -> tuple[str, Arg]:
     name, first, *rest = segment.split(":")
     if not rest:
-        return name, None if first == "null" else first if first in DTYPES else _parse_number(first)
+        plain = None if first == "null" else first if first in DTYPES else _parse_number(first)
+        if isinstance(plain, complex):
+            raise ValueError(segment)
+        return name, plain
     if first == "same_as":
         return name, Alias(rest[0])
     if first not in DTYPES:

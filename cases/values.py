@@ -20,6 +20,7 @@ from aclnn_cts.cases.traits import Input, Traits
 # Large tensors repeat a pool. Its length is prime, so no tile or core boundary lines up with the repetition.
 _POOL = 65521
 _ORDINARY = 5.0
+_MOST_REMEMBERED = 1024
 _MAY_OVERLAP = ("custom", "overlapping")
 # Ordinary shift counts and exponents, and the largest exponent that no page fears for a time-out.
 _SMALL_COUNTS = {"shift": (0.0, 7.0), "exponent": (0.0, 7.0)}
@@ -167,6 +168,16 @@ def _scalar(dtype: str, value: Number, spelling: str) -> Array:
     return array
 
 
+def _paired(dtype: str, recipe: str, anchors: tuple[float, ...], count: int, operand: int) -> Array:
+    choices = _listed(dtype, recipe, anchors)
+    flat = _cycle(choices[_pairing(choices.size, count, operand)] if operand else choices, count)
+    flat.flags.writeable = False
+    return flat
+
+
+_remembered_paired = lru_cache(maxsize=512)(_paired)
+
+
 def _generated(arg: Tensor, shape: Shape, case: Case, traits: Traits, slot: _Slot, seed: int) -> Array:
     count, listed = prod(shape), case.recipe in ("edges", "patterns") and arg.draw is None
     if not listed:
@@ -175,8 +186,8 @@ def _generated(arg: Tensor, shape: Shape, case: Case, traits: Traits, slot: _Slo
     elif count == 1 and any(isinstance(other, Tensor) and other.size > 1 for other in case.args.values()):
         flat = _lone_edge(arg.dtype, slot.operand == 0)
     else:
-        choices = _listed(arg.dtype, case.recipe, _anchors(traits, case))
-        flat = _cycle(choices[_pairing(choices.size, count, slot.operand)] if slot.operand else choices, count)
+        paired = _remembered_paired if count <= _MOST_REMEMBERED else _paired
+        flat = paired(arg.dtype, case.recipe, _anchors(traits, case), count, slot.operand)
     if slot.hint.integers != "any" and flat.dtype.kind in "iub" and arg.draw is None:
         flat = _harmless(flat, slot.hint, listed)
     return flat.reshape(shape)
@@ -198,13 +209,19 @@ def _is_given(arg: Arg) -> bool:
     return not isinstance(arg, Tensor) or arg.values is not None or arg.draw is not None
 
 
+@lru_cache(maxsize=64)
+def _hints(spec: Spec, traits: Traits) -> dict[str, Input]:
+    return {param.name: traits.input(position) for position, param in enumerate(spec.inputs)}
+
+
 def input_values(spec: Spec, traits: Traits, case: Case, seed: int = 0) -> dict[str, Array]:
     """Each input tensor in its logical shape, and each scalar as a rank-0 array. Treat them as read-only."""
     values: dict[str, Array] = {}
-    hints = {param.name: traits.input(position) for position, param in enumerate(spec.inputs)}
-    aliases = {name: arg.same_as for name in hints if isinstance(arg := case.args[name], Alias)}
-    # A tensor that is passed twice must suit both parameters.
-    hints.update({first: hints[name] for name, first in aliases.items() if hints[name].integers != "any"})
+    hints, aliases = _hints(spec, traits), {}
+    if Alias in map(type, case.args.values()):
+        aliases = {name: arg.same_as for name in hints if isinstance(arg := case.args[name], Alias)}
+        # A tensor that is passed twice must suit both parameters.
+        hints = hints | {first: hints[name] for name, first in aliases.items() if hints[name].integers != "any"}
     operand = 0
     for name, hint in hints.items():
         arg = case.args[name]
@@ -224,5 +241,8 @@ def input_values(spec: Spec, traits: Traits, case: Case, seed: int = 0) -> dict[
 
 
 def _anchors(traits: Traits, case: Case) -> tuple[float, ...]:
-    bounds = [arg.value.real for arg in case.args.values() if isinstance(arg, Scalar)]
-    return (*(bound for bound in bounds if isfinite(bound)), *(p for hint in traits.inputs for p in hint.points))
+    # Adding 0 turns -0.0 into 0.0: the two are one key to the caches, so they must give the same data.
+    anchors = [arg.value.real + 0 for arg in case.args.values() if type(arg) is Scalar and isfinite(arg.value.real)]
+    for hint in traits.inputs:
+        anchors += hint.points
+    return tuple(anchors)

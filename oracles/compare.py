@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from aclnn_cts.cases.convert import computable
-from aclnn_cts.cases.dtypes import Array
+from aclnn_cts.cases.convert import computable, float_limits, to_numbers
+from aclnn_cts.cases.dtypes import FLOATS, KIND, Array
 from aclnn_cts.oracles.accuracy import ALLOWANCE, RUN, STANDARDS
 from aclnn_cts.oracles.blocks import BLOCK, Index, blocks, spread
 from aclnn_cts.oracles.grading import Grade, Grader, widest_error
@@ -17,6 +17,7 @@ PRECISIONS = {name: standard.description for name, standard in STANDARDS.items()
 CURVE_POINTS = 48
 
 _MOST_PLOTTED = 1 << 20
+_LARGEST_SMALLEST_NORMAL = float_limits("FLOAT16")[1]
 _KINDS = {
     Grade.WRONG: "wrong-values",
     Grade.INACCURATE: "inaccurate",
@@ -112,6 +113,30 @@ def _kind(grades: Array, seen: set[int], judged: int, allowed: frozenset[str]) -
     return _KINDS[grade], grades > Grade.FLUSHED if grade > Grade.FLUSHED else grades == grade
 
 
+def _is_tiny(values: Array) -> bool:
+    """Whether some number here is subnormal in some float dtype."""
+    if values.dtype.kind in "iub":
+        return False
+    return any(0 < abs(part) < _LARGEST_SMALLEST_NORMAL for n in to_numbers(values) for part in (n.real, n.imag))
+
+
+def _plainly_wrong(expected: Expected, actual: Array) -> Array | None:
+    """The usual verdict on an exact output, quickly: where it is wrong. None where grading must say in what way."""
+    if expected.source is None or expected.source.method.has_leeway or KIND[expected.dtype] == "complex":
+        return None
+    want, differing = expected.values, _differing(expected.values, actual)
+    if expected.open is not None:
+        differing &= ~expected.open
+    if expected.dtype in FLOATS:
+        want, got = computable(want), computable(actual)
+        differing &= (want == want) | (got == got)
+        if np.count_nonzero(differing & (want == got)):
+            return None
+    involved = [want, *(arg for arg in expected.source.arguments if isinstance(arg, np.ndarray))]
+    at = (array if array.size == 1 else spread(array, actual.shape)[differing] for array in involved)
+    return None if np.count_nonzero(differing) and any(map(_is_tiny, at)) else differing
+
+
 def compare(
     expected: Expected, actual: Array, inputs: dict[str, Array], policy: Policy, plot: bool = False
 ) -> Comparison:
@@ -120,6 +145,9 @@ def compare(
     if not plot and actual.size <= BLOCK and expected.values.tobytes() == actual.tobytes():
         return _NO_ERROR if expected.accuracy else AGREE
     with np.errstate(all="ignore"):
+        plain = not expected.accuracy and not policy.saturating and actual.ndim and actual.size <= BLOCK
+        if plain and (wrong := _plainly_wrong(expected, actual)) is not None:
+            return Comparison("wrong-values", wrong) if np.count_nonzero(wrong) else AGREE
         return _graded(expected, actual, inputs, policy, plot)
 
 

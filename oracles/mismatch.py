@@ -25,28 +25,28 @@ def digest(outputs: dict[str, Array]) -> str:
     return hashed.hexdigest()
 
 
-def _element(array: Array, shape: tuple[int, ...], index: tuple[int, ...]) -> Array:
-    return np.broadcast_to(array, shape)[(*(slice(i, i + 1) for i in index), ...)]
+def _elements(array: Array, shape: tuple[int, ...], positions: Array) -> Array:
+    if array.size == 1:
+        return array.reshape(1).repeat(positions.size)
+    return np.asarray((array if array.shape == shape else np.broadcast_to(array, shape)).flat[positions])
 
 
-def _text(element: Array) -> str:
-    return number_text(to_numbers(element)[0])
+def _texts(elements: Array) -> list[str]:
+    return list(map(number_text, to_numbers(elements)))
 
 
-def _bits(element: Array) -> str:
-    return "0x" + element.tobytes()[::-1].hex()
+def _bits(elements: Array) -> list[str]:
+    raw, width = elements.tobytes(), elements.itemsize
+    return ["0x" + raw[start : start + width][::-1].hex() for start in range(0, len(raw), width)]
 
 
 def first_mismatches(
     name: str, want: Array, got: Array, wrong: Array, inputs: dict[str, Array]
 ) -> tuple[Mismatch, ...]:
-    shape = got.shape
-    mismatches = []
-    for flat in np.flatnonzero(np.broadcast_to(wrong, shape))[:SHOWN]:
-        index = tuple(int(i) for i in np.unravel_index(flat, shape)) if shape else ()
-        expected, actual = _element(want, shape, index), _element(got, shape, index)
-        at_index = {key: _text(_element(values, shape, index)) for key, values in inputs.items()}
-        mismatches.append(
-            Mismatch(name, index, _text(expected), _text(actual), _bits(expected), _bits(actual), at_index)
-        )
-    return tuple(mismatches)
+    """`wrong` has the output's shape."""
+    shape, positions = got.shape, wrong.reshape(-1).nonzero()[0][:SHOWN]
+    indices = zip(*(axis.tolist() for axis in np.unravel_index(positions, shape)), strict=True) if shape else [()]
+    expected, actual = _elements(want, shape, positions), _elements(got, shape, positions)
+    at = {key: _texts(_elements(values, shape, positions)) for key, values in inputs.items()}
+    rows = zip(indices, _texts(expected), _texts(actual), _bits(expected), _bits(actual), strict=True)
+    return tuple(Mismatch(name, *row, {key: at[key][n] for key in at}) for n, row in enumerate(rows))

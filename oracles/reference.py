@@ -17,6 +17,7 @@ from aclnn_cts.oracles.operators.definition import LeftOpen, Operator, Partial, 
 __all__ = ["Expected", "Reading", "Source", "permitted_readings", "reference_outputs"]
 
 _FLOAT_HOLDS = 2**24
+_TYPED = (Tensor, Scalar)
 
 
 class Source(NamedTuple):
@@ -144,7 +145,7 @@ def reference_outputs(
             continue
         arg = args[param.name]
         scalars.append(isinstance(arg, Scalar))
-        if isinstance(arg, Tensor | Scalar):
+        if isinstance(arg, _TYPED):
             if isinstance(arg, Scalar):
                 _check_held(param.name, arg, reading.compute)
             else:

@@ -151,7 +151,7 @@ def _against_values(result: Result, trial: Trial, seen: Observation, policy: Pol
         _mark(result, seen, "fail", comparison.kind, f"{name} is missing, or has another shape or dtype")
     else:
         actual = seen.outputs[name]
-        count = int(np.count_nonzero(np.broadcast_to(comparison.wrong, actual.shape)))
+        count = int(np.count_nonzero(comparison.wrong))
         detail = _mark(result, seen, "fail", comparison.kind, f"{count} of {actual.size} elements of {name} are wrong")
         detail.wrong = count
         detail.mismatches = first_mismatches(name, expected[name].values, actual, comparison.wrong, trial.inputs)

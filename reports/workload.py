@@ -3,10 +3,11 @@
 import heapq
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase, translate
 from functools import lru_cache
+from itertools import chain, islice
 
 from aclnn_cts.cases.case import Case, Tensor
 from aclnn_cts.cases.enumeration.builder import lead_dtypes, lead_param
@@ -54,33 +55,37 @@ class Workload:
         spec = self.documents.specs.get(api)
         return spec is not None and spec.products.get(product) is False and not self.plan.include_unsupported
 
-    def _enumerated(self, api: str, product: str, dtype: str) -> list[Case]:
+    def _enumerated(self, api: str, product: str, dtype: str) -> Iterable[Case]:
         spec, traits = self.documents.specs.get(api), traits_of(api)
         if self.plan.case_files or spec is None or traits is None or dtype not in lead_dtypes(spec, traits):
             return []
         if self.is_withheld(api, product) and not self._wanted:
             # One case keeps the cell in the matrix.
-            return enumerate_cases(spec, traits, product, dtype, "smoke")[:1]
+            return islice(enumerate_cases(spec, traits, product, dtype, "smoke"), 1)
         return enumerate_cases(spec, traits, product, dtype, self.plan.level)
 
     def _named(self, api: str, dtype: str) -> list[Case]:
         """A whole id given to --case runs even where the level lacks it, as a shrunk case does."""
         named = []
         for glob in () if self.plan.case_files else self.plan.case_globs:
+            if not glob.startswith(f"{api}/"):
+                continue
             with suppress(InputError):
                 case = parse_id(glob)
-                fits = case.api == api and list(case.args) == list(self.documents.specs[api].by_name)
+                fits = list(case.args) == list(self.documents.specs[api].by_name)
                 lead = case.args.get(lead_param(self.documents.specs[api], traits_of(api) or Traits()).name)
                 if fits and isinstance(lead, Tensor) and lead.dtype == dtype:
                     named.append(case)
         return named
 
+    def _selected(self, api: str, product: str, dtype: str) -> Iterator[Case]:
+        given = (case for case in self._calls.get((api, dtype), ()) if case.product in (None, product))
+        cases = chain(self._enumerated(api, product, dtype), given, self._named(api, dtype))
+        wanted = self._wanted
+        return cases if wanted is None else (case for case in cases if wanted(case.id))
+
     def _find_cases(self, api: str, product: str, dtype: str) -> list[Case]:
-        given = [case for case in self._calls.get((api, dtype), ()) if case.product in (None, product)]
-        cases = self._enumerated(api, product, dtype) + given
-        if self._wanted is None:
-            return cases
-        return list({case.id: case for case in cases + self._named(api, dtype) if self._wanted(case.id)}.values())
+        return list({case.id: case for case in self._selected(api, product, dtype)}.values())
 
     def cases(self, item: Item) -> list[Case]:
         cases = self._cell_cases(item.api, item.product, item.dtype)
@@ -116,7 +121,7 @@ class Workload:
                 count = sum(case.product in (None, product) for case in cases)
                 if count and matches_op(api, self.plan.ops) and self._may_match(api):
                     cells[api, product, dtype] = cells.get((api, product, dtype), 0) + count
-        return {cell: weight for cell, weight in cells.items() if not self._wanted or self._cell_cases(*cell)}
+        return {cell: weight for cell, weight in cells.items() if not self._wanted or any(self._selected(*cell))}
 
     def _own_share(self, cells: dict[_Cell, int]) -> list[_Cell]:
         """Heaviest first, each cell goes to the shard that has least so far."""

@@ -22,7 +22,7 @@ def edge_shape(builder: Builder) -> Shape:
 
 
 def excluded(builder: Builder, dtype: str) -> Iterator[Case]:
-    """The lead has a dtype for which no call is valid: with the others alike, and with the others as in a valid twin."""
+    """A lead dtype for which no call is valid: with the others alike, and with them as in a valid twin."""
     yield builder.case(builder.args(builder.plain_typing(dtype)))
     for twin in builder.valid_dtypes[:1]:
         yield builder.case(builder.args({**(builder.typing(twin) or {}), builder.lead.name: dtype}))

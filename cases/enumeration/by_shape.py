@@ -29,6 +29,10 @@ _BROADCASTS: tuple[tuple[Shape, Shape], ...] = (
 )
 _VIEWS = ("transposed", "stepped", "offset", "expanded", "sliced", "block-offset", "oversized", "flat")
 _SEVERAL_TILES: Shape = (131, 257)
+_MORE_VIEWS: tuple[tuple[Shape, str], ...] = (
+    *(((4, 4), "transposed"), (_SEVERAL_TILES, "transposed"), ((67,), "stepped")),
+    *((_RANKS[8], "transposed"), (_RANKS[6], "sliced"), ((2, 0, 3), "stepped")),
+)
 
 
 def _prime_from(number: int) -> int:
@@ -107,11 +111,8 @@ def layouts(builder: Builder, typing: Typing, level: Level) -> Iterator[Case]:
             if layout != "expanded" or param.role == "in":
                 for shape in ((3, 5),) if level == "smoke" else ((3, 5), (2, 3, 7)):
                     yield builder.case(builder.args(typing, shape, layouts={param.name: layout}))
-        if level != "smoke":
-            for shape, layout in (((4, 4), "transposed"), (_SEVERAL_TILES, "transposed"), ((67,), "stepped")):
-                yield builder.case(builder.args(typing, shape, layouts={param.name: layout}))
-            for shape, layout in ((_RANKS[8], "transposed"), (_RANKS[6], "sliced"), ((2, 0, 3), "stepped")):
-                yield builder.case(builder.args(typing, shape, layouts={param.name: layout}))
+        for other_shape, layout in _MORE_VIEWS if level != "smoke" else ():
+            yield builder.case(builder.args(typing, other_shape, layouts={param.name: layout}))
     if level != "smoke":
         names = [param.name for param in builder.spec.tensors]
         yield builder.case(builder.args(typing, layouts=dict.fromkeys(names, "transposed")))

@@ -48,9 +48,9 @@ def _cases(builder: Builder, dtype: str, level: Level) -> Iterator[Case]:
         yield from by_shape.overlapping_output(builder, typing)
 
 
-def enumerate_cases(spec: Spec, traits: Traits, product: str, dtype: str, level: Level) -> list[Case]:
-    """The cases whose lead tensor has `dtype`; never none."""
-    return list({case.id: case for case in _cases(builder_for(spec, traits, product), dtype, level)}.values())
+def enumerate_cases(spec: Spec, traits: Traits, product: str, dtype: str, level: Level) -> Iterator[Case]:
+    """The cases whose lead tensor has `dtype`: at least one, and some more than once."""
+    return _cases(builder_for(spec, traits, product), dtype, level)
 
 
 def estimated_cases(spec: Spec, traits: Traits, product: str, dtype: str) -> int:

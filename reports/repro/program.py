@@ -110,7 +110,7 @@ def cpp_program(trials: Sequence[Trial], policy: Policy, heading: Sequence[str])
     """`trials` are the calls to make in one process, in order."""
     specs = {trial.oracle.spec.api: trial.oracle.spec for trial in trials}
     distinct = {trial.case.id: trial for trial in trials}
-    template = jinja2.Template(
+    template: jinja2.Template = jinja2.Template(
         Path(__file__).with_name("program.cpp.j2").read_text(),
         trim_blocks=True,
         lstrip_blocks=True,
