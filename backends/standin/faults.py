@@ -25,7 +25,7 @@ _SUMMARIES = {
     "int-via-float32": "Threshold rounds INT32 elements to FLOAT and back",
     "int-via-float32:int64-via-float64": "GtTensor compares INT64 as DOUBLE",
     "scalar-via-float32": "ClampMax on INT32 holds its bound in a FLOAT",
-    "scalar-narrowed-early": "Muls rounds its scalar to a 16-bit float tensor's dtype before multiplying",
+    "scalar-narrowed-early": "aclnnAdds rounds its scalar to a 16-bit float tensor's dtype before adding",
     "scalar-narrowed-early:integer-wraps": "aclnnAdds wraps its scalar to an INT8 tensor's dtype before adding",
     "scalar-bits-misread": "ClampMax on BFLOAT16 takes the low half of a FLOAT bound for the bound",
     "compute-in-out-dtype": "aclnnAdd rounds FLOAT inputs to FLOAT16 first when out is FLOAT16",

@@ -144,8 +144,8 @@ WITNESSES = {
     ),
     "scalar-via-float32": (clamp(dense([2**30], "i4"), 2**24 + 1, "i4"), clamp(dense([2**24 + 1], "i4"), 2**30, "i4")),
     "scalar-narrowed-early": (
-        unary("aclnnMuls", dense([0.25], "f2"), scalar(1e5, "f4")),
-        unary("aclnnMuls", dense([0.25], "f2"), scalar(2048, "f4")),
+        unary("aclnnAdds", dense([1], "f2"), scalar(2049, "f4"), scalar(1, "f4"), out="f4"),
+        unary("aclnnAdds", dense([1], "f2"), scalar(2048, "f4"), scalar(1, "f4"), out="f4"),
     ),
     "scalar-narrowed-early:integer-wraps": (adds(dense([1], "i1"), 300), adds(dense([1], "i1"), 127)),
     "scalar-bits-misread": (clamp(dense([3], BF16), 1, "f4"), clamp(dense([3], BF16), 1, "f8")),

@@ -45,11 +45,10 @@ static aclnnStatus scalar_via_float32(Call *call) {
     return ACLNN_SUCCESS;
 }
 
+/* On Adds, whose page makes a wider dtype due. For Muls the tensor-scalar table prescribes this very rounding. */
 static aclnnStatus scalar_narrowed_to_half(Call *call) {
     aclDataType self = call->inputs[0].dtype;
-    if (applies(call, formula_multiply) && call->scalar_count && among(self, HALVES)) {
-        convert_scalar(&call->scalars[0], self);
-    }
+    if (calls(call, "aclnnAdds") && among(self, HALVES)) convert_scalar(&call->scalars[0], self);
     return ACLNN_SUCCESS;
 }
 
