@@ -69,6 +69,8 @@ class _Explainer:
             return _outputs(next(deviant_outputs(self.oracle, self.case, self.inputs, values)))
         except LeftOpen as silence:
             return {"undefined": str(silence)}
+        except TypeError:  # a user's deviation may name any dtype
+            return {"undefined": f"the formula has no meaning in {values.compute}"}
 
     def _idle(self, deviation: Deviation, values: Values, outputs: Answer) -> bool:
         """It gives only a formula or a detour that makes no difference to these values."""

@@ -67,7 +67,8 @@ def _values(holding: Sequence[Compiled], scope: CallScope) -> tuple[Values | Non
         if not caster and each.deviation.scalars:
             caster = each.deviation
     compute = compute or documented[0]
-    if not compute:
+    # A call that is let through with shapes that do not fit has no values by any formula.
+    if not compute or (scope.expectation.form != "success" and not scope["shapes_fit"]):
         return None, departing
     if caster and any(host_cast_matters(arg, compute) for arg in scope.args.values() if isinstance(arg, Scalar)):
         departing.append(caster)

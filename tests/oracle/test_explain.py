@@ -87,6 +87,15 @@ def test_a_huge_broadcast_of_given_values_is_not_built(answers):
     assert (answer["status"], "outputs" in answer, "note" in answer) == (0, False, True)
 
 
+def test_a_call_that_is_let_through_with_wrong_shapes_has_no_outputs(answers):
+    args = {"self": tensor("FLOAT", shape=[0]), "other": tensor("FLOAT", 1, 2), "out": tensor("BOOL")}
+    (answer,) = answers({"api": "aclnnLeTensor", "product": "a2", "args": args}, options=["--docs=9.1.0"])
+    assert (answer["status"], [(each["status"], "outputs" in each) for each in answer["known"]]) == (
+        161002,
+        [(0, False)],
+    )
+
+
 def test_a_bad_line_is_answered_in_place(answers):
     first, broken, unknown, last = answers(PLAIN, "{oops", {"api": "aclnnAbz", "args": {}}, NULL, exits=4)
     assert (first["status"], last["status"]) == (0, 161001)

@@ -62,6 +62,7 @@ def test_no_condition_tells_a2_from_a3():
 @pytest.mark.parametrize("own_specs", [False, True], ids=["baseline", "own-specs"])
 def test_every_row_of_the_first_eight_is_explained(tallies, release, own_specs):
     tally = tallies[release, release if own_specs else "baseline"]
+    print(f"{tally.count():,} rows, {tally.share('known'):.1%} known, {tally.share('unspecified'):.2%} unspecified")
     assert tally.count() > 140_000
     assert tally.faults[:10] == []
     assert tally.share("unspecified") <= 0.05
