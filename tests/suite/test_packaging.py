@@ -56,4 +56,4 @@ def test_the_public_names_import():
 
 def test_the_data_is_what_other_hosts_make():
     """Recorded on Python 3.10 with numpy 1.24. It changes only with the cases, their data or the baseline specs."""
-    assert suite_digest(("a2",), "smoke") == "DIGEST"
+    assert suite_digest(("a2",), "smoke") == "7424d222be01bd0c25c7c89d885da4d39b6a5ef52e2c43a1e6c2884f257e539a"
