@@ -10,7 +10,7 @@ import click
 from aclnn_cts.backends.npu.backend import NpuBackend
 from aclnn_cts.backends.npu.remedies import REMEDIES, SetupProblem
 from aclnn_cts.backends.protocol import BackendOptions
-from aclnn_cts.cases.documents import bundled_releases, load_documents, nearest_release
+from aclnn_cts.cases.documents import bundled_releases, load_documents, nearest_release, release_number
 from aclnn_cts.cases.environment import Environment
 from aclnn_cts.cases.errors import EnvironmentProblem, InputError
 from aclnn_cts.cases.products import PRODUCT_NAMES, parse_product
@@ -54,6 +54,10 @@ def _installation(environment: Environment) -> Iterator[Finding]:
     if package_release and environment.version not in ("unknown", package_release):
         text = f"the operator package is {package_release}, the toolkit {environment.version}"
         yield Finding("warning", "CANN", text, "Install both from one release.")
+    loaded, installed = release_number(facts.get("runtime", "")), release_number(environment.version)
+    if loaded and installed and loaded != installed:
+        text = f"the runtime that was loaded is {facts['runtime']}, the toolkit {environment.version}"
+        yield Finding("warning", "CANN", text, "Source one toolkit's set_env.sh in a new shell.")
     if "driver" in facts:
         yield Finding("ok", "driver", facts["driver"])
     elif environment.hardware:
@@ -72,6 +76,12 @@ def _devices(environment: Environment) -> Iterator[Finding]:
         else:
             yield Finding("ok", subject, f"physical device {device.physical} is healthy")
     yield Finding("ok", "known-good call", facts["known-good call"])
+    if stray := facts.get("stray writes of the known-good call"):
+        remedy = "Every case may fail in the same way. Suspect the suite's padding rule before the operators."
+        yield Finding("warning", "known-good call", stray, remedy)
+    if facts["deterministic"] != "context and process":
+        remedy = "Some operators read the context's option and some the process's, so repeated calls may differ."
+        yield Finding("warning", "determinism", f"option set: {facts['deterministic']}", remedy)
     if not environment.hardware:
         yield Finding("warning", "hardware", f"this is a {facts['runs on']}: its results are no evidence about an NPU")
 

@@ -163,11 +163,20 @@ class NpuBackend:
                 cards.condemn(worker.device, f"it returned {result[1]}. {' '.join(result[3].split())[:400]}".strip())
             else:
                 cards.replace(batch.cached)
-            # A call on which a card died gets one try on the next, and no more: it may be what kills them.
-            successor, api = cards.worker(batch.cached), batch.jobs[index][0]
-            if successor.device != worker.device and retried != index:
-                retried = index
-            else:
+            api, case_id = batch.jobs[index][0], batch.case_ids[index]
+            try:
+                successor = cards.worker(batch.cached)
+            except SetupProblem as problem:
+                raise EnvironmentProblem(f"{problem}\nThe last call before that was {case_id}") from None
+            if successor.device == worker.device:
                 # A child that crashed could not say which library it was in.
                 batch.results.append((*result[:5], result[5] or successor.symbols([api])[api], result[6]))
                 batch.incidents[index] = incident
+            elif retried == index:
+                # Going on, its rerun and the cases like it would take the other cards.
+                raise EnvironmentProblem(
+                    f"Two cards in a row became unusable during {case_id}, so the run stops to spare the others. "
+                    f"Leave {api} out of the next one."
+                )
+            else:
+                retried = index

@@ -18,6 +18,7 @@ class Cards:
     def __init__(self, installation: Installation, options: BackendOptions) -> None:
         self._installation, self._options = installation, options
         self._order = list(dict.fromkeys(options.devices)) or [0]
+        self._physical: dict[int, int] = {}
         self._dead: dict[int, SetupProblem] = {}
         self._workers: dict[bool, Worker] = {}  # by whether the executor cache is on
         self._shared: tuple[SharedMemory, ...] = ()
@@ -33,10 +34,12 @@ class Cards:
         worker = Worker(self._installation, self._options, cached, self.shared)
         try:
             worker.start()
+            # The first child's answer is kept, so that a card has one name even after it has died.
+            self._physical = self._physical or dict(enumerate(worker.physical_devices))
             if not self._options.devices:
-                self._order = list(range(worker.device_count))
-            elif absent := [index for index in self._order if not 0 <= index < worker.device_count]:
-                raise InputError(f"there is no device {absent[0]}: the visible ones are 0 to {worker.device_count - 1}")
+                self._order = list(self._physical)
+            elif absent := [index for index in self._order if index not in self._physical]:
+                raise InputError(f"there is no device {absent[0]}: the visible ones are 0 to {len(self._physical) - 1}")
             worker.open(device)
         except BaseException:
             worker.close()
@@ -62,7 +65,7 @@ class Cards:
         return SetupProblem("device", f"no healthy device is left:{findings}", self._installation)
 
     def _describe(self, device: int) -> str:
-        return f"physical device {self._installation.physical_device(device)} is unusable: {self._dead[device].finding}"
+        return f"physical device {self._physical[device]} is unusable: {self._dead[device].finding}"
 
     def worker(self, cached: bool) -> Worker:
         """A child on the first healthy card."""
@@ -113,9 +116,8 @@ class Cards:
             position += 1
         if not healthy:
             raise self._none_left()
-        physical = self._installation.physical_device
         findings = {index: self._describe(index) for index in self._dead}
-        return healthy[0], tuple(Device(index, physical(index), findings.get(index, "")) for index in self._order)
+        return healthy[0], tuple(Device(index, self._physical[index], findings.get(index, "")) for index in self._order)
 
     def close(self) -> None:
         """Dead cards stay dead."""

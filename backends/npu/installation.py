@@ -13,6 +13,7 @@ BASE_LIBRARY = "libnnopbase.so"
 STANDIN_RELEASE_PREFIX = "standin"
 _CUSTOM_LIBRARY = "op_api/lib/libcust_opapi.so"
 _SYSTEM_ROOT = Path("/usr/local/Ascend")
+_DEVICE_FILES = Path("/dev")
 _DRIVER_RECORD = Path("/etc/ascend_install.info")
 
 
@@ -96,10 +97,15 @@ class Installation:
         root = Path(_settings(_DRIVER_RECORD).get("driver_install_path_param", _SYSTEM_ROOT))
         return _settings(root / "driver/version.info").get("version", "")
 
-    def physical_device(self, index: int) -> int:
-        """The runtime renumbers the visible devices from 0."""
+    def logical_device(self, index: int) -> int:
+        """The runtime renumbers the visible devices from 0. Outside a container this is the physical number."""
         listed = re.findall(r"\d+", self.environ.get("ASCEND_RT_VISIBLE_DEVICES", ""))
         return int(listed[index]) if index < len(listed) else index
+
+
+def has_device_files() -> bool:
+    """No process reaches a card without them."""
+    return any(_DEVICE_FILES.glob("davinci*"))
 
 
 def cann_installed() -> bool:

@@ -130,13 +130,16 @@ class Process:
         return os.pread(descriptor, _OUTPUT_BYTES, start).decode(errors="replace").strip()
 
     def kill(self, grace: float = 0) -> None:
+        if self._output.closed:  # its process id may be another's by now
+            return
         with suppress(subprocess.TimeoutExpired):
             self._child.wait(grace)
-        if self._child.returncode is None:
+        # Also when the child is dead: what a library started there may live on.
+        with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.pid, signal.SIGKILL)
-            # A process stuck in the driver outlasts SIGKILL; the run must not.
-            with suppress(subprocess.TimeoutExpired):
-                self._child.wait(_EXIT_SECONDS)
+        # A process stuck in the driver outlasts SIGKILL; the run must not.
+        with suppress(subprocess.TimeoutExpired):
+            self._child.wait(_EXIT_SECONDS)
         self._last_words = self.output()
         for file in (self._requests, self._replies, self._output):
             file.close()

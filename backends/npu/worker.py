@@ -1,14 +1,15 @@
 """A child that has opened one card and passed a known-good call on it."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from aclnn_cts.backends.npu import probe, wire
 from aclnn_cts.backends.npu.batch import Batch
 from aclnn_cts.backends.npu.chips import padding_of, product_of
-from aclnn_cts.backends.npu.installation import BASE_LIBRARY, STANDIN_RELEASE_PREFIX, Installation
+from aclnn_cts.backends.npu.installation import BASE_LIBRARY, STANDIN_RELEASE_PREFIX, Installation, has_device_files
 from aclnn_cts.backends.npu.process import ChildLost, Process
 from aclnn_cts.backends.npu.remedies import SetupProblem
 from aclnn_cts.backends.npu.shared_memory import SharedMemory
@@ -16,10 +17,23 @@ from aclnn_cts.backends.protocol import BackendOptions
 from aclnn_cts.cases.call import JUNK
 from aclnn_cts.cases.documents import release_number
 
-# Seconds for a call, and for each of its bytes. A card gets twice the longest time-out of its AI CPU.
-_DEADLINES = {"hardware": (120.0, 1 / 8e6), "simulator": (1800.0, 1 / 1e4), "stand-in": (5.0, 1 / 32e6)}
-# The runtime's own time-out says more than a kill does, so it gets the first chance.
-_WATCHDOG_GRACE = 0.5
+
+class _Patience(NamedTuple):
+    """In seconds."""
+
+    call: float
+    per_byte: float
+    start: float  # for each step of a child's start
+    loading: float  # the least for a call's two phases: they load its kernels, however small the call
+    grace: float  # the runtime's own time-out says more than a kill does, so it gets the first chance
+
+
+_PATIENCE = {
+    "hardware": _Patience(120, 1 / 8e6, 300, 60, 10),  # a call gets twice the longest time-out of the AI CPU
+    "simulator": _Patience(1800, 1 / 1e4, 1800, 60, 10),
+    "stand-in": _Patience(5, 1 / 32e6, 20, 0, 0.5),
+}
+_SIMULATOR_LIBRARY = re.compile(rb"/lib(runtime|npu_drv)_(ca|c|pv)model[^/\n]*\.so")
 _FIRST_TO_FREE_UNUSED_EXECUTORS = (8, 5, 0)
 _OPERATOR_PHASES = (wire.FIRST, wire.SECOND, wire.SYNCHRONIZE)
 
@@ -34,7 +48,8 @@ class Worker:
         self._opened = False
         self.release = installation.release()
         self.kind = "stand-in" if self.release.startswith(STANDIN_RELEASE_PREFIX) else "hardware"
-        self.device = self.device_count = 0
+        self.device = 0
+        self.physical_devices: list[int] = []  # of each visible one
         self.product = ""
         self.facts: dict[str, str] = {}
         self.environ = self._child_environ(cached)
@@ -55,11 +70,15 @@ class Worker:
     def _problem(self, part: str, finding: str) -> SetupProblem:
         return SetupProblem(part, finding, self._installation)
 
+    @property
+    def _start_seconds(self) -> float:
+        return max(_PATIENCE[self.kind].start, self._options.timeout or 0)
+
     def ask(self, part: str, *request: Any) -> Any:
         """`part` is blamed if the child does not survive the request."""
         self.process.send(*request)
         try:
-            blamed, answer = self.process.reply(lambda: (None, max(_DEADLINES[self.kind][0], 20)))
+            blamed, answer = self.process.reply(lambda: (None, self._start_seconds))
         except ChildLost as lost:
             raise self._problem(part, f"{lost} at the step `{request[0]}`. {self._last_lines()}".strip()) from None
         if blamed:
@@ -68,15 +87,27 @@ class Worker:
 
     def start(self) -> None:
         """Everything that does not depend on the card."""
-        self.device_count, self.facts = self.ask("driver", "start")
+        reported, self.facts = self.ask("driver", "start")
+        logical = self._installation.logical_device
+        self.physical_devices = [logical(index) if number is None else number for index, number in enumerate(reported)]
         self.release = self.release or self.facts["runtime"]
         if self.facts["runtime"].startswith(STANDIN_RELEASE_PREFIX):
             self.kind = "stand-in"
+        self._notice_simulation()
 
-    def _simulated(self) -> bool:
-        with suppress(OSError):
-            return b"_camodel.so" in Path(f"/proc/{self.process.pid}/maps").read_bytes()
-        return False
+    def _notice_simulation(self) -> None:
+        """Asked again as the child loads more."""
+        if self.kind == "hardware":
+            mapped = b""
+            with suppress(OSError):
+                mapped = Path(f"/proc/{self.process.pid}/maps").read_bytes()
+            if _SIMULATOR_LIBRARY.search(mapped) or not has_device_files():
+                self.kind = "simulator"
+
+    def _frees_unused_executors(self) -> bool:
+        if number := release_number(self.release):
+            return number >= _FIRST_TO_FREE_UNUSED_EXECUTORS
+        return bool(self.facts["runtime"])  # the call that names the release is of the same age
 
     def open(self, device: int) -> None:
         installation, options = self._installation, self._options
@@ -87,8 +118,7 @@ class Worker:
             raise self._problem("operators", f"{installation.base_library.parent} holds no libopapi library")
         self.device = device
         self.facts |= self.ask("device", "open", device)
-        if self.kind == "hardware" and self._simulated():
-            self.kind = "simulator"
+        self._notice_simulation()
         self.product = product_of(self.facts["soc"]) or options.product or ""
         if not self.product:
             raise self._problem("chip", f"the chip {self.facts['soc']!r} is of no product that the suite knows")
@@ -96,31 +126,38 @@ class Worker:
         unloadable = self.ask("loader", "load", str(installation.base_library), *paths)
         self.facts["libraries"] = ", ".join([*paths[1], *(path.name for path in built_in)])
         self.facts["libraries that did not load"] = "; ".join(unloadable.values())
-        tidy = (release_number(self.release) or _FIRST_TO_FREE_UNUSED_EXECUTORS) >= _FIRST_TO_FREE_UNUSED_EXECUTORS
-        # The first call of a process also loads kernels, which a short --timeout-per-case does not cover.
-        self._deadline = _DEADLINES[self.kind]
-        self.ask("device", "configure", JUNK, *padding_of(self.product), self._deadline, tidy)
+        self._deadline = (self._start_seconds, 0.0)
+        self.ask("device", "configure", JUNK, *padding_of(self.product), self._deadline, self._frees_unused_executors())
         self._probe()
-        if options.timeout is not None:
-            self._deadline = (options.timeout, 0.0)
+        self._notice_simulation()
+        patience = _PATIENCE[self.kind]
+        self._deadline = (patience.call, patience.per_byte) if options.timeout is None else (options.timeout, 0.0)
         self.ask("device", "admit", self._deadline)
         self._opened = True
 
     def _probe(self) -> None:
+        refusals, computed = [], False
         for call, wanted in probe.known_good_calls(self.product):
             batch = Batch(self._probe_memory, self.product, cached=False)
             batch.add(call, 0)
             self.submit(batch)
-            self.wait(batch)
+            alive = self.wait(batch)
             if not batch.finished:
                 raise self._problem("device", f"the process ended before a known-good call. {self._last_lines()}")
             (observation,) = batch.observations()
             if observation.outputs is None:
-                raise self._problem(*probe.blame(call, observation))
+                part, finding = probe.blame(call, observation)
+                if not alive or part == "device":
+                    raise self._problem(part, finding)
+                refusals.append((observation.state == "missing", finding))
+            computed = computed or observation.outputs is not None
             if probe.gave(observation, wanted):
                 self.facts["known-good call"] = f"{call.case.api} from {observation.library}"
+                self.facts["stray writes of the known-good call"] = "; ".join(observation.stray)
                 return
-        raise self._problem("device", "every known-good call computed wrong values")
+        if computed:
+            raise self._problem("device", "every known-good call that ran computed wrong values")
+        raise self._problem("operators", min(refusals, key=lambda refusal: refusal[0])[1])  # a status says the most
 
     def symbols(self, apis: Sequence[str]) -> dict[str, str]:
         return dict(self.ask("loader", "symbols", apis))
@@ -130,13 +167,14 @@ class Worker:
 
     def wait(self, batch: Batch) -> bool:
         """Whether the child lives on. If it does not, the call that it was on has its result all the same."""
-        progress, earlier = batch.shared.progress, len(batch.results)
+        progress, earlier, patience = batch.shared.progress, len(batch.results), _PATIENCE[self.kind]
 
         def watch() -> tuple[object, float]:
             phase, work = progress[wire.PHASE], batch.running_work()
-            seconds, per_byte = self._deadline if phase in _OPERATOR_PHASES else _DEADLINES[self.kind]
-            grace = _WATCHDOG_GRACE if phase == wire.SYNCHRONIZE else 0
-            return (progress[wire.FINISHED], phase), seconds + per_byte * work + grace
+            seconds, per_byte = self._deadline if phase in _OPERATOR_PHASES else (patience.start, patience.per_byte)
+            allowed = seconds + per_byte * work
+            allowed = allowed + patience.grace if phase == wire.SYNCHRONIZE else max(allowed, patience.loading)
+            return (progress[wire.FINISHED], phase), allowed
 
         try:
             self.process.reply(watch)
@@ -166,7 +204,7 @@ class Worker:
         root = Path(environ.get("ASCEND_PROCESS_LOG_PATH") or f"{work_path}/log")
         cann_logs = sorted(str(path) for path in root.glob(f"*/plog/plog-{pid}_*.log"))
         if self._options.log_folder:
-            physical = self._installation.physical_device(self.device)
+            physical = self.physical_devices[self.device]
             path = Path(self._options.log_folder) / f"device-{physical}-process-{pid}.log"
             state, status, phase, message = result[:4]
             lines = [f"case: {case_id}", f"device: {physical}", f"state: {state}", f"status: {status}"]

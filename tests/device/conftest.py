@@ -2,9 +2,10 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from aclnn_cts.backends.npu import installation
 from aclnn_cts.backends.npu.backend import NpuBackend
 from aclnn_cts.backends.protocol import BackendOptions
-from tests.device.toolkit import build_toy, standin_environ, with_toy
+from tests.device.toolkit import as_release, build_toy, standin_environ, with_toy, write
 
 
 @pytest.fixture(scope="session")
@@ -18,6 +19,13 @@ def toy_libraries(tmp_path_factory):
 def toy(toy_libraries, tmp_path):
     """The environment of a toy CANN whose home is tmp_path / "cann"."""
     return with_toy(standin_environ(), toy_libraries, tmp_path / "cann")
+
+
+@pytest.fixture
+def posing_as_hardware(toy_libraries, tmp_path, monkeypatch):
+    """The toy CANN as release 9.1.0, on a machine whose device files are in tmp_path / "dev"."""
+    monkeypatch.setattr(installation, "_DEVICE_FILES", write(tmp_path / "dev/davinci0", "").parent)
+    return as_release(with_toy(standin_environ(), toy_libraries, tmp_path / "cann", "9.1.0"), tmp_path / "acl")
 
 
 @pytest.fixture

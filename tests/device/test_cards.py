@@ -2,8 +2,11 @@
 
 import pytest
 
+from aclnn_cts.backends.npu.probe import known_good_calls
+from aclnn_cts.cases.documents import bundled_releases, load_documents
 from aclnn_cts.cases.errors import EnvironmentProblem, InputError
-from tests.device.toolkit import Deed, act, copied, documented, standin_environ, with_patched_acl, with_toy
+from aclnn_cts.cases.products import PRODUCTS
+from tests.device.toolkit import Deed, act, compile_library, documented, standin_environ, with_patched_acl, with_toy
 
 CALL = documented("aclnnAbs/self:FLOAT:7/out:FLOAT:7/random")
 
@@ -65,11 +68,45 @@ def test_the_last_card_dying_hands_over_what_was_finished(npu, tmp_path, launche
     assert [right(each) for each in finished] == [True] * (launches - 1)
 
 
-def test_a_call_that_kills_cards_gets_two_of_them_at_most(npu, toy_libraries, tmp_path):
-    backend = npu(with_toy(standin_environ(devices=4), toy_libraries, tmp_path))
-    killer, after = backend.run([act(Deed.STATUS_SECOND, 507054), call := act()])
-    assert (killer.status, copied(call, after)) == (507054, True)
+def test_a_call_that_takes_two_cards_stops_the_run(npu, toy):
+    backend = npu(toy | {"ACLNN_STANDIN_DEVICES": "4"})
+    with pytest.raises(EnvironmentProblem, match=r"Two cards in a row .* during act/STATUS_SECOND/507054"):
+        list(backend.run([act(Deed.STATUS_SECOND, 507054)] * 2))
     assert [note.split(" is ")[0] for note in backend.problems] == ["physical device 0", "physical device 1"]
+
+
+def test_the_call_that_takes_the_last_card_is_named(npu, toy):
+    with pytest.raises(EnvironmentProblem, match=r"(?s)no healthy device.*was act/STATUS_SECOND/507054"):
+        list(npu(toy).run([act(Deed.STATUS_SECOND, 507054)]))
+
+
+@pytest.mark.parametrize("symbol", ["aclrtGetPhyDevIdByUserDevId", "aclrtGetPhyDevIdByLogicDevId"])
+def test_a_containers_cards_go_by_the_hosts_numbers(npu, tmp_path, symbol):
+    source = f"int {symbol}(int index, int *physical) {{ *physical = 6 + index; return 0; }}"
+    runtime = compile_library(tmp_path / "libacl_rt.so", source, "-Wl,-soname,libacl_rt.so")
+    environ = with_patched_acl(standin_environ(devices=2, dead_devices=[0]), tmp_path, f"ctypes.CDLL({str(runtime)!r})")
+    environment = npu(environ).environment()
+    assert health(environment) == [(0, 6, False), (1, 7, True)]
+    assert environment.devices[0].problem.startswith("physical device 6 ")
+
+
+@pytest.mark.parametrize("release", bundled_releases())
+def test_each_products_first_known_good_call_is_documented_for_it(release):
+    specs = load_documents(release).specs
+    for product in PRODUCTS:
+        case = known_good_calls(product)[0][0].case
+        assert specs[case.api].products[product]
+        assert case.args["self"].dtype in specs[case.api].params[0].dtypes_on(product)
+
+
+def test_a_310b_needs_neither_of_the_usual_known_good_calls(npu, toy_libraries, tmp_path):
+    environ = with_toy(standin_environ("310b"), toy_libraries, tmp_path) | {"TOY_CRASHING": "Abs Not"}
+    assert npu(environ).environment().facts["known-good call"].startswith("aclnnNeg")
+
+
+def test_one_operator_that_refuses_is_no_broken_installation(npu, toy):
+    environ = toy | {"TOY_REFUSING": "Abs", "TOY_REFUSAL": "561112"}
+    assert npu(environ).environment().facts["known-good call"].startswith("aclnnBitwiseNot")
 
 
 def test_all_cards_dead_is_one_problem_that_names_each(npu):
@@ -86,5 +123,5 @@ def test_a_card_that_crashes_the_runtime_is_only_a_dead_card(npu, tmp_path):
 
 def test_one_wrong_operator_is_no_dead_card_but_two_are(npu, toy):
     assert npu(toy | {"TOY_WRONG": "Abs"}).environment().facts["known-good call"].startswith("aclnnBitwiseNot")
-    with pytest.raises(EnvironmentProblem, match="every known-good call computed wrong values"):
+    with pytest.raises(EnvironmentProblem, match="every known-good call that ran computed wrong values"):
         npu(toy | {"TOY_WRONG": "Abs Not"}).environment()

@@ -10,7 +10,7 @@ from aclnn_cts.cases.call import JUNK
 from aclnn_cts.cases.case import Alias, Tensor
 from aclnn_cts.cases.dtypes import DTYPES, NUMPY
 from aclnn_cts.cases.layouts import LAYOUTS, lay_out
-from tests.device.toolkit import SMALL, Deed, act, copied, report, seen, standin_environ, with_toy
+from tests.device.toolkit import SMALL, Deed, act, as_release, copied, report, seen, standin_environ, with_toy
 
 dtypes = st.sampled_from(list(DTYPES))
 shapes = st.lists(st.integers(0, 4), min_size=1, max_size=4).map(tuple)
@@ -112,6 +112,13 @@ def test_an_unlaunched_call_never_reaches_the_second_phase(npu, toy_libraries, t
     assert (held.state, held.status, held.outputs) == ("returned", 0, None)
     assert (rejected.status, rejected.phase, rejected.outputs) == (161002, "first", None)
     assert (seen(last).launches, seen(last).destroyed_executors) == (1, destroyed)
+
+
+def test_an_executor_is_not_freed_when_nothing_names_the_release(npu, toy_libraries, tmp_path):
+    environ = with_toy(standin_environ(), toy_libraries, tmp_path / "cann", release="")
+    old = "import aclnn_cts.backends.npu.child.runtime as adapter\nadapter._c_function = lambda *_: None"
+    _, last = npu(as_release(environ, tmp_path / "acl", "", old)).run([act(launch=False), report()])
+    assert seen(last).destroyed_executors == 0
 
 
 @pytest.mark.parametrize("name", ["self", "out", "workspaceSize", "executor"])

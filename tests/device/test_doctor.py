@@ -3,7 +3,7 @@ from click.testing import CliRunner
 
 from aclnn_cts.cases.errors import InputError
 from aclnn_cts.commands.doctor import doctor
-from tests.device.toolkit import bare_environ, standin_environ, with_patched_acl, write
+from tests.device.toolkit import as_release, bare_environ, standin_environ, with_patched_acl, write
 
 
 @pytest.fixture
@@ -53,6 +53,16 @@ def test_missing_entry_points_and_mixed_releases_are_warnings(consult, toy, tmp_
     assert status == 0
     assert "warning CANN the operator package is 9.0.0, the toolkit standin-0.1" in lines
     assert any(line.startswith("warning entry points 2 of the 8 in the baseline documents") for line in lines)
+
+
+def test_what_would_spoil_a_whole_run_is_a_warning(consult, posing_as_hardware, tmp_path):
+    assert not [line for line in consult(posing_as_hardware)[1] if line.startswith("warning") and "entry" not in line]
+    environ = as_release(posing_as_hardware, tmp_path / "other", "8.5.0", "rt.set_sys_param_opt = lambda *_: 207000")
+    status, lines = consult(environ | {"TOY_OVERRUNNING": "Abs"})
+    assert status == 0
+    assert "warning CANN the runtime that was loaded is 8.5.0, the toolkit 9.1.0" in lines
+    assert "warning known-good call 1 byte changed after out, from 68 bytes past its end" in lines
+    assert "warning determinism option set: context" in lines
 
 
 def test_a_devices_words_cannot_drive_the_terminal(consult, tmp_path):

@@ -12,6 +12,7 @@ from aclnn_cts.backends.npu.installation import Installation
 from aclnn_cts.cases.errors import EnvironmentProblem
 from tests.device.toolkit import (
     act,
+    as_release,
     bare_environ,
     compile_library,
     copied,
@@ -94,7 +95,7 @@ def test_a_broken_runtime(npu, tmp_path, patch, words):
 
 @pytest.mark.parametrize("status", [561003, 561103, 561112])
 def test_a_broken_operator_package_is_one_problem_however_many_cards(npu, toy, status):
-    backend = npu(toy | {"TOY_REFUSAL": str(status), "ACLNN_STANDIN_DEVICES": "3"})
+    backend = npu(toy | {"TOY_REFUSAL": str(status), "TOY_REFUSING": "Abs Not", "ACLNN_STANDIN_DEVICES": "3"})
     message = complaint(backend)
     assert message.count(f"returned {status} in the first phase") == 1
     assert "Ascend-cann-<chip>-ops" in message
@@ -135,18 +136,47 @@ def test_both_deterministic_options_are_set_and_may_be_unsupported(npu, tmp_path
     assert npu(with_patched_acl(standin_environ(), tmp_path, patch)).environment().facts["deterministic"] == "process"
 
 
-def test_only_a_real_release_on_a_real_driver_is_hardware(npu, toy_libraries, tmp_path):
+def test_the_stand_in_is_never_hardware(npu, toy_libraries, tmp_path):
     as_cann = npu(standin_environ()).environment()
     assert (as_cann.backend, as_cann.version, as_cann.product, as_cann.hardware) == ("npu", "standin-1.0", "a2", False)
-    released = with_toy(standin_environ(), toy_libraries, tmp_path, "9.1.0")
-    # The stand-in's runtime still names itself, whatever the files say.
-    assert not npu(released).environment().hardware
-    disguise = "get_version_str = lambda package: ('9.1.0', 0)"
-    assert npu(with_patched_acl(released, tmp_path / "real", disguise)).environment().hardware
-    model = compile_library(tmp_path / "libruntime_camodel.so", "int simulated;")
-    simulated = with_patched_acl(released, tmp_path / "model", f"{disguise}\nctypes.CDLL({str(model)!r})")
-    environment = npu(simulated).environment()
+    # Its runtime still names itself, whatever the files say.
+    assert (
+        npu(with_toy(standin_environ(), toy_libraries, tmp_path, "9.1.0")).environment().facts["runs on"] == "stand-in"
+    )
+
+
+def test_hardware_needs_device_files(npu, posing_as_hardware, tmp_path):
+    assert npu(posing_as_hardware).environment().hardware
+    (tmp_path / "dev/davinci0").unlink()
+    assert not npu(posing_as_hardware).environment().hardware
+
+
+@pytest.mark.parametrize("name", ["libruntime_camodel.so", "libnpu_drv_pvmodel.so"])
+def test_a_simulator_beside_real_cards_is_no_hardware(npu, posing_as_hardware, tmp_path, name):
+    model = compile_library(tmp_path / name, "int simulated;")
+    late = f"_malloc = rt.malloc\nrt.malloc = lambda *request: ctypes.CDLL({str(model)!r}) and _malloc(*request)"
+    environment = npu(as_release(posing_as_hardware, tmp_path / "model", code=late)).environment()
     assert (environment.hardware, environment.facts["runs on"]) == (False, "simulator")
+
+
+@pytest.mark.parametrize(
+    ("trouble", "words"),
+    [
+        ({"TOY_CRASHING": "Abs"}, "aclnnAbs ended as crash"),
+        ({"TOY_REFUSING": "launch", "TOY_REFUSAL": "561000"}, "561000 in the second phase"),
+    ],
+)
+def test_the_cards_are_not_blamed_for_the_hosts_libraries(npu, toy, trouble, words):
+    message = complaint(npu(toy | trouble | {"ACLNN_STANDIN_DEVICES": "2"}))
+    assert words in message
+    assert "unusable" not in message
+
+
+def test_no_second_runtime_is_loaded_in_search_of_a_symbol(npu, tmp_path):
+    source = "void abort(void); __attribute__((constructor)) static void loaded(void) { abort(); }"
+    compile_library(tmp_path / "libacl_rt.so", source)
+    environ = standin_environ()
+    assert npu(environ | {"LD_LIBRARY_PATH": f"{environ['LD_LIBRARY_PATH']}:{tmp_path}"}).environment().product == "a2"
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -112,6 +113,22 @@ def test_refusals_noise_and_lack_of_memory_keep_the_child(npu, toy, call, state,
     small_card = {"ACLNN_STANDIN_MEMORY": install.environment(memory=1 << 20)["ACLNN_STANDIN_MEMORY"]}
     observation, restarted = run_between_good_calls(npu(toy | small_card), call)
     assert (observation.state, observation.status, restarted) == (state, status, False)
+
+
+def test_a_synchronise_that_fails_after_a_failed_launch_is_not_hidden(npu, toy, tmp_path):
+    patch = "_turns = iter((0, 507035))\nrt.synchronize_stream_with_timeout = lambda *_: next(_turns)"
+    (observation,) = npu(with_patched_acl(toy, tmp_path, patch)).run([act(Deed.STATUS_SECOND, 561000)])
+    assert (observation.status, observation.message) == (561000, "The synchronise then returned 507035.")
+
+
+def test_a_short_deadline_leaves_a_card_time_to_load_kernels(npu, posing_as_hardware):
+    call = act(Deed.DAWDLE_FIRST, 1000)
+    assert copied(call, *npu(posing_as_hardware, timeout=0.1).run([call]))
+
+
+def test_what_a_crashed_child_had_started_ends_with_it(npu, toy):
+    (observation,) = npu(toy).run([act(Deed.FORK_AND_CRASH)])
+    assert eventually(lambda: gone(int(re.search(r"started (\d+)", observation.message)[1])))
 
 
 def test_a_finished_group_gives_its_memory_back(npu, toy):

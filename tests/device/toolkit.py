@@ -23,7 +23,8 @@ TOY = Path(__file__).parent / "toy"
 Deed = IntEnum(
     "Deed",
     "COPY IDLE REPORT CHATTER CRASH_FIRST CRASH_SECOND HANG_FIRST HANG_SECOND EXIT STATUS_FIRST STATUS_SECOND "
-    "POKE_OUT POKE_SELF POKE_WORKSPACE POKE_AND_RETURN POKE_EARLIER_OUT REUSE_EARLIER_WORKSPACE WANT_WORKSPACE",
+    "POKE_OUT POKE_SELF POKE_WORKSPACE POKE_AND_RETURN POKE_EARLIER_OUT REUSE_EARLIER_WORKSPACE WANT_WORKSPACE "
+    "DAWDLE_FIRST FORK_AND_CRASH",
     start=0,
 )
 ACT = (
@@ -91,6 +92,11 @@ def with_patched_acl(environ, folder, code):
     original = str(install.install() / "python/site-packages/acl/__init__.py")
     write(folder / "acl.py", f"__file__ = {original!r}\nexec(open(__file__).read())\n{code}\n")
     return environ | {"PYTHONPATH": str(folder)}
+
+
+def as_release(environ, folder, release="9.1.0", code=""):
+    """The stand-in's runtime no longer gives itself away."""
+    return with_patched_acl(environ, folder, f"get_version_str = lambda package: ({release!r}, 0)\n{code}")
 
 
 def some_bits(tensor, seed=0):

@@ -171,8 +171,10 @@ class Caller:
             runtime.stream, int(min((seconds + per_byte * work) * 1000, _LONGEST_WAIT_MS)) or 1
         )
         if failure := status or outcome:
-            phase = SECOND if status else SYNCHRONIZE
-            raise Poisoned((_state(failure), failure, phase, runtime.error_text(), (), library, False))
+            phase, message = SECOND if status else SYNCHRONIZE, runtime.error_text()
+            if status and outcome:
+                message = f"The synchronise then returned {outcome}. {message}".strip()
+            raise Poisoned((_state(failure), failure, phase, message, (), library, False))
 
     def _watch(self, device: int, windows: Sequence[Span], workspace: int, size: int) -> list[str]:
         """Check the memory of the group's earlier calls, and add this call's to it."""

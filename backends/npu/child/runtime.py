@@ -56,10 +56,10 @@ def _location(module: Any) -> str:
 
 
 def _c_function(name: str, *argtypes: Any) -> Any:
-    """The runtime's own symbol, for a call that an old pyACL does not wrap."""
+    """The runtime's own symbol, for a call that pyACL does not wrap. Loading could bring in another CANN's runtime."""
     for library in ("libascendcl.so", "libacl_rt.so"):
         with suppress(OSError, AttributeError):
-            function = ctypes.CDLL(library, os.RTLD_LAZY | os.RTLD_LOCAL)[name]
+            function = ctypes.CDLL(library, os.RTLD_LAZY | os.RTLD_NOLOAD)[name]
             function.argtypes, function.restype = argtypes, ctypes.c_int32
             return function
     return None
@@ -111,6 +111,17 @@ class Runtime:
         if count < 1:
             raise SetupFailure("driver", "the runtime sees no device")
         return int(count)
+
+    def physical_device(self, index: int) -> int | None:
+        """A container renumbers its cards. None before 8.5.0."""
+        # Despite its name, the second also takes the number that `set_device` takes.
+        for symbol in ("aclrtGetPhyDevIdByUserDevId", "aclrtGetPhyDevIdByLogicDevId"):
+            number = ctypes.c_int32(-1)
+            if (query := _c_function(symbol, ctypes.c_int32, ctypes.c_void_p)) and not query(
+                index, ctypes.byref(number)
+            ):
+                return number.value
+        return None
 
     def open(self, device: int) -> dict[str, str]:
         """Make `device` ready for calls, and describe it."""

@@ -23,11 +23,11 @@ class Server:
     def __init__(self) -> None:
         self._maps: dict[int, memoryview] = {}
 
-    def start(self) -> tuple[int, dict[str, str]]:
+    def start(self) -> tuple[list[int | None], dict[str, str]]:
         self._runtime = runtime = Runtime()
-        count = runtime.start()
+        physical = [runtime.physical_device(index) for index in range(runtime.start())]
         versions = {package: runtime.package_version(package) for package in ("runtime", "driver")}
-        return count, {"pyacl": runtime.location, **versions}
+        return physical, {"pyacl": runtime.location, **versions}
 
     def open(self, device: int) -> dict[str, str]:
         return self._runtime.open(device)

@@ -11,6 +11,7 @@
 enum { /* in the order of Deed in toolkit.py */
     COPY, IDLE, REPORT, CHATTER, CRASH_FIRST, CRASH_SECOND, HANG_FIRST, HANG_SECOND, EXIT, STATUS_FIRST, STATUS_SECOND,
     POKE_OUT, POKE_SELF, POKE_WORKSPACE, POKE_AND_RETURN, POKE_EARLIER_OUT, REUSE_EARLIER_WORKSPACE, WANT_WORKSPACE,
+    DAWDLE_FIRST, FORK_AND_CRASH,
 };
 enum { POKE = 0xEE, WORKSPACE_BYTES = 100 };
 
@@ -30,19 +31,36 @@ static aclnnStatus plan(const aclTensor *self, const aclTensor *out, uint64_t *s
 
 static bool listed(const char *variable, const char *word) { return getenv(variable) && strstr(getenv(variable), word); }
 
+static aclnnStatus refusal(const char *word) {
+    if (listed("TOY_CRASHING", word)) abort();
+    return listed("TOY_REFUSING", word) ? atoi(getenv("TOY_REFUSAL")) : 0;
+}
+
 aclnnStatus aclnnAbsGetWorkspaceSize(const aclTensor *self, aclTensor *out, uint64_t *size, aclOpExecutor **executor) {
-    return getenv("TOY_REFUSAL") ? atoi(getenv("TOY_REFUSAL")) : plan(self, out, size, executor);
+    return refusal("Abs") ?: plan(self, out, size, executor);
 }
 
 aclnnStatus aclnnAbs(void *workspace, uint64_t size, aclOpExecutor *executor, void *stream) {
     for (int64_t i = 0; i < toy_count(&target) && !listed("TOY_WRONG", "Abs"); i++) {
         *(float *)toy_element(&target, i) = fabsf(*(float *)toy_element(&source, i));
     }
+    if (listed("TOY_OVERRUNNING", "Abs")) target.data[100] = POKE;
+    return refusal("launch");
+}
+
+aclnnStatus aclnnNegGetWorkspaceSize(const aclTensor *self, aclTensor *out, uint64_t *size, aclOpExecutor **executor) {
+    return plan(self, out, size, executor);
+}
+
+aclnnStatus aclnnNeg(void *workspace, uint64_t size, aclOpExecutor *executor, void *stream) {
+    for (int64_t i = 0; i < toy_count(&target); i++) {
+        *(float *)toy_element(&target, i) = -*(float *)toy_element(&source, i);
+    }
     return 0;
 }
 
 aclnnStatus aclnnBitwiseNotGetWorkspaceSize(const aclTensor *self, aclTensor *out, uint64_t *size, aclOpExecutor **e) {
-    return plan(self, out, size, e);
+    return refusal("Not") ?: plan(self, out, size, e);
 }
 
 aclnnStatus aclnnBitwiseNot(void *workspace, uint64_t size, aclOpExecutor *executor, void *stream) {
@@ -62,6 +80,12 @@ static void hang(void) {
     for (;;) pause();
 }
 
+static pid_t sleeper(void) {
+    pid_t pid = fork();
+    if (!pid) _exit(execlp("sleep", "sleep", "100", (char *)NULL));
+    return pid;
+}
+
 aclnnStatus aclnnActGetWorkspaceSize(const aclTensor *self, int64_t what, int64_t how_much, aclTensor *out,
                                      uint64_t *size, aclOpExecutor **executor) {
     aclnnStatus status = plan(self, out, size, executor);
@@ -69,6 +93,7 @@ aclnnStatus aclnnActGetWorkspaceSize(const aclTensor *self, int64_t what, int64_
     deed = what, amount = how_much;
     if (deed == CRASH_FIRST) crash();
     if (deed == HANG_FIRST) hang();
+    if (deed == DAWDLE_FIRST) usleep(amount * 1000);
     if (deed == POKE_AND_RETURN) out->data[0] = POKE;
     if (deed == STATUS_FIRST && amount / 1000 != 161 && amount / 1000 != 561 && amount / 1000 != 207) poison = amount;
     if (deed == STATUS_FIRST || deed == POKE_AND_RETURN) return amount;
@@ -97,6 +122,7 @@ aclnnStatus aclnnAct(unsigned char *workspace, uint64_t size, aclOpExecutor *exe
     switch (deed) {
     case CHATTER: for (int i = 0; i < 20000; i++) puts("[INFO] a line of log on stdout"); fflush(stdout); break;
     case CRASH_SECOND: crash(); break;
+    case FORK_AND_CRASH: fprintf(stderr, "started %d\n", sleeper()); crash(); break;
     case HANG_SECOND: hang(); break;
     case EXIT: exit(amount);
     case STATUS_SECOND: return poison = amount;
