@@ -102,7 +102,11 @@ class Controller:
 
     def _note_dead_card(self, address: str, problem: str) -> None:
         """It fails no gate by itself: the other cards judge its cases, and what they cannot is `not-run`."""
-        self._notices.append(f"{_DEAD_CARD}{f' on {address}' if address else ''}: {problem}")
+        notice = f"{_DEAD_CARD}{f' on {address}' if address else ''}: {problem}"
+        # Two workers may find the same card dead in different ways.
+        card = notice.partition(" is unusable")[0]
+        if not any(each.partition(" is unusable")[0] == card for each in self._notices):
+            self._notices.append(notice)
 
     def _begin(self, host: Host) -> None:
         if self.options.resume:

@@ -9,6 +9,7 @@ from zlib import crc32
 import click
 from msgspec.structs import replace
 
+from aclnn_cts.backends.npu.chips import padding_of
 from aclnn_cts.backends.protocol import BackendOptions
 from aclnn_cts.backends.registry import REFERENCE
 from aclnn_cts.briefing import Briefing
@@ -133,7 +134,7 @@ def repro(
         *([result.detail.message] if result.detail else []),
     ]
     contents = (
-        cpp_program(trials, Policy(manifest.plan.precision), heading),
+        cpp_program(trials, Policy(manifest.plan.precision), padding_of(item.product), heading),
         json.dumps(to_call(case)) + "\n",
         ticket(manifest, item, case_id, case, result, lang),
     )

@@ -106,8 +106,8 @@ def _call(trial: Trial, policy: Policy) -> dict[str, Any]:
     }
 
 
-def cpp_program(trials: Sequence[Trial], policy: Policy, heading: Sequence[str]) -> str:
-    """`trials` are the calls to make in one process, in order."""
+def cpp_program(trials: Sequence[Trial], policy: Policy, padding: tuple[int, bool], heading: Sequence[str]) -> str:
+    """`trials` are the calls to make in one process, in order. `padding` is the product's: spare bytes, and zeroed."""
     specs = {trial.oracle.spec.api: trial.oracle.spec for trial in trials}
     distinct = {trial.case.id: trial for trial in trials}
     template: jinja2.Template = jinja2.Template(
@@ -122,5 +122,7 @@ def cpp_program(trials: Sequence[Trial], policy: Policy, heading: Sequence[str])
         prototypes={_identifier(api): ", ".join(map(_declared, spec.params)) for api, spec in specs.items()},
         calls=[_call(trial, policy) | {"api": trial.case.api} for trial in distinct.values()],
         order=[list(distinct).index(trial.case.id) + 1 for trial in trials],
+        spare_padding=padding[0],
+        zeroed_padding=padding[1],
         junk=hex(JUNK),
     )
