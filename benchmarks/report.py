@@ -26,6 +26,7 @@ from aclnn_cts.reports.workload import Workload
 
 _PLAN = Plan(("first", "second"), ("a2", "950", "310p", "910", "a3", "310b"), "9.1.0")
 _FAULTY_BACKEND = "second"
+_CLICK_WHEN_DRAWN = "target => { const found = document.querySelector(target); found?.click(); return !!found; }"
 _NOW = "2026-01-01T00:00:00+00:00"
 
 
@@ -76,12 +77,14 @@ def seconds_until_usable(path: Path) -> float:
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(offline=True)
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(
+            offline=True, bypass_csp=True
+        )
         start = time.perf_counter()
         page.goto(path.resolve().as_uri())
-        for target in ("a.tile", ".matrix a"):
-            page.locator(target).first.dispatch_event("click")
-        page.locator(".cases").first.wait_for()
+        # Locators poll at growing intervals, which would be measured too.
+        for target in ("a.tile", ".matrix a", ".cases"):
+            page.wait_for_function(_CLICK_WHEN_DRAWN, arg=target)
         return time.perf_counter() - start
 
 
@@ -89,12 +92,13 @@ def measure(size: int = 1_000_000) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         results = write_run(folder, size)
-        start = time.perf_counter()
+        start, cpu_start = time.perf_counter(), time.process_time()
         summary = publish(Run(folder))
         return {
             "results": results,
             "failures": summary.totals["fail"],
             "build_seconds": time.perf_counter() - start,
+            "build_cpu_seconds": time.process_time() - cpu_start,
             "bytes": (folder / REPORT).stat().st_size,
             "usable_seconds": seconds_until_usable(folder / REPORT),
         }

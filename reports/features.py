@@ -1,6 +1,7 @@
 """What can be said about a case without running it: the words in which triage explains a group of failures."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from math import isinf
 from typing import NamedTuple
@@ -215,12 +216,18 @@ class Vocabulary:
         return self._arg_summed(*parsed, roles) if parsed else _Summed(0, 0, None, None, None)
 
     def _call_parts(self, case: Case, roles: str) -> tuple[list[_Summed], str]:
-        return [self._arg(name, arg, roles) for name, arg in case.args.items()], f"{case.sequence}+{case.recipe}"
+        """An alias also has all the features of its tensor."""
+        args = [*case.resolved().items(), *[pair for pair in case.args.items() if isinstance(pair[1], Alias)]]
+        return [self._arg(name, arg, roles) for name, arg in args], f"{case.sequence}+{case.recipe}"
 
     def describe(self, item: Item, result: Result, symptom: str = "") -> tuple[int, int]:
         """The mask, and a measure of the case's size."""
         mask, roles = self._item(item._replace(api=result.id.split("/")[0]) if item.dtype == SYMBOLS else item)
-        if case := self._calls.get(result.id):
+        case = self._calls.get(result.id)
+        if case is None and ":same_as:" in result.id:
+            with suppress(InputError):
+                case = parse_id(result.id)
+        if case:
             parts, data = self._call_parts(case, roles)
         else:
             *segments, data = result.id.split("/")

@@ -59,11 +59,17 @@ function href(view, params = {}) {
 
 const hrefWith = (changes) => href(route.view, { ...route, ...changes });
 const link = (view, params, ...children) => h("a", { href: href(view, params) }, children);
-const bytesOf = (base64) => Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
+
+function bytesOf(base64) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
+  return bytes;
+}
 
 function unpack(name) {
-  const packed = new Blob([bytesOf(document.getElementById(name).textContent)]);
-  return new Response(packed.stream().pipeThrough(new DecompressionStream("deflate"))).json();
+  const packed = new Response(bytesOf(document.getElementById(name).textContent));
+  return new Response(packed.body.pipeThrough(new DecompressionStream("deflate"))).json();
 }
 
 function languageSwitch() {
