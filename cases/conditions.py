@@ -132,7 +132,10 @@ ATTRIBUTES = {
     **dict.fromkeys(("shape", "rank", "size"), "shape"),
     **dict.fromkeys(("format", "layout", "offset", "strided", "overlaps", "beyond_storage"), "view"),
     "value": "value",
-    "dtypes": "dtype", "shapes": "shape", "ranks": "shape", "sizes": "shape",
+    "dtypes": "dtype",
+    "shapes": "shape",
+    "ranks": "shape",
+    "sizes": "shape",
 }
 _OF_EACH = ("dtypes", "shapes", "ranks", "sizes")  # of a list of tensors or scalars
 _COMPARISONS: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
