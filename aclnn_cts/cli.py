@@ -4,10 +4,11 @@ import gc
 import os
 import sys
 from importlib import import_module
+from pathlib import Path
 
 import click
 
-from aclnn_cts.cases.errors import EnvironmentProblem, InputError
+from aclnn_cts.cases.errors import EnvironmentProblem, InputError, undecodable
 
 INTERRUPTED = 2
 # Each command's module is imported only when it is used.
@@ -39,6 +40,8 @@ def cli() -> None:
 
 def _status(arguments: list[str] | None) -> int:
     try:
+        if problem := undecodable([*(sys.argv[1:] if arguments is None else arguments), str(Path.cwd())]):
+            raise InputError(problem)
         status = cli.main(arguments, "aclnn-cts", standalone_mode=False)
         sys.stdout.flush()
     except (InputError, EnvironmentProblem) as error:

@@ -18,6 +18,7 @@ from aclnn_cts.oracles.mismatch import digest
 from aclnn_cts.oracles.result import FAILING, Detail, Result
 from aclnn_cts.oracles.verdict import Trial, judge, unjudged
 
+_GRAVITY = {"not-run": 1, "unsupported": 2, "known": 3, "pass": 4, "observed": 5}  # after every failure
 _STRETCH_BYTES = 1 << 20
 _LEAST_BYTES = 1 << 13
 
@@ -123,18 +124,15 @@ def _spared(result: Result) -> Result:
 
 
 def _of_sequence(trials: list[Trial], results: list[Result]) -> Result:
-    """The first failing call speaks for the case; else a known one, else the first."""
+    """The first call with the gravest outcome speaks for the case."""
     oracle, case = trials[0].oracle, trials[0].case
-    ranked = sorted(
-        enumerate(results, 1), key=lambda pair: (pair[1].outcome not in FAILING, pair[1].outcome != "known")
-    )
-    number, result = ranked[0]
+    number, result = min(enumerate(results, 1), key=lambda pair: _GRAVITY.get(pair[1].outcome, 0))
     result.id = case.id
     if result.outcome in FAILING and result.detail:
         result.detail.message = f"call {number} of {len(results)}: {result.detail.message}"
         failed = (each.detail for each in results if each.outcome in FAILING and each.detail)
         result.detail.seen = tuple(dict.fromkeys(seen for detail in failed for seen in detail.seen))
-    elif result.expect == "success" and oracle.spec.deterministic:
+    elif result.outcome in ("pass", "known") and result.expect == "success" and oracle.spec.deterministic:
         digests = {each.digest for trial, each in zip(trials, results, strict=True) if trial.case.id == case.id}
         if len(digests) > 1:
             result.outcome, result.kind, result.known = "fail", "nondeterministic", ()

@@ -7,6 +7,7 @@ from math import inf
 from typing import Any, TypeVar
 
 from aclnn_cts.cases.case import LEVELS
+from aclnn_cts.cases.errors import undecodable
 
 _T = TypeVar("_T")
 _SIZE_UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
@@ -17,6 +18,14 @@ def _names(text: str) -> list[str]:
     if not names:
         raise argparse.ArgumentTypeError("give at least one name")
     return names
+
+
+def _path(text: str) -> str:
+    if not text:
+        raise argparse.ArgumentTypeError("it is empty")
+    if problem := undecodable([text]):
+        raise argparse.ArgumentTypeError(problem)
+    return text
 
 
 def _checked(pattern: str, example: str, build: Callable[..., _T | None]) -> Callable[[str], _T]:
@@ -50,12 +59,14 @@ OPTIONS: dict[str, dict[str, Any]] = {
     },
     "--product": {**_LIST, "metavar": "A,B", "help": "910, 310p, 310b, a2, a3, 950 (default: the device's, else all)"},
     "--docs": {
+        "type": _path,
         "metavar": "X",
         "help": "baseline, a release such as 9.1.0, or a folder of pages (default: the device's)",
     },
     "--op": {**_LIST, "metavar": "GLOB", "help": "only these entry points"},
-    "--case": {"action": "append", "metavar": "GLOB", "help": "only the cases with these ids"},
+    "--case": {**_LIST, "metavar": "GLOB", "help": "only the cases with these ids"},
     "--cases": {
+        "type": _path,
         "action": "append",
         "metavar": "PATH",
         "help": "run a call file, ATK JSON, TTK CSV or a folder of them",
@@ -68,16 +79,16 @@ OPTIONS: dict[str, dict[str, Any]] = {
         "help": "smoke, standard (the default) or nightly",
     },
     "--each-case": {**_FLAG, "help": "one pytest item per case, for -k, --lf and --pdb"},
-    "--out": {"metavar": "DIR", "help": "the run's folder (default: a new one under results/)"},
+    "--out": {"type": _path, "metavar": "DIR", "help": "the run's folder (default: a new one under results/)"},
     "--precision": {"metavar": "NAME", "help": "the accuracy standard for arithmetic (default: vendor)"},
-    "--known": {"action": "append", "metavar": "FILE", "help": "your own known deviations"},
+    "--known": {"type": _path, "action": "append", "metavar": "FILE", "help": "your own known deviations"},
     "--no-known": {**_FLAG, "help": "gate on the documents alone"},
     "--hazardous": {**_FLAG, "help": "on npu, also run cases that may hang or fault a card or need over 1 GiB"},
     "--devices": {"type": _devices, "metavar": "0,1", "help": "use only these of the visible NPUs"},
     "--include-unsupported": {**_FLAG, "help": "also run products that a page marks as not supported"},
     "--seed": {"type": _seed, "metavar": "N", "help": "changes the random data and the order (default: 0)"},
     "--shard": {"type": _shard, "metavar": "I/N", "help": "run one of N even parts; join them with `merge`"},
-    "--resume": {"metavar": "RUN", "help": "finish an interrupted run, by its own plan"},
+    "--resume": {"type": _path, "metavar": "RUN", "help": "finish an interrupted run, by its own plan"},
     "--timeout-per-case": {"type": _seconds, "metavar": "S", "help": "seconds before a device call counts as hung"},
     "--standin-fault": {"metavar": "NAME", "help": "switch on one of the stand-in's faults"},
 }

@@ -71,7 +71,7 @@ def _choose_products(options: Namespace, host: Host) -> tuple[str, ...]:
     if device is None or device.product is None:
         return asked or PRODUCTS
     if asked not in ((), (device.product,)):
-        raise InputError(f"the device is a {device.product}, but --product asks for {', '.join(asked)}")
+        raise InputError(f"the device's product is {device.product}, but --product asks for {', '.join(asked)}")
     return (device.product,)
 
 
@@ -131,6 +131,11 @@ def _nothing_selected(plan: Plan, documents: Documents) -> InputError:
     )
 
 
+def _deselection(options: Namespace) -> str:
+    filters = {"-k": "keyword", "-m": "markexpr", "--deselect": "deselect", "--lf": "lf", "--stepwise": "stepwise"}
+    return " ".join(f"{flag} {value}" for flag, name in filters.items() if (value := getattr(options, name, None)))
+
+
 def _plan(options: Namespace, host: Host, notices: list[str]) -> Plan:
     precision = (options.precision or "vendor").lower()
     if precision not in PRECISIONS:
@@ -152,10 +157,13 @@ def _plan(options: Namespace, host: Host, notices: list[str]) -> Plan:
         include_unsupported=options.include_unsupported,
         timeout=options.timeout_per_case,
         fault=options.standin_fault,
+        deselection=_deselection(options),
     )
 
 
 def new_briefing(options: Namespace, host: Host) -> Briefing:
+    if options.devices and host.device is None:
+        raise InputError("--devices needs a backend with devices, such as npu")
     notices, problems = list(host.notices), list[str]()
     plan = _plan(options, host, notices)
     documents = _with_extensions(load_documents(plan.docs))

@@ -1,6 +1,7 @@
 """Ask the backends of one host what they are. For a remote worker this runs on its host."""
 
 import platform
+from contextlib import closing
 from importlib import metadata
 from importlib.util import find_spec
 
@@ -50,11 +51,13 @@ def _installed_backends() -> tuple[str, ...]:
 def _environment(name: str, options: BackendOptions) -> Environment:
     if name == REFERENCE:
         return Environment(REFERENCE, np.__version__)
-    backend = open_backend(name, options)
     try:
-        return backend.environment()
-    finally:
-        backend.close()
+        with closing(open_backend(name, options)) as backend:
+            return backend.environment()
+    except (EnvironmentProblem, InputError):
+        raise
+    except Exception as error:  # a plugin may fail in any way
+        raise EnvironmentProblem(f"backend {name} does not start: {error!r}") from None
 
 
 def probe(request: Request) -> Host:

@@ -70,7 +70,7 @@ def _succeeds(function: Callable[..., object]) -> Callable[..., bool]:
     return test
 
 
-def _fits(value: dtypes.Number, dtype: str) -> bool:
+def fits(value: dtypes.Number, dtype: str) -> bool:
     """Whether an integer dtype holds the whole part of `value`. Any other dtype holds everything."""
     low, high = dtypes.INT_RANGE.get(dtype, (None, None))
     return low is None or high is None or bool(low - 1 < value.real < high + 1)
@@ -106,7 +106,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "floating": lambda dtype: "FLOAT" if promotion.kind_order(dtype) < 2 else dtype,
     "real_part": lambda dtype: dtypes.REAL_PART.get(dtype, dtype),
     "complex_of": lambda dtype: promotion.COMPLEX_OF.get(dtype, dtype),
-    "fits": _fits,
+    "fits": fits,
     "broadcast": _broadcast,
     "broadcastable": _succeeds(_broadcast),
     "merged_axes": lru_cache(maxsize=4096)(lambda *shapes: promotion.merged_axes(shapes)),

@@ -21,3 +21,9 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     by_case = {choice.lower(): choice for choice in choices}
     close = difflib.get_close_matches(word[:100].lower(), by_case, n=3)
     return f" Did you mean {' or '.join(by_case[name] for name in close)}?" if close else ""
+
+
+def undecodable(arguments: Iterable[str]) -> str:
+    """A message about the first argument whose bytes are no text in this locale; runs and reports hold only text."""
+    broken = next((each for each in arguments if any("\udc80" <= letter <= "\udcff" for letter in each)), None)
+    return "" if broken is None else f"{broken!a} is not text in this locale: rename it, or set PYTHONUTF8=1"

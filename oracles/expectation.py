@@ -4,8 +4,8 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from aclnn_cts.cases.case import Arg, Case, Tensor
-from aclnn_cts.cases.conditions import expression
+from aclnn_cts.cases.case import Arg, Case, Scalar, Tensor
+from aclnn_cts.cases.conditions import expression, fits
 from aclnn_cts.cases.dtypes import Array
 from aclnn_cts.cases.rules import Check, rulebook
 from aclnn_cts.cases.spec import NULL_STATUS, Limit, Spec, holds_on
@@ -69,7 +69,9 @@ class Oracle:
             assert compute is not None
             readings = self.readings(args, compute)
             for other in other_computes:
-                readings += self.readings(args, other)
+                # A reading that cannot hold a scalar gives no values, and so permits none.
+                if all(fits(arg.value, other) for arg in args.values() if isinstance(arg, Scalar)):
+                    readings += self.readings(args, other)
             why, readings = _valid_call(self._page, readings)
             expectation = Expectation("success", 0, why, (), compute, readings=readings)
         if not errors:

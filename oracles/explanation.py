@@ -32,6 +32,8 @@ def _outputs(expected: dict[str, Expected]) -> Answer:
             answer.setdefault("open", {})[name] = indices
             for index in indices:
                 answer["outputs"][name][index] = None
+        if output.open_sign is not None:
+            answer.setdefault("either_sign", {})[name] = np.flatnonzero(output.open_sign).tolist()
     return answer
 
 

@@ -12,6 +12,8 @@ OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 FAILING = frozenset({"fail", "crash", "timeout", "flaky", "missing", "not-run"})
 # Held against an expectation, whichever way it went.
 JUDGED = (FAILING - {"not-run"}) | {"pass", "known"}
+# `Result.reading` of a valid call whose backend gave a status alone.
+WITHOUT_OUTPUTS = "accepted, without outputs"
 
 
 class Mismatch(Struct, frozen=True, omit_defaults=True):
@@ -62,7 +64,8 @@ class Result(Struct, omit_defaults=True, gc=False):
     compute: str = ""  # the documented compute dtype
     # How it differs from the expectation: wrong-status, rejected, accepted, wrong-values, zero-sign,
     # subnormal-flushed, inaccurate, stray-write, device-error, nondeterministic, documented-limit; or why it is
-    # unsupported: product, backend, hazardous, no-memory, skipped. A pass may carry one that the profile allows.
+    # unsupported: product, backend, hazardous, skipped; or not run: no-memory.
+    # A pass may carry one that the profile allows.
     kind: str = ""
     reading: str = ""  # which reading was seen, where the documents allow more than one
     known: tuple[str, ...] = ()  # the deviations that it matches, when the outcome is `known`

@@ -15,7 +15,7 @@ from aclnn_cts.oracles.known.values import deviant_outputs
 from aclnn_cts.oracles.mismatch import digest, first_mismatches
 from aclnn_cts.oracles.operators.definition import LeftOpen
 from aclnn_cts.oracles.reference import Expected
-from aclnn_cts.oracles.result import FAILING, Detail, Outcome, Result, Seen
+from aclnn_cts.oracles.result import FAILING, WITHOUT_OUTPUTS, Detail, Outcome, Result, Seen
 
 _ERROR_TEXT_LIMIT = 2000
 
@@ -41,6 +41,8 @@ def judge(trial: Trial, observation: Observation, policy: Policy, book: Book) ->
     if observation.outputs:
         result.digest = digest(observation.outputs)
     _against_documents(result, trial, observation, policy)
+    if result.outcome == "not-run":
+        return result
     if book.entries and (result.outcome in FAILING or (book.tracks_fixes and result.outcome in ("pass", "observed"))):
         _against_book(result, trial, observation, policy, book)
     if result.outcome in FAILING and result.detail:
@@ -74,7 +76,7 @@ def _mishap(trial: Trial, seen: Observation) -> tuple[Outcome, str, str] | None:
         case "unsupported":
             return "unsupported", "backend", "the backend does not offer this call"
         case "no-memory":
-            return "unsupported", "no-memory", "the device ran out of memory, which says nothing about the operator"
+            return "not-run", "no-memory", "the device ran out of memory, which says nothing about the operator"
         case "missing" if trial.oracle.spec.products.get(trial.oracle.product):
             return "missing", "", "no library exports this documented entry point"
         case "missing":
@@ -109,7 +111,7 @@ def _against_documents(result: Result, trial: Trial, seen: Observation, policy: 
     elif refused:
         _mark(result, seen, "fail", "rejected", f"refused a valid call{f' with {seen.status}' if seen.status else ''}")
     elif seen.outputs is None:
-        result.outcome, result.reading = "observed", "accepted, without outputs"
+        result.outcome, result.reading = "observed", WITHOUT_OUTPUTS
     else:
         _against_values(result, trial, seen, policy)
 
@@ -177,3 +179,5 @@ def _bears_out(prediction: Prediction, trial: Trial, seen: Observation, policy: 
         return any(_acceptable(_worst(expected, trial, seen, policy)[1], policy) for expected in readings)
     except LeftOpen:
         return True  # the other behaviour is itself undefined for these values
+    except TypeError:
+        return False  # a user's deviation names a dtype in which the formula has no meaning

@@ -8,8 +8,8 @@ from functools import cached_property
 from aclnn_cts.oracles.result import FAILING, OUTCOMES
 from aclnn_cts.reports.records import SYMBOLS, Manifest
 from aclnn_cts.reports.store import Run
-from aclnn_cts.reports.tally import REFERENCE_BACKEND, Tally
-from aclnn_cts.reports.text import Words, counted, indented, some, verbatim
+from aclnn_cts.reports.tally import REFERENCE_BACKEND, UNCHECKED, Tally
+from aclnn_cts.reports.text import Words, counted, indented, joined, some, verbatim
 from aclnn_cts.reports.triage import Group
 
 STANDIN_BACKEND = "standin"
@@ -119,7 +119,17 @@ class Summary:
 
     @property
     def evidence(self) -> tuple[bool, Words]:
-        return evidence(self.run.manifest, self.tally.judged)
+        """With what went unchecked, which bounds it."""
+        hardware, sentence = evidence(self.run.manifest, self.tally.judged)
+        gaps = (
+            Words(
+                f"{name}: {counted(count, 'case')} {UNCHECKED[why].en}.",
+                f"{name}：{count:,} 个用例{UNCHECKED[why].zh}。",
+            )
+            for name, reasons in self.tally.unchecked.items()
+            for why, count in reasons.items()
+        )
+        return hardware, joined([sentence, *gaps], " ", "")
 
     def _deviation_lines(self) -> Iterator[str]:
         seen = self.tally.deviations

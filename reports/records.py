@@ -9,6 +9,7 @@ from aclnn_cts.cases.environment import Environment
 from aclnn_cts.oracles.result import Result
 
 FORMAT_VERSION = 1
+RUN_FILES = ("run.json", "specs.json", "items.json", "calls.jsonl.gz", "results.jsonl.gz")
 # The `dtype` of the item that checks every documented entry point for its two symbols. Its results' ids are
 # "<entry point>/symbols", which names no call.
 SYMBOLS = "symbols"
@@ -43,6 +44,7 @@ class Plan(Struct, frozen=True, omit_defaults=True):
     include_unsupported: bool = False
     timeout: float | None = None
     fault: str | None = None
+    deselection: str = ""  # pytest's own filters, such as -k, as they were given
 
 
 class Deviation(Struct, frozen=True, omit_defaults=True):

@@ -8,13 +8,20 @@ from zlib import crc32
 
 from msgspec import Struct
 
-from aclnn_cts.oracles.result import FAILING, JUDGED, OUTCOMES, Form, Outcome, Result
+from aclnn_cts.oracles.result import FAILING, JUDGED, OUTCOMES, WITHOUT_OUTPUTS, Form, Outcome, Result
 from aclnn_cts.reports.records import SYMBOLS, Batch, Item
+from aclnn_cts.reports.text import Words
 
 REFERENCE_BACKEND = "numpy"
 _POSITION = {outcome: position for position, outcome in enumerate(OUTCOMES)}
 _DEPARTING = (FAILING - {"not-run"}) | {"known"}
 _CURVE_POINTS = 96
+# Gaps that the counts of outcomes do not show.
+UNCHECKED = {
+    "no-memory": Words("not run for lack of device memory", "因设备内存不足未运行"),
+    "hazardous": Words("left out without --hazardous", "未指定 --hazardous，未运行"),
+    WITHOUT_OUTPUTS: Words("accepted without outputs, so no value was compared", "已接受但没有输出，未比较数值"),
+}
 
 
 class Variant(NamedTuple):
@@ -77,6 +84,7 @@ class Tally:
         self.cells: dict[tuple[str, str, str, str], Cell] = {}
         self.outcomes: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by backend
         self.judged: defaultdict[str, set[str]] = defaultdict(set)  # entry points by backend, symbol checks aside
+        self.unchecked: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by backend, by reason
         self.libraries: defaultdict[str, set[str]] = defaultdict(set)  # by entry point
         # (entry point, clause, expected status): how often each (product, backend, status, outcome) came back
         self.errors: defaultdict[tuple[str, str, int | None], Counter[tuple[object, ...]]] = defaultdict(Counter)
@@ -94,6 +102,8 @@ class Tally:
             outcome = variant.outcome
             cell.counts[_POSITION[outcome]] += count
             self.outcomes[backend][outcome] += count
+            if reason := next((each for each in UNCHECKED if each in (variant.kind, variant.reading)), None):
+                self.unchecked[backend][reason] += count
             if outcome in JUDGED and dtype != SYMBOLS:
                 self.judged[backend].add(api)
             if outcome in JUDGED and outcome in FAILING and not variant.unmet:

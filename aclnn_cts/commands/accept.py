@@ -5,6 +5,7 @@ import glob
 import json
 import os
 import re
+import shlex
 import shutil
 from collections import Counter
 from collections.abc import Iterator
@@ -123,7 +124,7 @@ def accept(run: Path, out: Path, reason: str, ticket: str) -> int:
         user_file(str(out), text + added)  # a file that would not load afterwards is left alone
         _append(out, text, added)
         calls = counted(sum(len(entry.cases) for entry in new), "failing call")
-        click.echo(f"Added {calls} to {out}. Run with --known={out}")
+        click.echo(f"Added {calls} to {out}. Run with --known={shlex.quote(str(out))}")
         if any(entry.digest for entry in new):
             click.echo(f"Wrong outputs are recognised by their digest, so keep --seed {stored.manifest.plan.seed}.")
     else:

@@ -33,7 +33,9 @@ def ran(result: Result | None) -> bool:
 
 
 def _harmful(result: Result) -> bool:
-    return result.outcome in _HARM or result.kind == "stray-write"
+    # Among known results, only crashes, hangs and missing symbols have no kind.
+    known_harm = result.outcome == "known" and result.kind in ("", "device-error", "documented-limit")
+    return result.outcome in _HARM or result.kind == "stray-write" or known_harm
 
 
 def _answer(result: Result) -> object:
@@ -74,7 +76,7 @@ def classify(old: Result | None, new: Result | None, same_data: bool = True) -> 
             return Change("newly-failing", True)
         return Change("failing-differently", _harmful(new) and not _harmful(old))
     if new_departs:
-        return Change("newly-known") if new.outcome == "known" else Change("newly-failing", True)
+        return Change("newly-known", _harmful(new)) if new.outcome == "known" else Change("newly-failing", True)
     if old_departs:
         return Change("fixed")
     if other_answer:
@@ -90,7 +92,9 @@ def state_text(result: Result | None) -> str:
     """Such as `fail (wrong-status) 561103`."""
     if result is None:
         return "absent"
-    notes = ", ".join(filter(None, (*result.known, result.kind, result.reading)))
+    notes = ", ".join(
+        filter(None, (*result.known, result.kind, result.reading, result.detail and result.detail.signal))
+    )
     words = [result.outcome, f"({notes})" * bool(notes), str(result.status or "")]
     return " ".join(filter(None, words))
 

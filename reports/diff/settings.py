@@ -8,7 +8,17 @@ from aclnn_cts.reports.records import Manifest
 from aclnn_cts.reports.text import Words
 
 # The settings that decide which cases run.
-SELECTION = ("level", "--op", "--case", "--cases", "shard", "--hazardous", "--include-unsupported", "suite")
+SELECTION = (
+    "level",
+    "--op",
+    "--case",
+    "--cases",
+    "pytest filters",
+    "shard",
+    "--hazardous",
+    "--include-unsupported",
+    "suite",
+)
 _WARNINGS = {
     "seed": Words("the inputs differ, so outputs and accuracy are not compared", "输入数据不同，不比较输出与精度"),
     "precision": Words("the runs gate on different standards", "两次运行的精度标准不同"),
@@ -48,6 +58,7 @@ def plan_settings(manifest: Manifest) -> dict[str, str]:
         "--case": " ".join(sorted(plan.case_globs)),
         "--cases": " ".join(sorted(PurePath(path).name for path in plan.case_files)),
         "--known": " ".join(sorted(PurePath(path).name for path in plan.known_files)),
+        "pytest filters": plan.deselection,
         "shard": "/".join(map(str, plan.shard or ())),
         "--no-known": "given" * (not plan.use_known),
         "--hazardous": "given" * plan.hazardous,

@@ -12,6 +12,7 @@ from typing import IO
 import msgspec
 
 from aclnn_cts.cases.errors import InputError
+from aclnn_cts.reports.records import RUN_FILES
 from aclnn_cts.reports.text import printable
 
 _ASSETS = Path(__file__).parent
@@ -21,6 +22,8 @@ _POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inl
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[str]]:
     """A text file that takes the place of `path` only once it is whole."""
+    if path.name in RUN_FILES and (path.parent / "run.json").exists():
+        raise InputError(f"{path} belongs to a stored run: name another file")
     draft = path.with_name(f"{path.name}.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -29,9 +29,10 @@ _NOT_HARDWARE = Words(
     "This result is not from an NPU, and is no evidence about hardware.", "此结果并非来自 NPU，不能作为硬件行为的证据。"
 )
 _STEPS = Words(
-    "Build and run the attached `repro.cpp` as its first lines say; it exits with 1 while the fault is there. "
+    "Build and run the attached `repro.cpp` as its first lines say; it fails, or crashes, while the fault is there. "
     "`call.jsonl` holds the same call. The original case runs with:",
-    "按附件 `repro.cpp` 开头的说明编译并运行；问题存在时退出码为 1。`call.jsonl` 是同一调用。原始用例的运行命令：",
+    "按附件 `repro.cpp` 开头的说明编译并运行；问题存在时程序以非零状态退出或崩溃。"
+    "`call.jsonl` 是同一调用。原始用例的运行命令：",
 )
 
 

@@ -48,7 +48,7 @@ def judged(each, seen, known=None, **policy):
         (VALID, Observation("timeout"), "timeout", ""),
         (VALID, Observation("missing"), "missing", ""),
         (VALID, Observation("unsupported"), "unsupported", "backend"),
-        (VALID, Observation("no-memory"), "unsupported", "no-memory"),
+        (VALID, Observation("no-memory"), "not-run", "no-memory"),
         (INVALID, Observation(status=161002), "pass", ""),
         (INVALID, Observation(status=561103), "fail", "wrong-status"),
         (INVALID, Observation(status=0), "fail", "accepted"),

@@ -65,7 +65,7 @@ def test_auto_honours_visible_and_chosen_devices(tmp_path):
 
 def test_a_product_other_than_the_devices_is_refused(tmp_path):
     output = cts("run", "--backend=npu", "--product=910", cwd=tmp_path, env=install.environment("a2"), status=4)
-    assert "the device is a a2" in output
+    assert "the device's product is a2" in output
 
 
 def test_documented_entry_points_are_checked_for_their_symbols(tmp_path):
@@ -114,3 +114,12 @@ def test_a_full_disk_leaves_a_run_that_opens_and_resumes(tmp_path):
     assert outcomes(tmp_path / "run").keys() >= {"pass", "not-run"}
     cts("run", "--resume=run", cwd=tmp_path)
     assert not failures(tmp_path / "run")
+
+
+def test_lack_of_device_memory_blames_no_operator_and_passes_no_gate(tmp_path):
+    cann = install.environment("a2", pages="9.1.0", memory=4096)
+    options = ("run", "--backend=npu", "--docs=9.1.0", "--op=Abs", "--case=*self:FLOAT:*", "--out=run")
+    output = cts(*options, cwd=tmp_path, env=cann, status=1)
+    assert {(result.outcome, result.kind) for result in failures(tmp_path / "run")} == {("not-run", "no-memory")}
+    assert "lack of device memory" in output
+    assert "without --hazardous" in output

@@ -47,7 +47,7 @@ def test_the_installed_package(installed, tmp_path):
     check(
         command, "run", *options, "--out", tmp_path / "run", cwd=tmp_path, env={"ACLNN_CTS_CACHE": str(tmp_path / "c")}
     )
-    assert "aclnnExp" in (tmp_path / "run/report.html").read_text()
+    assert "PASS: 1 of 1" in (tmp_path / "run/report.html").read_text()
 
 
 def test_the_public_names_import():

@@ -112,6 +112,9 @@ def test_runs_are_never_overwritten(tmp_path):
         (["--standin-fault=null-crash"], "needs --backend standin"),
         (["--resume=gone", "--level=smoke"], "leave out"),
         (["--cases=gone.jsonl"], "gone.jsonl"),
+        (["--out="], "is empty"),
+        (["--out=r\udcd4\udccb"], "not text in this locale"),
+        (["--devices=7"], "needs a backend with devices"),
     ],
 )
 def test_wrong_usage_is_named_and_writes_no_run(tmp_path, options, message):
@@ -132,3 +135,6 @@ def test_shards_merge_into_the_whole_run(tmp_path):
         cts(*options, f"--shard={index}/2", f"--out=part{index}", cwd=tmp_path)
     cts("merge", "part1", "part2", "--out", "merged", cwd=tmp_path)
     assert results(tmp_path / "merged") == results(tmp_path / "whole")
+    cts(*options, "--shard=2/2", "-k", "not INT", "--out=narrowed", cwd=tmp_path)
+    assert "pytest filters" in cts("merge", "part1", "narrowed", cwd=tmp_path, status=4)
+    assert "belongs to a stored run" in cts("report", "whole", "--out=whole/run.json", cwd=tmp_path, status=4)
