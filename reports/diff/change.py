@@ -92,9 +92,8 @@ def state_text(result: Result | None) -> str:
     """Such as `fail (wrong-status) 561103`."""
     if result is None:
         return "absent"
-    notes = ", ".join(
-        filter(None, (*result.known, result.kind, result.reading, result.detail and result.detail.signal))
-    )
+    signal = result.detail.signal if result.detail else ""
+    notes = ", ".join(filter(None, (*result.known, result.kind, result.reading, signal)))
     words = [result.outcome, f"({notes})" * bool(notes), str(result.status or "")]
     return " ".join(filter(None, words))
 
