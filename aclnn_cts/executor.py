@@ -1,6 +1,5 @@
 """The plugin's part where items run: in each xdist worker, or beside the controller without xdist."""
 
-import gc
 from collections.abc import Generator
 from functools import partial
 from typing import Any
@@ -37,9 +36,6 @@ class Executor:
         self._items = briefing.items
         self._runner = Runner(briefing, devices, log_folder)
         self._delivery: dict[str, Any] = {}
-        self._thresholds = gc.get_threshold()
-        # Cases make many short-lived containers and hardly any cycles, and each full collection walks all of torch.
-        gc.set_threshold(100_000, 50, 100)
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if metafunc.function.__name__ == "test_conforms":
@@ -70,4 +66,3 @@ class Executor:
 
     def pytest_sessionfinish(self) -> None:
         self._runner.close()
-        gc.set_threshold(*self._thresholds)

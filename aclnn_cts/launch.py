@@ -18,5 +18,6 @@ def run_suite(arguments: Sequence[str] = ()) -> int:
         "--noconftest",
         f"--override-ini=cache_dir={Path.cwd() / '.pytest_cache'}",
     ]
-    suite = ["-p", "aclnn_cts.plugin", "--assert=plain", "--pyargs", TEST_MODULE]
+    # That plugin ends a run with five full collections, which is slow once torch is loaded.
+    suite = ["-p", "aclnn_cts.plugin", "-p", "no:unraisableexception", "--assert=plain", "--pyargs", TEST_MODULE]
     return int(pytest.main([*isolated, *suite, *attach_values(list(arguments))]))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from zlib import crc32
 
 from aclnn_cts.backends.protocol import Backend
-from aclnn_cts.cases.call import Call
+from aclnn_cts.cases.call import Call, Observation
 from aclnn_cts.cases.case import Case
 from aclnn_cts.cases.errors import EnvironmentProblem
 from aclnn_cts.cases.sequences import steps
@@ -59,7 +59,7 @@ class Loop:
         # What was sent and awaits its observations, and between them what needed no call.
         waiting: deque[list[Trial] | Result] = deque()
         judged: list[Result] = []
-        for observation in self.backend.run(self._calls(tasks, waiting)):
+        for observation in _in_stretches(self.backend.run(self._calls(tasks, waiting))):
             while waiting and isinstance(waiting[0], Result):
                 yield waiting[0]
                 waiting.popleft()
@@ -111,6 +111,20 @@ def _stretches(tasks: Iterable[Task]) -> Iterator[list[Task]]:
             yield stretch
             stretch, size = [], 0
     yield stretch
+
+
+def _in_stretches(observations: Iterable[Observation]) -> Iterator[Observation]:
+    """Likewise for judging."""
+    stretch: deque[Observation] = deque()
+    size = 0
+    for observation in observations:
+        stretch.append(observation)
+        size += _LEAST_BYTES + sum([array.nbytes for array in (observation.outputs or {}).values()])
+        del observation
+        while size >= _STRETCH_BYTES and stretch:
+            yield stretch.popleft()
+        size *= bool(stretch)
+    yield from stretch
 
 
 def _call(trial: Trial, whole: Case) -> Call:

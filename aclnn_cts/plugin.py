@@ -1,5 +1,7 @@
 """The pytest plugin. It does nothing unless the conformance suite is among what pytest was asked to run."""
 
+import gc
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -42,13 +44,21 @@ def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
     return _controller(config).cards() or None if _runs_suite(config) else None
 
 
+def _collect_garbage_rarely(config: pytest.Config) -> None:
+    """Cases make many containers and hardly any cycles, and each full collection walks all of them and of torch."""
+    config.add_cleanup(partial(gc.set_threshold, *gc.get_threshold()))
+    gc.set_threshold(200_000, 50, 100)
+
+
 def pytest_configure(config: pytest.Config) -> None:
     workerinput = getattr(config, "workerinput", None)
     if workerinput is None and _runs_suite(config):
+        _collect_garbage_rarely(config)
         config.pluginmanager.register(_controller(config))
     elif workerinput and "aclnn_cts" in workerinput:
         from aclnn_cts.briefing import Briefing
         from aclnn_cts.executor import Executor
 
+        _collect_garbage_rarely(config)
         briefing, devices, log_folder = workerinput["aclnn_cts"]
         config.pluginmanager.register(Executor(Briefing.decode(briefing), tuple(devices), log_folder))

@@ -4,7 +4,7 @@ from benchmarks.process import suite
 
 
 def measure() -> dict[str, float]:
-    few, many = (suite("--backend=torch", "--docs=9.1.0", "-n1", f"--shard=1/{parts}") for parts in (50, 5))
+    few, many = (suite("--backend=torch", "--docs=9.1.0", "-n1", f"--shard=1/{parts}") for parts in (55, 5))
     return {
         "cases in the larger run": many.cases,
         "ratio of cases": many.cases / few.cases,
