@@ -56,3 +56,10 @@ class DiesOnce(Honest):
                 return right
             os.kill(os.getpid(), signal.SIGKILL)
         return right
+
+
+class Released(Honest):
+    """Says that it is the CANN release that RELEASE names."""
+
+    def environment(self):
+        return Environment("fake", os.environ["RELEASE"], product="a2", has_statuses=True)

@@ -64,3 +64,11 @@ def test_a_host_that_does_not_answer_is_named(tmp_path):
         closed.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{closed.getsockname()[1]}"
         assert address in cts("run", "--backend=numpy", *over(address), cwd=tmp_path, status=3)
+
+
+def test_a_host_with_another_release_is_refused_by_name(tmp_path, host):
+    first, second = host({"RELEASE": "9.1.0"}), host({"RELEASE": "9.0.0"})
+    options = ("run", "--backend=tests.suite.fakes:Released", "--op=BitwiseNot", "--level=smoke")
+    output = cts(*options, *over(first, second), cwd=tmp_path, status=3)
+    assert f"host {second}" in output
+    assert "it has CANN 9.0.0" in output

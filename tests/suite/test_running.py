@@ -138,3 +138,11 @@ def test_shards_merge_into_the_whole_run(tmp_path):
     cts(*options, "--shard=2/2", "-k", "not INT", "--out=narrowed", cwd=tmp_path)
     assert "pytest filters" in cts("merge", "part1", "narrowed", cwd=tmp_path, status=4)
     assert "belongs to a stored run" in cts("report", "whole", "--out=whole/run.json", cwd=tmp_path, status=4)
+
+
+@pytest.mark.parametrize(("release", "docs"), [("9.0.0", "9.0.0"), ("9.2.0-beta.1", "9.1.0"), ("8.1.RC1", "8.5.0")])
+def test_a_device_gets_its_releases_documents_or_the_nearest_with_a_notice(tmp_path, release, docs):
+    options = ("--backend=tests.suite.fakes:Released", "--op=BitwiseNot", "--case=*/self:INT8:5/out:INT8:5/*")
+    output = cts("run", *options, "--out=run", cwd=tmp_path, env={"RELEASE": release})
+    assert Run(tmp_path / "run").manifest.plan.docs == docs
+    assert (f"No specs are bundled for CANN {release}" in output) == (release != docs)
