@@ -3,7 +3,10 @@
 It must be the same on every host, Python and numpy.
 """
 
+import platform
 from hashlib import sha256
+
+import numpy as np
 
 from aclnn_cts.cases.documents import load_documents
 from aclnn_cts.cases.products import PRODUCTS
@@ -29,4 +32,4 @@ def suite_digest(products=PRODUCTS, level="standard"):
 
 
 if __name__ == "__main__":
-    print(suite_digest())
+    print(f"Python {platform.python_version()}, numpy {np.__version__}: {suite_digest()}")
