@@ -185,11 +185,10 @@ def new_briefing(options: Namespace, host: Host) -> Briefing:
     if options.each_case:
         items = _each_case(workload, items, getattr(options, "keyword", ""))
     used = {item.api for item in items}
-    documented = {api: " ".join(p for p, yes in spec.products.items() if yes) for api, spec in documents.specs.items()}
     documents = replace(
         documents,
         specs={api: spec for api, spec in documents.specs.items() if api in used},
-        documented=documents.documented | documented,
+        documented={api: " ".join(products) for api, products in documents.supported_products().items()},
     )
     notes = tuple(dict.fromkeys(notices))
     manifest = Manifest(

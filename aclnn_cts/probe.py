@@ -9,9 +9,10 @@ import msgspec
 import numpy as np
 
 from aclnn_cts.backends.protocol import BackendOptions
-from aclnn_cts.backends.registry import REFERENCE, open_backend
+from aclnn_cts.backends.registry import open_backend
 from aclnn_cts.cases.environment import Environment
 from aclnn_cts.cases.errors import EnvironmentProblem, InputError
+from aclnn_cts.oracles.result import REFERENCE_BACKEND
 
 
 class Request(msgspec.Struct, frozen=True):
@@ -45,12 +46,12 @@ def suite_version() -> str:
 def _installed_backends() -> tuple[str, ...]:
     from aclnn_cts.backends.npu.backend import cann_installed
 
-    return (REFERENCE, *["torch"] * bool(find_spec("torch")), *["npu"] * cann_installed())
+    return (REFERENCE_BACKEND, *["torch"] * bool(find_spec("torch")), *["npu"] * cann_installed())
 
 
 def _environment(name: str, options: BackendOptions) -> Environment:
-    if name == REFERENCE:
-        return Environment(REFERENCE, np.__version__)
+    if name == REFERENCE_BACKEND:
+        return Environment(REFERENCE_BACKEND, np.__version__)
     try:
         with closing(open_backend(name, options)) as backend:
             return backend.environment()

@@ -1,7 +1,7 @@
 """Run the items of a briefing in this process, keeping each backend open from one to the next."""
 
 from aclnn_cts.backends.protocol import BackendOptions
-from aclnn_cts.backends.registry import REFERENCE, open_backend
+from aclnn_cts.backends.registry import open_backend
 from aclnn_cts.briefing import Briefing
 from aclnn_cts.cases.case import Case
 from aclnn_cts.loop import Loop, Task, reference_result, shuffled
@@ -9,7 +9,7 @@ from aclnn_cts.oracles.compare import Policy
 from aclnn_cts.oracles.expectation import Oracle, oracle_for
 from aclnn_cts.oracles.known.book import Book, book_for
 from aclnn_cts.oracles.operators import operator_for
-from aclnn_cts.oracles.result import Detail, Result
+from aclnn_cts.oracles.result import REFERENCE_BACKEND, Detail, Result
 from aclnn_cts.reports.records import SYMBOLS, Batch, Item
 from aclnn_cts.reports.workload import Workload
 from aclnn_cts.rerun import PREDECESSORS, label_failures
@@ -56,7 +56,7 @@ class Runner:
         if not runnable:
             return Batch(item, results)
         oracle = self.oracle(item.api, item.product)
-        if item.backend == REFERENCE:
+        if item.backend == REFERENCE_BACKEND:
             return Batch(item, results + [reference_result(oracle, case, self.plan.seed) for case in runnable])
         loop = self.loop(item.backend, item.product)
         loop.library = ""

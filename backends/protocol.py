@@ -1,7 +1,7 @@
 """The one interface that every backend implements, a plugin's included."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Protocol, TypeAlias
+from collections.abc import Iterable, Iterator
+from typing import Protocol
 
 from msgspec import Struct
 
@@ -23,10 +23,10 @@ class Backend(Protocol):
         """Probe and describe. Raises `EnvironmentProblem` where nothing can run."""
 
     def run(self, calls: Iterable[Call]) -> Iterator[Observation]:
-        """One observation for each call, in order. Calls are built on demand: read ahead only a bounded amount."""
+        """One observation for each call, in order. Calls are built on demand: read ahead only a bounded amount.
+
+        Observations may be judged after later ones are yielded, so never reuse the memory of their outputs.
+        """
 
     def close(self) -> None:
         """Release everything. A later `run` starts afresh, in a new process if the backend has one."""
-
-
-BackendFactory: TypeAlias = Callable[[BackendOptions], Backend]

@@ -4,10 +4,9 @@ from importlib.metadata import EntryPoint, entry_points
 
 from aclnn_cts.backends.protocol import Backend, BackendOptions
 from aclnn_cts.cases.errors import EnvironmentProblem, InputError, did_you_mean
+from aclnn_cts.oracles.result import REFERENCE_BACKEND
 
 PLUGIN_GROUP = "aclnn_cts.backends"
-# The oracle's own values. The loop shows them beside the backends, and they earn no passes.
-REFERENCE = "numpy"
 _BUILT_IN = {
     "torch": "aclnn_cts.backends.torch_backend:TorchBackend",
     "npu": "aclnn_cts.backends.npu.backend:NpuBackend",
@@ -21,7 +20,7 @@ def _target(name: str) -> str:
     known = {plugin.name: plugin.value for plugin in entry_points(group=PLUGIN_GROUP)} | _BUILT_IN
     if name not in known:
         raise InputError(
-            f"unknown backend {name!r}: choose from {REFERENCE}, {', '.join(known)}.{did_you_mean(name, known)}"
+            f"unknown backend {name!r}: choose from {REFERENCE_BACKEND}, {', '.join(known)}.{did_you_mean(name, known)}"
         )
     return known[name]
 

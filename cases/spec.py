@@ -108,6 +108,11 @@ class Spec(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, 
     taken_from: dict[str, str] = {}  # field name: the other page that filled it
 
     @cached_property
+    def supported(self) -> tuple[str, ...]:
+        """The products that the page ticks."""
+        return tuple(product for product, ticked in self.products.items() if ticked)
+
+    @cached_property
     def by_name(self) -> dict[str, Param]:
         return {param.name: param for param in self.params}
 
@@ -136,3 +141,8 @@ class Documents(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=T
     specs: dict[str, Spec]
     documented: dict[str, str] = {}  # every entry point, with a spec here or not: its supported products
     notices: tuple[str, ...] = ()  # for the user: borrowed products, pages that were not read
+
+    def supported_products(self) -> dict[str, tuple[str, ...]]:
+        """For every entry point, with a spec here or not."""
+        listed = {api: tuple(products.split()) for api, products in self.documented.items()}
+        return listed | {api: spec.supported for api, spec in self.specs.items()}

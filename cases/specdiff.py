@@ -101,14 +101,9 @@ def _spec_changes(old: Spec, new: Spec) -> Iterator[Change]:
         yield Change(new.api, "determinism", "changed", f"{_shown(old.deterministic)}, now {_shown(new.deterministic)}")
 
 
-def _supported(documents: Documents) -> dict[str, tuple[str, ...]]:
-    listed = {api: tuple(products.split()) for api, products in documents.documented.items()}
-    return listed | {api: tuple(p for p, yes in spec.products.items() if yes) for api, spec in documents.specs.items()}
-
-
 def changes(old: Documents, new: Documents) -> Iterator[Change]:
     """Of an entry point that has no spec on one side, only the supported products are known."""
-    was, now = _supported(old), _supported(new)
+    was, now = old.supported_products(), new.supported_products()
     for api in sorted({*was, *now}):
         if api not in was:
             yield Change(api, "entry point", "added", "", now[api])

@@ -77,9 +77,7 @@ def gaps(spec: Spec) -> Iterator[str]:
     if not spec.products:
         yield "no product is stated"
     for param in spec.params:
-        lacking = [
-            product for product, supported in spec.products.items() if supported and not param.dtypes_on(product)
-        ]
+        lacking = [product for product in spec.supported if not param.dtypes_on(product)]
         if lacking and param.dtypes and param.kind in ("tensor", "scalar"):
             yield f"{param.name} has no dtype on {' and '.join(lacking)}"
 

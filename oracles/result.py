@@ -12,6 +12,8 @@ OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 FAILING = frozenset({"fail", "crash", "timeout", "flaky", "missing", "not-run"})
 # Held against an expectation, whichever way it went.
 JUDGED = (FAILING - {"not-run"}) | {"pass", "known"}
+# The oracle's own values. The loop shows them beside the backends, and they earn no passes.
+REFERENCE_BACKEND = "numpy"
 # `Result.reading` of a valid call whose backend gave a status alone.
 WITHOUT_OUTPUTS = "accepted, without outputs"
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from aclnn_cts.oracles.result import FAILING, OUTCOMES
+from aclnn_cts.oracles.result import FAILING, OUTCOMES, REFERENCE_BACKEND
 from aclnn_cts.reports.records import SYMBOLS, Manifest
 from aclnn_cts.reports.store import Run
-from aclnn_cts.reports.tally import REFERENCE_BACKEND, UNCHECKED, Tally
+from aclnn_cts.reports.tally import UNCHECKED, Tally
 from aclnn_cts.reports.text import Words, counted, indented, joined, some, verbatim
 from aclnn_cts.reports.triage import Group
 

@@ -14,12 +14,11 @@ from aclnn_cts.cases.environment import Environment
 from aclnn_cts.cases.errors import InputError
 from aclnn_cts.cases.files.calls import to_call
 from aclnn_cts.cases.spec import Documents
-from aclnn_cts.oracles.result import JUDGED
+from aclnn_cts.oracles.result import JUDGED, REFERENCE_BACKEND
 from aclnn_cts.reports.diff.settings import differences, plan_settings
 from aclnn_cts.reports.gate import idle_backends
 from aclnn_cts.reports.records import FORMAT_VERSION, SYMBOLS, Item, Manifest, Part
 from aclnn_cts.reports.store import Run, RunWriter, pack
-from aclnn_cts.reports.tally import REFERENCE_BACKEND
 
 _T = TypeVar("_T")
 _MAY_DIFFER = ("backends", "products", "shard")

@@ -12,7 +12,6 @@ from aclnn_cts.oracles.result import FAILING, JUDGED, OUTCOMES, WITHOUT_OUTPUTS,
 from aclnn_cts.reports.records import SYMBOLS, Batch, Item
 from aclnn_cts.reports.text import Words
 
-REFERENCE_BACKEND = "numpy"
 _POSITION = {outcome: position for position, outcome in enumerate(OUTCOMES)}
 _DEPARTING = (FAILING - {"not-run"}) | {"known"}
 _CURVE_POINTS = 96

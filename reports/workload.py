@@ -93,8 +93,7 @@ class Workload:
 
     def documented(self, product: str) -> list[str]:
         """The entry points whose symbols a device of this product must have."""
-        supported = {api: products.split() for api, products in self.documents.documented.items()}
-        supported |= {api: [p for p, yes in spec.products.items() if yes] for api, spec in self.documents.specs.items()}
+        supported = self.documents.supported_products()
         return sorted(
             api for api, products in supported.items() if product in products and matches_op(api, self.plan.ops)
         )

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from aclnn_cts.backends.npu.chips import padding_of
 from aclnn_cts.backends.protocol import BackendOptions
-from aclnn_cts.backends.registry import REFERENCE
 from aclnn_cts.briefing import Briefing
 from aclnn_cts.cases.case import Case
 from aclnn_cts.cases.dtypes import Array
@@ -20,7 +19,7 @@ from aclnn_cts.cases.files.calls import to_call
 from aclnn_cts.cases.sequences import steps
 from aclnn_cts.loop import Task, prepare
 from aclnn_cts.oracles.compare import Policy
-from aclnn_cts.oracles.result import FAILING, Result
+from aclnn_cts.oracles.result import FAILING, REFERENCE_BACKEND, Result
 from aclnn_cts.probe import Request, disagreement, probe
 from aclnn_cts.reports.records import SYMBOLS, Item
 from aclnn_cts.reports.repro.program import cpp_program
@@ -42,7 +41,7 @@ def _find(run: Run, case_id: str, product: str | None, backend: str | None) -> t
         (batch.item, result)
         for batch in run.finished_batches(wanted)
         for result in batch.results
-        if result.id == case_id and result.expect and batch.item.backend != REFERENCE
+        if result.id == case_id and result.expect and batch.item.backend != REFERENCE_BACKEND
     ]
     if not found:
         raise InputError(f"{run.folder} holds no executed case {case_id[:300]!r}: `aclnn-cts export` lists the ids")

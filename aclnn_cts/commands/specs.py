@@ -41,7 +41,7 @@ def _note(text: str) -> None:
 
 
 def _listing(spec: Spec) -> dict[str, Any]:
-    supported = [product for product, supports in spec.products.items() if supports]
+    supported = spec.supported
     params = [
         {
             "name": p.name,

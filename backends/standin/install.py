@@ -6,10 +6,9 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-import platformdirs
-
 from aclnn_cts.backends.standin import build
 from aclnn_cts.backends.standin.faults import MISSING_SYMBOL, find_fault
+from aclnn_cts.cases.cache import cache_folder
 from aclnn_cts.cases.errors import EnvironmentProblem, InputError
 from aclnn_cts.cases.products import parse_product
 
@@ -34,7 +33,7 @@ def entry_points(pages: str) -> frozenset[str]:
 
 def install() -> Path:
     """The stand-in's home, compiled now unless the cache has it. Any number of processes may ask at once."""
-    cache = Path(os.environ.get("ACLNN_CTS_CACHE") or platformdirs.user_cache_dir("aclnn-cts")).expanduser().absolute()
+    cache = cache_folder()
     if os.pathsep in str(cache):
         raise EnvironmentProblem(f"{cache} cannot go on a search path: set ACLNN_CTS_CACHE to a folder without ':'")
     folder = cache / f"standin-{build.fingerprint()}"

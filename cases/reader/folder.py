@@ -10,8 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
-import platformdirs
 
+from aclnn_cts.cases.cache import cache_folder
 from aclnn_cts.cases.documents import release_number
 from aclnn_cts.cases.errors import InputError
 from aclnn_cts.cases.reader.findings import Finding
@@ -123,9 +123,7 @@ def _read(texts: dict[str, str], findings: list[Finding], release: str, bundling
         homes |= dict.fromkeys(new, name)
         error_rows |= {api: page.error_rows[api] for api in new}
     specs = dict(sorted(specs.items()))
-    documented = {
-        api: " ".join(p for p, supported in spec.products.items() if supported) for api, spec in specs.items()
-    }
+    documented = {api: " ".join(spec.supported) for api, spec in specs.items()}
     notices = _notices(findings, sum(error_rows.values()))
     return Reading(Documents(release, specs, documented, notices), sorted(findings), error_rows, len(texts))
 
@@ -135,8 +133,7 @@ def _cache_file(texts: dict[str, str], findings: list[Finding], release: str, bu
     sources = [*sorted(cases.glob("reader/**/*.py")), *sorted(cases.glob("*.py")), cases / "specs" / "corrections.toml"]
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources))
     digest.update(repr((release, bundling, findings, texts)).encode())
-    folder = os.environ.get("ACLNN_CTS_CACHE") or platformdirs.user_cache_dir("aclnn-cts")
-    return Path(folder, "pages", f"{digest.hexdigest()}.json")
+    return cache_folder() / "pages" / f"{digest.hexdigest()}.json"
 
 
 def _remember(file: Path, reading: Reading) -> None:

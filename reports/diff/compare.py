@@ -7,13 +7,12 @@ from sys import intern
 from typing import NamedTuple
 
 from aclnn_cts.cases.errors import InputError
-from aclnn_cts.oracles.result import FAILING, JUDGED, Result
+from aclnn_cts.oracles.result import FAILING, JUDGED, REFERENCE_BACKEND, Result
 from aclnn_cts.reports.diff.change import CATEGORIES, Change, classify, expectation_text, ran, state_text
 from aclnn_cts.reports.diff.settings import SELECTION, claims_of, differences, settings
 from aclnn_cts.reports.gate import defects, evidence
 from aclnn_cts.reports.records import SYMBOLS, Item
 from aclnn_cts.reports.store import Run, Shelf
-from aclnn_cts.reports.tally import REFERENCE_BACKEND
 from aclnn_cts.reports.text import Words, counted
 from aclnn_cts.reports.triage import Triage
 
