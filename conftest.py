@@ -1,1 +1,1 @@
-pytest_plugins = ["aclnn_cts.plugin"]
+pytest_plugins = ["aclnn_cts.pytest_plugin.hooks"]

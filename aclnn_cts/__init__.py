@@ -3,18 +3,21 @@
 These names, the command line, case ids and the run format are the public surface.
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from aclnn_cts.moved import MovedModules
+
 if TYPE_CHECKING:
     from aclnn_cts.backends.protocol import Backend, BackendOptions
-    from aclnn_cts.cases.call import Call, Observation
-    from aclnn_cts.cases.case import Scalar, Tensor
-    from aclnn_cts.cases.environment import Environment
-    from aclnn_cts.cases.traits import Input, Traits
-    from aclnn_cts.launch import run_suite
+    from aclnn_cts.cases.families.traits import Input, Traits
+    from aclnn_cts.cases.model.call import Call, Observation
+    from aclnn_cts.cases.model.case import Scalar, Tensor
+    from aclnn_cts.cases.model.environment import Environment
     from aclnn_cts.oracles.operators.definition import Operator
-    from aclnn_cts.reports.store import Run
+    from aclnn_cts.pytest_plugin.launch import run_suite
+    from aclnn_cts.reports.run.store import Run
 
 __all__ = [
     "Backend",
@@ -31,16 +34,18 @@ __all__ = [
     "run_suite",
 ]
 
+sys.meta_path.append(MovedModules())
+
 # Imported on first use: the device's child process starts often and needs none of them.
 _HOMES = {
     "backends.protocol": ("Backend", "BackendOptions"),
-    "cases.call": ("Call", "Observation"),
-    "cases.case": ("Scalar", "Tensor"),
-    "cases.environment": ("Environment",),
-    "cases.traits": ("Input", "Traits"),
-    "launch": ("run_suite",),
+    "cases.model.call": ("Call", "Observation"),
+    "cases.model.case": ("Scalar", "Tensor"),
+    "cases.model.environment": ("Environment",),
+    "cases.families.traits": ("Input", "Traits"),
+    "pytest_plugin.launch": ("run_suite",),
     "oracles.operators.definition": ("Operator",),
-    "reports.store": ("Run",),
+    "reports.run.store": ("Run",),
 }
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from aclnn_cts.cases.errors import EnvironmentProblem, InputError, undecodable
+from aclnn_cts.cases.plumbing.errors import EnvironmentProblem, InputError, undecodable
 
 INTERRUPTED = 2
 # Each command's module is imported only when it is used.

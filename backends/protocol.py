@@ -5,8 +5,8 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from aclnn_cts.cases.call import Call, Observation
-from aclnn_cts.cases.environment import Environment
+from aclnn_cts.cases.model.call import Call, Observation
+from aclnn_cts.cases.model.environment import Environment
 
 
 class BackendOptions(Struct, frozen=True):

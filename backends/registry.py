@@ -3,14 +3,14 @@
 from importlib.metadata import EntryPoint, entry_points
 
 from aclnn_cts.backends.protocol import Backend, BackendOptions
-from aclnn_cts.cases.errors import EnvironmentProblem, InputError, did_you_mean
-from aclnn_cts.oracles.result import REFERENCE_BACKEND
+from aclnn_cts.cases.plumbing.errors import EnvironmentProblem, InputError, did_you_mean
+from aclnn_cts.oracles.judging.result import REFERENCE_BACKEND
 
 PLUGIN_GROUP = "aclnn_cts.backends"
 _BUILT_IN = {
-    "torch": "aclnn_cts.backends.torch_backend:TorchBackend",
+    "torch": "aclnn_cts.backends.torch.backend:TorchBackend",
     "npu": "aclnn_cts.backends.npu.backend:NpuBackend",
-    "standin": "aclnn_cts.backends.standin_backend:StandinBackend",
+    "standin": "aclnn_cts.backends.standin.backend:StandinBackend",
 }
 
 

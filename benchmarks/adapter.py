@@ -16,15 +16,15 @@ from typing import Any
 
 from aclnn_cts.backends.protocol import BackendOptions
 from aclnn_cts.backends.standin import install
-from aclnn_cts.backends.standin_backend import StandinBackend
-from aclnn_cts.cases.call import Call, new_storage
-from aclnn_cts.cases.case import Arg, Scalar, Tensor
+from aclnn_cts.backends.standin.backend import StandinBackend
+from aclnn_cts.cases.data.inputs import input_values
 from aclnn_cts.cases.documents import load_documents
-from aclnn_cts.cases.dtypes import DTYPES, FORMATS
-from aclnn_cts.cases.ids import make_case
-from aclnn_cts.cases.layouts import lay_out
-from aclnn_cts.cases.traits import Traits
-from aclnn_cts.cases.values import input_values
+from aclnn_cts.cases.families.traits import Traits
+from aclnn_cts.cases.model.call import Call, new_storage
+from aclnn_cts.cases.model.case import Arg, Scalar, Tensor
+from aclnn_cts.cases.model.dtypes import DTYPES, FORMATS
+from aclnn_cts.cases.model.ids import make_case
+from aclnn_cts.cases.model.layouts import lay_out
 
 _PRODUCT = "a2"
 _SHAPES = ((7,), (33,), (127,), (3, 5), (2, 3, 4), (2, 1, 3, 2, 2))

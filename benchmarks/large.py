@@ -14,12 +14,12 @@ import psutil
 from aclnn_cts.backends.protocol import BackendOptions
 from aclnn_cts.backends.registry import open_backend
 from aclnn_cts.cases.documents import load_documents
-from aclnn_cts.cases.ids import parse_id
-from aclnn_cts.loop import Loop, Task
-from aclnn_cts.oracles.compare import Policy
-from aclnn_cts.oracles.expectation import oracle_for
-from aclnn_cts.oracles.known.book import book_for
+from aclnn_cts.cases.model.ids import parse_id
+from aclnn_cts.engine.loop import Loop, Task
+from aclnn_cts.oracles.judging.compare import Policy
+from aclnn_cts.oracles.known.deviations import deviations_for
 from aclnn_cts.oracles.operators import operator_for
+from aclnn_cts.oracles.reference.expectation import oracle_for
 
 _SIZE = 1 << 24
 _ROUNDS = 3
@@ -76,7 +76,7 @@ def _ratios(api: str, backend_name: str) -> tuple[float, float]:
     oracle = oracle_for(load_documents("9.1.0").specs[api], operator, "a2")
     small, large = (parse_id(f"{api}/{_CASES[api][0].format(size)}/random") for size in (5, _SIZE))
     with closing(open_backend(backend_name, BackendOptions("a2", "9.1.0"))) as backend:
-        loop = Loop(backend, Policy(), book_for(backend.environment(), {}), 0, spare_the_card=False)
+        loop = Loop(backend, Policy(), deviations_for(backend.environment(), {}), 0, spare_the_card=False)
 
         def judge(task: Task) -> None:
             if (result := list(loop.results([task]))[-1]).outcome != "pass":

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import psutil
 
 from aclnn_cts import Run
-from aclnn_cts.oracles.result import JUDGED
+from aclnn_cts.oracles.judging.result import JUDGED
 
 _SAMPLE_SECONDS = 0.05
 

@@ -12,17 +12,17 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from aclnn_cts.cases.case import Case
 from aclnn_cts.cases.documents import load_documents
-from aclnn_cts.cases.environment import Environment
-from aclnn_cts.oracles.expectation import Expectation, oracle_for
+from aclnn_cts.cases.model.case import Case
+from aclnn_cts.cases.model.environment import Environment
+from aclnn_cts.engine.schedule import Schedule
+from aclnn_cts.oracles.judging.result import Detail, Mismatch, Result
+from aclnn_cts.oracles.judging.verdict import unjudged
 from aclnn_cts.oracles.operators import operator_for
-from aclnn_cts.oracles.result import Detail, Mismatch, Result
-from aclnn_cts.oracles.verdict import unjudged
-from aclnn_cts.reports.publish import REPORT, publish
-from aclnn_cts.reports.records import FORMAT_VERSION, Batch, Item, Manifest, Plan
-from aclnn_cts.reports.store import Run, RunWriter, pack
-from aclnn_cts.reports.workload import Workload
+from aclnn_cts.oracles.reference.expectation import Expectation, oracle_for
+from aclnn_cts.reports.publish.files import REPORT, publish
+from aclnn_cts.reports.run.records import FORMAT_VERSION, Batch, Item, Manifest, Plan
+from aclnn_cts.reports.run.store import Run, RunWriter, pack
 
 _PLAN = Plan(("first", "second"), ("a2", "950", "310p", "910", "a3", "310b"), "9.1.0")
 _FAULTY_BACKEND = "second"
@@ -51,16 +51,16 @@ def _made_up(item: Item, case: Case, expectation: Expectation, exact: bool, nois
 def write_run(folder: Path, size: int) -> int:
     """Returns how many results it holds: `size` and the rest of the last item."""
     documents, noise = load_documents(_PLAN.docs), random.Random(0)
-    workload, writer = Workload(_PLAN, documents, ()), RunWriter(folder)
+    schedule, writer = Schedule(_PLAN, documents, ()), RunWriter(folder)
     environments = {backend: Environment(backend) for backend in _PLAN.backends}
     manifest = Manifest(FORMAT_VERSION, "benchmark", _NOW, _PLAN, environments, finished=_NOW)
     writer.start(manifest, documents, ())
     items, written = [], 0
-    for item in workload.items():
+    for item in schedule.items():
         operator = operator_for(item.api)
         assert operator is not None
         oracle, exact = oracle_for(documents.specs[item.api], operator, item.product), operator.traits.exact
-        results = [_made_up(item, case, oracle.expect(case), exact, noise) for case in workload.cases(item)]
+        results = [_made_up(item, case, oracle.expect(case), exact, noise) for case in schedule.cases(item)]
         writer.append(pack(Batch(item, results)))
         items.append(item)
         written += len(results)

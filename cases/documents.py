@@ -1,48 +1,16 @@
 """Find the documents that `--docs` names."""
 
 import os
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from aclnn_cts.cases import specfile
-from aclnn_cts.cases.borrowing import with_borrowed
-from aclnn_cts.cases.errors import InputError, did_you_mean
-from aclnn_cts.cases.spec import Documents
-
-BUNDLED = Path(__file__).parent / "specs"
-
-_RELEASE = re.compile(r"(?:cann[-_ ]?)?v?(\d{1,2})\.(\d{1,2})(?:\.(?:(\d{1,3})|rc\d+|t\d+))?(?:[-._+][\w.-]*)?", re.I)
-
-
-def release_number(name: str) -> tuple[int, int, int] | None:
-    """8.1.RC1 is (8, 1, 0) and 9.2.0-beta.1 is (9, 2, 0); None for a name that is no CANN release."""
-    match = _RELEASE.fullmatch(name.strip())
-    return (int(match[1]), int(match[2]), int(match[3] or 0)) if match else None
-
-
-def bundled_releases() -> tuple[str, ...]:
-    """Oldest first. `baseline` is no release."""
-    numbers = {path.stem: release_number(path.stem) for path in BUNDLED.glob("*.json")}
-    return tuple(name for _, name in sorted((number, name) for name, number in numbers.items() if number))
-
-
-def nearest_release(version: str, releases: Iterable[str]) -> str | None:
-    """The release closest to `version`, the older of two equally close; None if `version` is no CANN release."""
-    wanted = release_number(version)
-    if wanted is None:
-        return None
-
-    def position(number: tuple[int, int, int]) -> int:
-        return (number[0] * 100 + number[1]) * 1000 + number[2]
-
-    ranked = [
-        (name != version, abs(position(number) - position(wanted)), number, name)
-        for name in releases
-        if (number := release_number(name))
-    ]
-    return min(ranked)[-1] if ranked else None
+from aclnn_cts.cases.plumbing.errors import InputError, did_you_mean
+from aclnn_cts.cases.specs import specfile
+from aclnn_cts.cases.specs.borrowing import with_borrowed
+from aclnn_cts.cases.specs.releases import BUNDLED, bundled_releases, nearest_release
+from aclnn_cts.cases.specs.spec import Documents
+from aclnn_cts.moved import former_names
 
 
 @cache
@@ -96,3 +64,6 @@ def load_documents(docs: str) -> Documents:
     """
     documents = load_stated(docs)
     return with_borrowed(documents, _donors(documents.release))
+
+
+__getattr__ = former_names(__name__)

@@ -16,12 +16,12 @@ from typing import NamedTuple
 import click
 import msgspec
 
-from aclnn_cts.cases.errors import InputError
-from aclnn_cts.cases.textfile import read_text
-from aclnn_cts.oracles.known.book import user_file
+from aclnn_cts.cases.plumbing.errors import InputError
+from aclnn_cts.cases.plumbing.textfile import read_text
+from aclnn_cts.oracles.judging.result import FAILING, Result, Seen
+from aclnn_cts.oracles.known.deviations import user_file
 from aclnn_cts.oracles.known.format import MAX_FILE_BYTES, Deviation
-from aclnn_cts.oracles.result import FAILING, Result, Seen
-from aclnn_cts.reports.store import Run
+from aclnn_cts.reports.run.store import Run
 from aclnn_cts.reports.text import counted, one_line, printable
 
 

@@ -10,10 +10,12 @@ import click
 from aclnn_cts.backends.npu.backend import NpuBackend
 from aclnn_cts.backends.npu.remedies import REMEDIES, SetupProblem
 from aclnn_cts.backends.protocol import BackendOptions
-from aclnn_cts.cases.documents import bundled_releases, load_documents, nearest_release, release_number
-from aclnn_cts.cases.environment import Environment
-from aclnn_cts.cases.errors import EnvironmentProblem, InputError
-from aclnn_cts.cases.products import PRODUCT_NAMES, parse_product
+from aclnn_cts.cases.documents import load_documents
+from aclnn_cts.cases.model.environment import Environment
+from aclnn_cts.cases.model.products import PRODUCT_NAMES, parse_product
+from aclnn_cts.cases.plumbing.errors import EnvironmentProblem, InputError
+from aclnn_cts.cases.specs.releases import bundled_releases, nearest_release, release_number
+from aclnn_cts.moved import former_names
 from aclnn_cts.reports.text import one_line
 
 # The steps in the order in which they are checked, by the part that a problem blames.
@@ -30,63 +32,65 @@ _STEPS = {
 _MISSING_SHOWN = 5
 
 
-class Finding(NamedTuple):
+class Diagnosis(NamedTuple):
     grade: Literal["ok", "warning", "FAILED"]
     subject: str
     text: str
     remedy: str = ""
 
 
-def _installation(environment: Environment) -> Iterator[Finding]:
+def _installation(environment: Environment) -> Iterator[Diagnosis]:
     facts = environment.facts
-    yield Finding("ok", "pyACL", facts["pyacl"])
-    yield Finding("ok", "libraries", f"{facts['libraries']} in {facts.get('home', 'LD_LIBRARY_PATH')}")
+    yield Diagnosis("ok", "pyACL", facts["pyacl"])
+    yield Diagnosis("ok", "libraries", f"{facts['libraries']} in {facts.get('home', 'LD_LIBRARY_PATH')}")
     if failures := facts.get("libraries that did not load"):
-        yield Finding(
+        yield Diagnosis(
             "warning", "libraries", failures, "Their entry points will be missing. Install that package again."
         )
     if environment.version == "unknown":
         remedy = "Set ASCEND_HOME_PATH to the toolkit, or choose the documents with --docs."
-        yield Finding("warning", "CANN", "no file or call names the release", remedy)
+        yield Diagnosis("warning", "CANN", "no file or call names the release", remedy)
     else:
-        yield Finding("ok", "CANN", ", ".join(filter(None, (environment.version, facts.get("operator package")))))
+        yield Diagnosis("ok", "CANN", ", ".join(filter(None, (environment.version, facts.get("operator package")))))
     package_release = facts.get("operator package", "").rpartition(" ")[2]
     if package_release and environment.version not in ("unknown", package_release):
         text = f"the operator package is {package_release}, the toolkit {environment.version}"
-        yield Finding("warning", "CANN", text, "Install both from one release.")
+        yield Diagnosis("warning", "CANN", text, "Install both from one release.")
     loaded, installed = release_number(facts.get("runtime", "")), release_number(environment.version)
     if loaded and installed and loaded != installed:
         text = f"the runtime that was loaded is {facts['runtime']}, the toolkit {environment.version}"
-        yield Finding("warning", "CANN", text, "Source one toolkit's set_env.sh in a new shell.")
+        yield Diagnosis("warning", "CANN", text, "Source one toolkit's set_env.sh in a new shell.")
     if "driver" in facts:
-        yield Finding("ok", "driver", facts["driver"])
+        yield Diagnosis("ok", "driver", facts["driver"])
     elif environment.hardware:
         remedy = "In a container, mount /usr/local/Ascend/driver/version.info."
-        yield Finding("warning", "driver", "its version is unknown", remedy)
+        yield Diagnosis("warning", "driver", "its version is unknown", remedy)
 
 
-def _devices(environment: Environment) -> Iterator[Finding]:
+def _devices(environment: Environment) -> Iterator[Diagnosis]:
     facts, product = environment.facts, environment.product or ""
     chip = f"{facts.get('soc', 'unnamed')} is product {product} ({PRODUCT_NAMES[product]})"
-    yield Finding("ok", "chip", f"{chip}, overflow mode {facts['overflow mode']}")
+    yield Diagnosis("ok", "chip", f"{chip}, overflow mode {facts['overflow mode']}")
     for device in environment.devices:
         subject = f"device {device.index}"
         if device.problem:
-            yield Finding("FAILED", subject, device.problem, REMEDIES["device"])
+            yield Diagnosis("FAILED", subject, device.problem, REMEDIES["device"])
         else:
-            yield Finding("ok", subject, f"physical device {device.physical} is healthy")
-    yield Finding("ok", "known-good call", facts["known-good call"])
+            yield Diagnosis("ok", subject, f"physical device {device.physical} is healthy")
+    yield Diagnosis("ok", "known-good call", facts["known-good call"])
     if stray := facts.get("stray writes of the known-good call"):
         remedy = "Every case may fail in the same way. Suspect the suite's padding rule before the operators."
-        yield Finding("warning", "known-good call", stray, remedy)
+        yield Diagnosis("warning", "known-good call", stray, remedy)
     if facts["deterministic"] != "context and process":
         remedy = "Some operators read the context's option and some the process's, so repeated calls may differ."
-        yield Finding("warning", "determinism", f"option set: {facts['deterministic']}", remedy)
+        yield Diagnosis("warning", "determinism", f"option set: {facts['deterministic']}", remedy)
     if not environment.hardware:
-        yield Finding("warning", "hardware", f"this is a {facts['runs on']}: its results are no evidence about an NPU")
+        yield Diagnosis(
+            "warning", "hardware", f"this is a {facts['runs on']}: its results are no evidence about an NPU"
+        )
 
 
-def _entry_points(backend: NpuBackend, environment: Environment) -> Iterator[Finding]:
+def _entry_points(backend: NpuBackend, environment: Environment) -> Iterator[Diagnosis]:
     release = nearest_release(environment.version, bundled_releases()) or "baseline"
     specs = load_documents(release).specs
     libraries = backend.symbols(api for api, spec in specs.items() if spec.products.get(environment.product or ""))
@@ -95,20 +99,20 @@ def _entry_points(backend: NpuBackend, environment: Environment) -> Iterator[Fin
     if missing:
         names = ", ".join(missing[:_MISSING_SHOWN]) + (", ..." if len(missing) > _MISSING_SHOWN else "")
         remedy = "A run reports them as missing. Check that the operator package is complete."
-        yield Finding("warning", "entry points", f"{text}; not found: {names}", remedy)
+        yield Diagnosis("warning", "entry points", f"{text}; not found: {names}", remedy)
     else:
-        yield Finding("ok", "entry points", text)
+        yield Diagnosis("ok", "entry points", text)
 
 
-def examine(options: BackendOptions) -> list[Finding]:
-    findings: list[Finding] = []
+def examine(options: BackendOptions) -> list[Diagnosis]:
+    findings: list[Diagnosis] = []
     with closing(NpuBackend(options)) as backend:
         try:
             environment = backend.environment()
             findings += [*_installation(environment), *_devices(environment)]
             findings += _entry_points(backend, environment)
         except SetupProblem as problem:
-            findings.append(Finding("FAILED", _STEPS[problem.part], problem.finding, problem.remedy))
+            findings.append(Diagnosis("FAILED", _STEPS[problem.part], problem.finding, problem.remedy))
     return findings
 
 
@@ -132,3 +136,6 @@ def doctor(devices: str, product: str | None) -> None:
         click.echo("Not ready: a run would use the healthy cards alone." if healthy else "Not ready.")
         raise SystemExit(EnvironmentProblem.exit_status)
     click.echo("Ready.")
+
+
+__getattr__ = former_names(__name__)

@@ -9,21 +9,22 @@ from typing import Any
 import click
 import msgspec
 
-from aclnn_cts.cases.case import Case, Tensor
-from aclnn_cts.cases.documents import load_documents, release_number
-from aclnn_cts.cases.environment import Environment
-from aclnn_cts.cases.errors import InputError
+from aclnn_cts.cases.data.inputs import input_values
+from aclnn_cts.cases.documents import load_documents
 from aclnn_cts.cases.files.calls import from_call, to_call
 from aclnn_cts.cases.files.load import DEFAULT_BUDGET, case_bytes, each_call
-from aclnn_cts.cases.ids import parse_id
-from aclnn_cts.cases.products import PRODUCTS, parse_product
-from aclnn_cts.cases.spec import Documents
-from aclnn_cts.cases.textfile import MEBIBYTE, decode, read_text
-from aclnn_cts.cases.values import input_values
-from aclnn_cts.oracles.expectation import oracle_for
-from aclnn_cts.oracles.explanation import Answer, explanation, numbers
-from aclnn_cts.oracles.known.book import Book, book_for, read_known
+from aclnn_cts.cases.model.case import Case, Tensor
+from aclnn_cts.cases.model.environment import Environment
+from aclnn_cts.cases.model.ids import parse_id
+from aclnn_cts.cases.model.products import PRODUCTS, parse_product
+from aclnn_cts.cases.plumbing.errors import InputError
+from aclnn_cts.cases.plumbing.textfile import MEBIBYTE, decode, read_text
+from aclnn_cts.cases.specs.releases import release_number
+from aclnn_cts.cases.specs.spec import Documents
+from aclnn_cts.oracles.judging.explanation import Answer, explanation, numbers
+from aclnn_cts.oracles.known.deviations import KnownDeviations, deviations_for, read_known
 from aclnn_cts.oracles.operators import operator_for
+from aclnn_cts.oracles.reference.expectation import oracle_for
 from aclnn_cts.reports.text import one_line
 
 MAX_INPUT_BYTES = 1024 * MEBIBYTE
@@ -54,7 +55,7 @@ def _gist(answer: Answer) -> str:
     return repr((answer["status"], answer.get("outputs"), answer.get("compute"), known))
 
 
-def _answer(case: Case, documents: Documents, book: Book, product: str | None, seed: int | None) -> Answer:
+def _answer(case: Case, documents: Documents, known: KnownDeviations, product: str | None, seed: int | None) -> Answer:
     """With a `seed`, the case's data is generated as in a run."""
     spec, operator = documents.specs[case.api], operator_for(case.api)
     if operator is None:
@@ -63,10 +64,10 @@ def _answer(case: Case, documents: Documents, book: Book, product: str | None, s
     inputs = input_values(spec, operator.traits, case, seed or 0) if wanted and _fits_in_memory(case) else None
     named = case.product or product
     first, *others = [named] if named else [each for each in _USUAL_FIRST if spec.products.get(each)] or ["a2"]
-    answer = explanation(oracle_for(spec, operator, first), case, book, inputs)
+    answer = explanation(oracle_for(spec, operator, first), case, known, inputs)
     answer["api"], answer["product"] = case.api, first
     if others:
-        gists = {each: _gist(explanation(oracle_for(spec, operator, each), case, book, inputs)) for each in others}
+        gists = {each: _gist(explanation(oracle_for(spec, operator, each), case, known, inputs)) for each in others}
         if differing := [each for each, gist in gists.items() if gist != _gist(answer)]:
             answer["differs_on"] = differing
     if inputs is not None and seed is not None:
@@ -157,15 +158,15 @@ def explain(
     if cann is not None and not release_number(cann):
         raise InputError(f"--cann takes a release such as 9.1.0, not {cann[:40]!r}")
     documents, product = load_documents(docs), parse_product(product) if product else None
-    book = book_for(Environment("npu", cann or documents.release, has_statuses=True), read_known(known_files))
-    for notice in (*documents.notices, *book.notices):
+    known = deviations_for(Environment("npu", cann or documents.release, has_statuses=True), read_known(known_files))
+    for notice in (*documents.notices, *known.notices):
         click.echo(f"aclnn-cts: {one_line(notice)}", err=True)
     encode, write = msgspec.json.Encoder().encode, sys.stdout.buffer.write
     case_seed, calls, bad = seed if _is_case_id(source) else None, 0, 0
     for place, call in _calls(source, documents):
         try:
             answer = (
-                _answer(call, documents, book, product, case_seed) if isinstance(call, Case) else {"error": str(call)}
+                _answer(call, documents, known, product, case_seed) if isinstance(call, Case) else {"error": str(call)}
             )
         except InputError as error:
             answer = {"error": f"{place}: {error}"}

@@ -11,22 +11,22 @@ from msgspec.structs import replace
 
 from aclnn_cts.backends.npu.chips import padding_of
 from aclnn_cts.backends.protocol import BackendOptions
-from aclnn_cts.briefing import Briefing
-from aclnn_cts.cases.case import Case
-from aclnn_cts.cases.dtypes import Array
-from aclnn_cts.cases.errors import EnvironmentProblem, InputError
+from aclnn_cts.cases.data.sequences import steps
 from aclnn_cts.cases.files.calls import to_call
-from aclnn_cts.cases.sequences import steps
-from aclnn_cts.loop import Task, prepare
-from aclnn_cts.oracles.compare import Policy
-from aclnn_cts.oracles.result import FAILING, REFERENCE_BACKEND, Result
-from aclnn_cts.probe import Request, disagreement, probe
-from aclnn_cts.reports.records import SYMBOLS, Item
+from aclnn_cts.cases.model.case import Case
+from aclnn_cts.cases.model.dtypes import Array
+from aclnn_cts.cases.plumbing.errors import EnvironmentProblem, InputError
+from aclnn_cts.engine.briefing import Briefing
+from aclnn_cts.engine.host import Request, disagreement, probe
+from aclnn_cts.engine.loop import Task, prepare
+from aclnn_cts.engine.runner import Runner
+from aclnn_cts.engine.shrink import shrink, with_values
+from aclnn_cts.oracles.judging.compare import Policy
+from aclnn_cts.oracles.judging.result import FAILING, REFERENCE_BACKEND, Result
 from aclnn_cts.reports.repro.program import cpp_program
 from aclnn_cts.reports.repro.ticket import LANGUAGES, ticket
-from aclnn_cts.reports.store import Run
-from aclnn_cts.runner import Runner
-from aclnn_cts.shrink import shrink, with_values
+from aclnn_cts.reports.run.records import SYMBOLS, Item
+from aclnn_cts.reports.run.store import Run
 
 _FILES = ("repro.cpp", "call.jsonl", "ticket.md")
 

@@ -2,7 +2,7 @@
 
 import click
 
-from aclnn_cts.options import OPTIONS
+from aclnn_cts.pytest_plugin.options import OPTIONS
 
 
 def _option_table() -> str:
@@ -14,6 +14,6 @@ def _option_table() -> str:
 @click.argument("options", nargs=-1, type=click.UNPROCESSED)
 def run(options: tuple[str, ...]) -> int:
     """Run the conformance suite. pytest's own options, such as -n auto, -k and -x, work too."""
-    from aclnn_cts.launch import run_suite
+    from aclnn_cts.pytest_plugin.launch import run_suite
 
     return run_suite(options)

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 import click
 
 from aclnn_cts.backends.standin.faults import FAULTS, find_fault
-from aclnn_cts.cases.case import LEVELS, Level
+from aclnn_cts.cases.model.case import LEVELS, Level
 
 if TYPE_CHECKING:
-    from aclnn_cts.selfcheck import Score
+    from aclnn_cts.engine.selfcheck import Score
 
 _MOST_PROCESSES = 4
 
@@ -39,7 +39,7 @@ def _tally(label: str, scores: list["Score"]) -> str:
 def selfcheck(as_json: bool, faults: tuple[str, ...], level: Level) -> int:
     """Does the suite catch faults? Run it against each defect that the stand-in can have."""
     from aclnn_cts.backends.standin.install import install
-    from aclnn_cts.selfcheck import score
+    from aclnn_cts.engine.selfcheck import score
 
     names = [find_fault(name).name for name in faults] or list(FAULTS)
     install()

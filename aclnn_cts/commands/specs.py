@@ -11,14 +11,15 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from aclnn_cts.cases import specdiff, specfile
-from aclnn_cts.cases.documents import BUNDLED, bundled_name, documents_path, load_stated, release_number
-from aclnn_cts.cases.errors import InputError
-from aclnn_cts.cases.products import PRODUCTS
+from aclnn_cts.cases.documents import bundled_name, documents_path, load_stated
+from aclnn_cts.cases.model.products import PRODUCTS
+from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.cases.reader import headers
 from aclnn_cts.cases.reader.findings import Finding
-from aclnn_cts.cases.reader.folder import Reading, read_pages
-from aclnn_cts.cases.spec import Documents, Spec
+from aclnn_cts.cases.reader.folder import ReadPages, read_pages
+from aclnn_cts.cases.specs import specdiff, specfile
+from aclnn_cts.cases.specs.releases import BUNDLED, release_number
+from aclnn_cts.cases.specs.spec import Documents, Spec
 from aclnn_cts.reports.text import counted, one_line
 
 _DOCS_HELP = "baseline, a bundled release, a folder of pages, a checkout, a page or a spec file."
@@ -125,7 +126,7 @@ def _header_findings(documents: Documents, named: Path | None) -> list[Finding]:
     return list(headers.disagreements(documents, declared))
 
 
-def _coverage(reading: Reading, globs: Sequence[str]) -> str:
+def _coverage(reading: ReadPages, globs: Sequence[str]) -> str:
     chosen = [spec for api, spec in reading.documents.specs.items() if _selected(api, globs)]
     rows = sum(reading.error_rows[spec.api] for spec in chosen)
     read = rows - sum(place.startswith("error row") for spec in chosen for place in spec.unread)

@@ -5,20 +5,33 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import count, cycle
 
-from aclnn_cts.backends.npu.batch import Batch
-from aclnn_cts.backends.npu.cards import Cards
+from aclnn_cts.backends.device.cards import CardPool
 from aclnn_cts.backends.npu.chips import saturates
 from aclnn_cts.backends.npu.installation import Installation, cann_installed
+from aclnn_cts.backends.npu.packing import PackedCalls
 from aclnn_cts.backends.npu.remedies import SetupProblem
 from aclnn_cts.backends.npu.wire import DEAD_CARD_STATUSES
+from aclnn_cts.backends.npu.worker import Worker
 from aclnn_cts.backends.protocol import BackendOptions
-from aclnn_cts.cases.call import Call, Observation
-from aclnn_cts.cases.environment import Environment
-from aclnn_cts.cases.errors import EnvironmentProblem
+from aclnn_cts.cases.model.call import Call, Observation
+from aclnn_cts.cases.model.environment import Environment
+from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
 
 __all__ = ["NpuBackend", "cann_installed"]
 
 _MOST_IDLE_DEATHS = 3
+
+
+class Cards(CardPool[Worker]):
+    def __init__(self, installation: Installation, options: BackendOptions) -> None:
+        super().__init__(options)
+        self._installation = installation
+
+    def _new_worker(self, cached: bool) -> Worker:
+        return Worker(self._installation, self._options, cached, self.shared)
+
+    def _card_problem(self, finding: str) -> SetupProblem:
+        return SetupProblem("device", finding, self._installation)
 
 
 class NpuBackend:
@@ -30,7 +43,11 @@ class NpuBackend:
         self._current_run: object = None
         self._holds_much = False
         self._group_numbers = count(1)
-        self.problems = self._cards.problems  # a sentence for each card that failed while it was wanted for a run
+        self.dead_cards = self._cards.dead_cards
+
+    @property
+    def problems(self) -> list[str]:
+        return self._cards.problems
 
     def environment(self) -> Environment:
         if self._environment is None:
@@ -85,7 +102,7 @@ class NpuBackend:
             if (worker := self._cards.running(cached)) and worker.process.busy:
                 self._cards.discard(cached)
 
-    def _batches(self, calls: Iterable[Call]) -> Iterator[Batch]:
+    def _batches(self, calls: Iterable[Call]) -> Iterator[PackedCalls]:
         """A batch is packed in the memory of the one before the last, which must have been read by then."""
         blocks = cycle(self._cards.shared)
         batch, product, group, number = None, "", "", 0
@@ -96,7 +113,7 @@ class NpuBackend:
                 yield batch
                 batch = None
             product = product or self._cards.worker(bool(group)).product
-            batch = batch or Batch(next(blocks), product, bool(group))
+            batch = batch or PackedCalls(next(blocks), product, bool(group))
             batch.add(call, number)
             del call
             if batch.full:
@@ -105,7 +122,7 @@ class NpuBackend:
         if batch:
             yield batch
 
-    def _pipeline(self, batches: Iterator[Batch]) -> Iterator[list[Observation]]:
+    def _pipeline(self, batches: Iterator[PackedCalls]) -> Iterator[list[Observation]]:
         """While the child runs a batch, the caller judges the one before and the next one is packed.
 
         One batch runs at a time, so that a fault has one possible cause. Nothing is packed beside a large one.
@@ -127,7 +144,7 @@ class NpuBackend:
                 self._change_over(batch, following)
             batch = following
 
-    def _change_over(self, finished: Batch, following: Batch | None) -> None:
+    def _change_over(self, finished: PackedCalls, following: PackedCalls | None) -> None:
         # A small group's buffers can wait for the next group, which saves a round trip.
         self._holds_much = self._holds_much or (finished.cached and finished.full)
         if self._holds_much and not (following and following.cached) and (worker := self._cards.running(True)):
@@ -140,11 +157,11 @@ class NpuBackend:
             with suppress(EnvironmentProblem):  # raised again once the finished batch has been handed over
                 self._submit(following)
 
-    def _submit(self, batch: Batch) -> None:
+    def _submit(self, batch: PackedCalls) -> None:
         if not batch.finished and not (worker := self._cards.worker(batch.cached)).process.busy:
             worker.submit(batch)
 
-    def _finish(self, batch: Batch) -> None:
+    def _finish(self, batch: PackedCalls) -> None:
         cards, retried, idle_deaths = self._cards, -1, 0
         while not batch.finished:
             self._submit(batch)

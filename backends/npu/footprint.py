@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from aclnn_cts.backends.npu.wire import FRONT_GUARD, Span, guarded
-from aclnn_cts.cases.case import Arg, Shape, Tensor
-from aclnn_cts.cases.dtypes import DTYPES, FORMATS
+from aclnn_cts.cases.model.case import Arg, Shape, Tensor
+from aclnn_cts.cases.model.dtypes import DTYPES, FORMATS
 
 # A storage this large that its view hardly uses is filled and checked only near the view's elements.
 _SPARSE_BYTES = 64 << 20

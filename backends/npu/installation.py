@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from aclnn_cts.cases.errors import InputError
-from aclnn_cts.cases.textfile import MEBIBYTE, read_text
+from aclnn_cts.cases.plumbing.errors import InputError
+from aclnn_cts.cases.plumbing.textfile import MEBIBYTE, read_text
 
 BASE_LIBRARY = "libnnopbase.so"
 STANDIN_RELEASE_PREFIX = "standin"

@@ -3,11 +3,11 @@
 import shlex
 import sys
 
+from aclnn_cts.backends.device.problems import DeviceProblem, Part
 from aclnn_cts.backends.npu.installation import Installation
-from aclnn_cts.cases.errors import EnvironmentProblem
 
 _NOT_FROM_PIP = "pyACL comes with the toolkit, not from pip: the packages `acl` and `pyacl` on PyPI are unrelated."
-REMEDIES = {
+REMEDIES: dict[Part, str] = {
     "pyacl": f"{{source}} It adds pyACL to PYTHONPATH, so do not overwrite that variable.\n{_NOT_FROM_PIP}",
     "impostor": f"{_NOT_FROM_PIP}\n"
     "Run `{python} -m pip uninstall acl pyacl`, or remove a stray `acl` folder. {source}",
@@ -22,10 +22,10 @@ REMEDIES = {
 }
 
 
-class SetupProblem(EnvironmentProblem):
+class SetupProblem(DeviceProblem):
     """One part of the installation does not work."""
 
-    def __init__(self, part: str, finding: str, installation: Installation) -> None:
+    def __init__(self, part: Part, finding: str, installation: Installation) -> None:
         scripts = installation.setup_scripts()
         source = (
             f"Run `source {shlex.quote(str(scripts[0]))}` in this shell."

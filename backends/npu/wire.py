@@ -1,19 +1,18 @@
-"""What the parent and its child agree on. Both run the same interpreter, so messages are marshalled plain values.
+"""What the parent and its child agree on.
 
 A batch lives in shared memory: two progress counters, an image of each call's device memory, the jobs, and a journal
 of results. So the parent still has every finished result, and knows the culprit, when the child dies.
 """
 
-import marshal
-import os
 from typing import Any, TypeAlias
+
+from aclnn_cts.moved import former_names
 
 # Each buffer is laid out as: front guard, data, the vendor's padding, rear guard.
 FRONT_GUARD = ALIGNMENT = 512
 REAR_GUARD = 288
 BLOCK = 32
 
-HEADER_BYTES = 64
 FINISHED, PHASE = 0, 1  # the counters in the header
 WAITING, PREPARE, FIRST, SECOND, SYNCHRONIZE, READ_BACK, STOPPED = range(7)
 PHASE_NAMES = ("", "prepare", "first", "second", "synchronize", "read-back", "")
@@ -55,23 +54,4 @@ def guarded(size: int) -> int:
     return FRONT_GUARD + -(-(padded(size, BLOCK) + REAR_GUARD) // ALIGNMENT) * ALIGNMENT
 
 
-def send(pipe: int, message: Any) -> None:
-    body = marshal.dumps(message)
-    rest = memoryview(len(body).to_bytes(4, "little") + body)
-    while rest:
-        rest = rest[os.write(pipe, rest) :]
-
-
-def receive(pipe: int) -> Any:
-    """Raises EOFError once the other side is gone."""
-    return marshal.loads(_read(pipe, int.from_bytes(_read(pipe, 4), "little")))
-
-
-def _read(pipe: int, count: int) -> bytes:
-    data = b""
-    while len(data) < count:
-        part = os.read(pipe, count - len(data))
-        if not part:
-            raise EOFError
-        data += part
-    return data
+__getattr__ = former_names(__name__)

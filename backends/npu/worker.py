@@ -6,16 +6,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from aclnn_cts.backends.npu import probe, wire
-from aclnn_cts.backends.npu.batch import Batch
+from aclnn_cts.backends.device.problems import Part
+from aclnn_cts.backends.device.process import ChildLost, Process
+from aclnn_cts.backends.device.shared_memory import SharedMemory
+from aclnn_cts.backends.npu import known_good, wire
 from aclnn_cts.backends.npu.chips import padding_of, product_of
 from aclnn_cts.backends.npu.installation import BASE_LIBRARY, STANDIN_RELEASE_PREFIX, Installation, has_device_files
-from aclnn_cts.backends.npu.process import ChildLost, Process
+from aclnn_cts.backends.npu.packing import PackedCalls
 from aclnn_cts.backends.npu.remedies import SetupProblem
-from aclnn_cts.backends.npu.shared_memory import SharedMemory
 from aclnn_cts.backends.protocol import BackendOptions
-from aclnn_cts.cases.call import JUNK
-from aclnn_cts.cases.documents import release_number
+from aclnn_cts.cases.model.call import JUNK
+from aclnn_cts.cases.specs.releases import release_number
 
 
 class _Patience(NamedTuple):
@@ -38,6 +39,10 @@ _FIRST_TO_FREE_UNUSED_EXECUTORS = (8, 5, 0)
 _OPERATOR_PHASES = (wire.FIRST, wire.SECOND, wire.SYNCHRONIZE)
 
 
+class NpuProcess(Process):
+    server = "aclnn_cts.backends.npu.child.server"
+
+
 class Worker:
     def __init__(
         self, installation: Installation, options: BackendOptions, cached: bool, shared: Sequence[SharedMemory]
@@ -53,7 +58,7 @@ class Worker:
         self.product = ""
         self.facts: dict[str, str] = {}
         self.environ = self._child_environ(cached)
-        self.process = Process(self.environ, [each.descriptor for each in (*shared, self._probe_memory)])
+        self.process = NpuProcess(self.environ, [each.descriptor for each in (*shared, self._probe_memory)])
 
     def _child_environ(self, cached: bool) -> dict[str, str]:
         environ = dict(self._installation.environ)
@@ -67,14 +72,14 @@ class Worker:
             environ.setdefault("ASCEND_PROCESS_LOG_PATH", str(Path(self._options.log_folder).absolute() / "cann"))
         return environ
 
-    def _problem(self, part: str, finding: str) -> SetupProblem:
+    def _problem(self, part: Part, finding: str) -> SetupProblem:
         return SetupProblem(part, finding, self._installation)
 
     @property
     def _start_seconds(self) -> float:
         return max(_PATIENCE[self.kind].start, self._options.timeout or 0)
 
-    def ask(self, part: str, *request: Any) -> Any:
+    def ask(self, part: Part, *request: Any) -> Any:
         """`part` is blamed if the child does not survive the request."""
         self.process.send(*request)
         try:
@@ -137,8 +142,8 @@ class Worker:
 
     def _probe(self) -> None:
         refusals, computed = [], False
-        for call, wanted in probe.known_good_calls(self.product):
-            batch = Batch(self._probe_memory, self.product, cached=False)
+        for call, wanted in known_good.known_good_calls(self.product):
+            batch = PackedCalls(self._probe_memory, self.product, cached=False)
             batch.add(call, 0)
             self.submit(batch)
             alive = self.wait(batch)
@@ -146,12 +151,12 @@ class Worker:
                 raise self._problem("device", f"the process ended before a known-good call. {self._last_lines()}")
             (observation,) = batch.observations()
             if observation.outputs is None:
-                part, finding = probe.blame(call, observation)
+                part, finding = known_good.blame(call, observation)
                 if not alive or part == "device":
                     raise self._problem(part, finding)
                 refusals.append((observation.state == "missing", finding))
             computed = computed or observation.outputs is not None
-            if probe.gave(observation, wanted):
+            if known_good.gave(observation, wanted):
                 self.facts["known-good call"] = f"{call.case.api} from {observation.library}"
                 self.facts["stray writes of the known-good call"] = "; ".join(observation.stray)
                 return
@@ -162,10 +167,10 @@ class Worker:
     def symbols(self, apis: Sequence[str]) -> dict[str, str]:
         return dict(self.ask("loader", "symbols", apis))
 
-    def submit(self, batch: Batch) -> None:
+    def submit(self, batch: PackedCalls) -> None:
         self.process.send(*batch.request())
 
-    def wait(self, batch: Batch) -> bool:
+    def wait(self, batch: PackedCalls) -> bool:
         """Whether the child lives on. If it does not, the call that it was on has its result all the same."""
         progress, earlier, patience = batch.shared.progress, len(batch.results), _PATIENCE[self.kind]
 

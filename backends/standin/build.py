@@ -9,7 +9,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from aclnn_cts.cases.errors import EnvironmentProblem
+from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
 
 RELEASE = "standin-1.0"
 LIBRARIES = ("ascendcl", "nnopbase", "opapi_math", "opapi_nn")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from aclnn_cts.cases.errors import InputError, did_you_mean
+from aclnn_cts.cases.plumbing.errors import InputError, did_you_mean
 
 MISSING_SYMBOL = "broken-install:missing-symbol"
 

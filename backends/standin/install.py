@@ -8,9 +8,9 @@ from pathlib import Path
 
 from aclnn_cts.backends.standin import build
 from aclnn_cts.backends.standin.faults import MISSING_SYMBOL, find_fault
-from aclnn_cts.cases.cache import cache_folder
-from aclnn_cts.cases.errors import EnvironmentProblem, InputError
-from aclnn_cts.cases.products import parse_product
+from aclnn_cts.cases.model.products import parse_product
+from aclnn_cts.cases.plumbing.cache import cache_folder
+from aclnn_cts.cases.plumbing.errors import EnvironmentProblem, InputError
 
 RELEASE = build.RELEASE
 PAGES = ("baseline", "8.5.0", "9.0.0", "9.1.0")

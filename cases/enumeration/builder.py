@@ -5,15 +5,16 @@ from functools import cached_property, lru_cache
 from itertools import islice, product
 from typing import TypeAlias
 
-from aclnn_cts.cases.case import Arg, Case, Scalar, Shape
-from aclnn_cts.cases.dtypes import DTYPES, KIND, NUMPY
 from aclnn_cts.cases.enumeration.scalars import plain_values, scalar_values
-from aclnn_cts.cases.ids import make_case
-from aclnn_cts.cases.layouts import lay_out
-from aclnn_cts.cases.promotion import broadcast
-from aclnn_cts.cases.rules import result_dtype, rulebook
-from aclnn_cts.cases.spec import Param, Spec, base_type
-from aclnn_cts.cases.traits import ANY_INPUT, Traits
+from aclnn_cts.cases.families.rulebook import result_dtype, rulebook
+from aclnn_cts.cases.families.traits import ANY_INPUT, Traits
+from aclnn_cts.cases.model.case import Arg, Case, Scalar, Shape
+from aclnn_cts.cases.model.dtypes import DTYPES, KIND, NUMPY
+from aclnn_cts.cases.model.ids import make_case
+from aclnn_cts.cases.model.layouts import lay_out
+from aclnn_cts.cases.model.parameters import Param, base_type
+from aclnn_cts.cases.specs.promotion import broadcast
+from aclnn_cts.cases.specs.spec import Spec
 
 # A dtype for each tensor and scalar parameter.
 Typing: TypeAlias = dict[str, str]

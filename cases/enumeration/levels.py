@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from math import prod
 
-from aclnn_cts.cases.case import Case, Level
-from aclnn_cts.cases.enumeration import by_dtype, by_error, by_shape
 from aclnn_cts.cases.enumeration.builder import Builder, builder_for, lead_param, listed_dtypes
-from aclnn_cts.cases.spec import Spec
-from aclnn_cts.cases.traits import Traits
+from aclnn_cts.cases.enumeration.pointwise import by_dtype, by_error, by_shape
+from aclnn_cts.cases.families.traits import Traits
+from aclnn_cts.cases.model.case import Case, Level
+from aclnn_cts.cases.specs.spec import Spec
 
 
 def _cases(builder: Builder, dtype: str, level: Level) -> Iterator[Case]:

@@ -3,10 +3,10 @@
 from functools import lru_cache
 from math import inf, isfinite, nan
 
-from aclnn_cts.cases.convert import float_limits
-from aclnn_cts.cases.dtypes import INT_RANGE, KIND, Number
-from aclnn_cts.cases.spec import base_type
-from aclnn_cts.cases.traits import Input
+from aclnn_cts.cases.families.traits import Input
+from aclnn_cts.cases.model.convert import float_limits
+from aclnn_cts.cases.model.dtypes import INT_RANGE, KIND, Number
+from aclnn_cts.cases.model.parameters import base_type
 
 # Not whole, and in no float dtype exact, so any early narrowing shows.
 _USUAL = (2.7, 3)

@@ -3,15 +3,16 @@
 import re
 from typing import Any
 
-from aclnn_cts.cases.case import Arg, Draw, Scalar, Tensor
-from aclnn_cts.cases.dtypes import FORMATS
-from aclnn_cts.cases.errors import InputError
+from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.files.fields import C_DTYPES, Unsupported, naming, read_dtype, read_format, read_plain, shown
 from aclnn_cts.cases.files.outputs import with_outputs
 from aclnn_cts.cases.files.ranges import Ranges
 from aclnn_cts.cases.files.tensors import read_shape
-from aclnn_cts.cases.spec import Param, Spec, base_type
-from aclnn_cts.cases.traits import Traits
+from aclnn_cts.cases.model.case import Arg, Draw, Scalar, Tensor
+from aclnn_cts.cases.model.dtypes import FORMATS
+from aclnn_cts.cases.model.parameters import Param, base_type
+from aclnn_cts.cases.plumbing.errors import InputError
+from aclnn_cts.cases.specs.spec import Spec
 
 EXECUTOR = "an executor is named, which is not run: the inputs are taken as the file states them"
 EXPECTED_ERROR = "expected_error_msg is not read: the documents decide which calls must fail"

@@ -5,8 +5,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from aclnn_cts.cases.case import TRAILING, Alias, Arg, Case, Scalar, Tensor
-from aclnn_cts.cases.errors import InputError
 from aclnn_cts.cases.files.fields import (
     NON_FINITE,
     Unsupported,
@@ -20,9 +18,12 @@ from aclnn_cts.cases.files.fields import (
 )
 from aclnn_cts.cases.files.names import parameter_names
 from aclnn_cts.cases.files.tensors import read_tensor, tensor_json
-from aclnn_cts.cases.ids import RECIPES, SEQUENCES, make_case
-from aclnn_cts.cases.products import parse_product
-from aclnn_cts.cases.spec import Param, Spec
+from aclnn_cts.cases.model.case import TRAILING, Alias, Arg, Case, Scalar, Tensor
+from aclnn_cts.cases.model.ids import RECIPES, SEQUENCES, make_case
+from aclnn_cts.cases.model.parameters import Param
+from aclnn_cts.cases.model.products import parse_product
+from aclnn_cts.cases.plumbing.errors import InputError
+from aclnn_cts.cases.specs.spec import Spec
 
 __all__ = ["from_call", "json_number", "to_call"]
 

@@ -1,21 +1,21 @@
 """Which entry point a file names, and why the suite cannot run it."""
 
 import re
-from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
-from aclnn_cts.cases.documents import bundled_releases, load_documents
-from aclnn_cts.cases.errors import InputError, did_you_mean
+from aclnn_cts.cases.documents import load_documents
+from aclnn_cts.cases.families.traits import Traits, TraitsOf
 from aclnn_cts.cases.files.fields import shown
-from aclnn_cts.cases.spec import Documents, Spec
-from aclnn_cts.cases.traits import Traits
+from aclnn_cts.cases.plumbing.errors import InputError, did_you_mean
+from aclnn_cts.cases.specs.releases import bundled_releases
+from aclnn_cts.cases.specs.spec import Documents, Spec
+from aclnn_cts.moved import former_names
 
-TraitsOf = Callable[[str], Traits | None]
 _NAME = re.compile(r"\s*(?:aclnn)?(\w{1,120}?)(?:GetWorkspaceSize)?\s*", re.I | re.A)
 
 
-class Entry(NamedTuple):
+class CatalogEntry(NamedTuple):
     api: str
     spec: Spec | None = None  # None where the suite cannot run it
     traits: Traits = Traits()
@@ -31,7 +31,7 @@ class Catalog:
     def __init__(self, documents: Documents, traits_of: TraitsOf) -> None:
         self._documents, self._traits_of = documents, traits_of
         self._names = _by_lower_case(documents)
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, CatalogEntry] = {}
         self._advice: dict[str, str] = {}
 
     @cached_property
@@ -39,7 +39,7 @@ class Catalog:
         releases = bundled_releases()
         return load_documents(releases[-1]) if releases else self._documents
 
-    def find(self, name: object) -> Entry:
+    def find(self, name: object) -> CatalogEntry:
         """In any letter case, with or without `aclnn` before it."""
         if not isinstance(name, str):
             raise InputError(f'an entry point is a name such as "aclnnAbs", not {shown(name)}')
@@ -47,7 +47,7 @@ class Catalog:
             self._entries[name] = self._look_up(name)
         return self._entries[name]
 
-    def typo(self, entry: Entry) -> InputError:
+    def typo(self, entry: CatalogEntry) -> InputError:
         """For an entry point that no documents know."""
         if entry.api not in self._advice:
             # Without the prefix, which would make every name look close.
@@ -56,19 +56,22 @@ class Catalog:
             self._advice[entry.api] = re.sub(r" (mean|or) ", r" \1 aclnn", advice)
         return InputError(f"{entry.reason}.{self._advice[entry.api]}")
 
-    def _look_up(self, name: str) -> Entry:
+    def _look_up(self, name: str) -> CatalogEntry:
         match = _NAME.fullmatch(name)
         if not match:
             raise InputError(f"{shown(name)} is not the name of an entry point")
         written, release = f"aclnn{match[1]}", self._documents.release
         api = self._names.get(written.lower()) or _by_lower_case(self._newest).get(written.lower())
         if api is None:
-            return Entry(written, reason=f"the {release} documents have no page for {written}", documented=False)
+            return CatalogEntry(written, reason=f"the {release} documents have no page for {written}", documented=False)
         spec, traits = self._documents.specs.get(api), self._traits_of(api)
         if traits is not None and spec is not None:
-            return Entry(api, spec, traits)
+            return CatalogEntry(api, spec, traits)
         if traits is not None and api in self._newest.specs:
-            return Entry(
+            return CatalogEntry(
                 api, reason=f"the {release} documents have no spec of {api}: try --docs={self._newest.release}"
             )
-        return Entry(api, reason=f"the suite does not cover {api}")
+        return CatalogEntry(api, reason=f"the suite does not cover {api}")
+
+
+__getattr__ = former_names(__name__)

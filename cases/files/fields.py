@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
-from aclnn_cts.cases.case import Plain
-from aclnn_cts.cases.convert import float_limits
-from aclnn_cts.cases.dtypes import (
+from aclnn_cts.cases.model.case import Plain
+from aclnn_cts.cases.model.convert import float_limits
+from aclnn_cts.cases.model.dtypes import (
     DTYPES,
     FLOATS,
     FORMATS,
@@ -20,8 +20,8 @@ from aclnn_cts.cases.dtypes import (
     canonical_dtype,
     parse_dtype,
 )
-from aclnn_cts.cases.errors import InputError, did_you_mean
-from aclnn_cts.cases.spec import base_type
+from aclnn_cts.cases.model.parameters import base_type
+from aclnn_cts.cases.plumbing.errors import InputError, did_you_mean
 
 C_DTYPES = {
     "bool": "BOOL",

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from math import isinf
 from typing import Any
 
-from aclnn_cts.cases.errors import InputError
 from aclnn_cts.cases.files.fields import shown
+from aclnn_cts.cases.plumbing.errors import InputError
 
 Record = tuple[int, Any]  # the line, and the value or the InputError that it earned
 COMMENTS = ("#", "//")

@@ -13,23 +13,23 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from aclnn_cts.cases.case import Arg, Case, Shape, Tensor
-from aclnn_cts.cases.dtypes import NUMPY
-from aclnn_cts.cases.errors import InputError
+from aclnn_cts.cases.families.traits import Traits, TraitsOf
 from aclnn_cts.cases.files import ttk
 from aclnn_cts.cases.files.atk import atk_args, is_atk
 from aclnn_cts.cases.files.calls import digest, from_call, to_call
-from aclnn_cts.cases.files.catalog import Catalog, Entry, TraitsOf
+from aclnn_cts.cases.files.catalog import Catalog, CatalogEntry
 from aclnn_cts.cases.files.fields import Unsupported, shown
 from aclnn_cts.cases.files.jsontext import json_records
 from aclnn_cts.cases.files.outputs import result_shape
 from aclnn_cts.cases.files.ranges import Ranges
 from aclnn_cts.cases.files.recognise import NotCases, files_in, recognise
 from aclnn_cts.cases.files.table import Header, rows
-from aclnn_cts.cases.ids import parse_id
-from aclnn_cts.cases.spec import Documents, Spec
-from aclnn_cts.cases.textfile import MEBIBYTE
-from aclnn_cts.cases.traits import Traits
+from aclnn_cts.cases.model.case import Arg, Case, Shape, Tensor
+from aclnn_cts.cases.model.dtypes import NUMPY
+from aclnn_cts.cases.model.ids import parse_id
+from aclnn_cts.cases.plumbing.errors import InputError
+from aclnn_cts.cases.plumbing.textfile import MEBIBYTE
+from aclnn_cts.cases.specs.spec import Documents, Spec
 
 # Judging takes about five times a case's tensors, so this leaves room for several workers on a small host.
 DEFAULT_BUDGET = 256 * MEBIBYTE
@@ -41,7 +41,7 @@ class LoadedCases(Struct):
     notices: list[str] = []
 
 
-def _entry_of(call: Any, catalog: Catalog) -> Entry:
+def _entry_of(call: Any, catalog: Catalog) -> CatalogEntry:
     if isinstance(call, InputError):
         raise call
     if not isinstance(call, dict) or "api" not in call:
@@ -161,7 +161,7 @@ class _Loader:
 
     def _vendor_case(
         self,
-        entry: Entry,
+        entry: CatalogEntry,
         label: str,
         line: int,
         build: Callable[[Spec, Ranges], dict[str, Arg]],
@@ -187,7 +187,7 @@ class _Loader:
     def _atk(self, record: dict[str, Any], stem: str, position: int, line: int) -> None:
         label, name = _id_part(record.get("id", position)), record.get("aclnn_name")
         try:
-            entry = self.catalog.find(name) if name else Entry("unnamed", reason="the case has no aclnn_name")
+            entry = self.catalog.find(name) if name else CatalogEntry("unnamed", reason="the case has no aclnn_name")
             self._vendor_case(
                 entry, f"{stem}/{label}", line, lambda spec, ranges: atk_args(record, spec, entry.traits, ranges)
             )
@@ -203,7 +203,7 @@ class _Loader:
         if ttk.is_enabled(row):
             cells = ttk.read_cells(row)
         else:
-            entry = Entry(entry.api, reason="the row is disabled by is_enabled")
+            entry = CatalogEntry(entry.api, reason="the row is disabled by is_enabled")
         self._vendor_case(
             entry,
             f"{stem}/{_id_part(row.get('testcase_name', f'row{position + 1}'))}",

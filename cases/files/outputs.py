@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from itertools import zip_longest
 
-from aclnn_cts.cases.case import Arg, Shape, Tensor
-from aclnn_cts.cases.dtypes import DTYPES
-from aclnn_cts.cases.rules import rulebook
-from aclnn_cts.cases.spec import Spec
-from aclnn_cts.cases.traits import Traits
+from aclnn_cts.cases.families.rulebook import rulebook
+from aclnn_cts.cases.families.traits import Traits
+from aclnn_cts.cases.model.case import Arg, Shape, Tensor
+from aclnn_cts.cases.model.dtypes import DTYPES
+from aclnn_cts.cases.specs.spec import Spec
 
 # Where products promote differently, the first that takes the call decides.
 _PREFERRED = ("a2", "a3", "950", "910", "310p", "310b")

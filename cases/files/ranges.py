@@ -6,13 +6,13 @@ from zlib import crc32
 
 import numpy as np
 
-from aclnn_cts.cases import noise
-from aclnn_cts.cases.case import Draw
-from aclnn_cts.cases.convert import float_limits, from_numbers, to_numbers
-from aclnn_cts.cases.dtypes import INT_RANGE, KIND, REAL_PART, Number
-from aclnn_cts.cases.errors import InputError
+from aclnn_cts.cases.data import noise
+from aclnn_cts.cases.data.inputs import drawn
 from aclnn_cts.cases.files.fields import read_number, read_real, shown
-from aclnn_cts.cases.values import drawn
+from aclnn_cts.cases.model.case import Draw
+from aclnn_cts.cases.model.convert import float_limits, from_numbers, to_numbers
+from aclnn_cts.cases.model.dtypes import INT_RANGE, KIND, REAL_PART, Number
+from aclnn_cts.cases.plumbing.errors import InputError
 
 CLIPPED = "values are clipped to what the dtype holds"
 REVERSED = "a range has its ends reversed, and is read from low to high"

@@ -4,10 +4,10 @@ import os
 import re
 from pathlib import Path
 
-from aclnn_cts.cases.errors import InputError
 from aclnn_cts.cases.files.jsontext import PREAMBLE
 from aclnn_cts.cases.files.table import Header, find_header, rows
-from aclnn_cts.cases.textfile import MEBIBYTE, read_text
+from aclnn_cts.cases.plumbing.errors import InputError
+from aclnn_cts.cases.plumbing.textfile import MEBIBYTE, read_text
 
 MAX_FILE = 512 * MEBIBYTE
 _HEAD = 1 << 18

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from aclnn_cts.cases.errors import InputError
 from aclnn_cts.cases.files.fields import NON_FINITE, shown
+from aclnn_cts.cases.plumbing.errors import InputError
 
 MAX_CELL = 1 << 16
 _HEADER_WITHIN = 20  # lines

@@ -6,10 +6,6 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from aclnn_cts.cases.case import Draw, Shape, Tensor
-from aclnn_cts.cases.convert import float_limits, from_numbers
-from aclnn_cts.cases.dtypes import FLOATS, INT_RANGE, Number
-from aclnn_cts.cases.errors import InputError, did_you_mean
 from aclnn_cts.cases.files.fields import (
     check_keys,
     json_number,
@@ -19,7 +15,11 @@ from aclnn_cts.cases.files.fields import (
     read_real,
     shown,
 )
-from aclnn_cts.cases.layouts import LAYOUTS, lay_out
+from aclnn_cts.cases.model.case import Draw, Shape, Tensor
+from aclnn_cts.cases.model.convert import float_limits, from_numbers
+from aclnn_cts.cases.model.dtypes import FLOATS, INT_RANGE, Number
+from aclnn_cts.cases.model.layouts import LAYOUTS, lay_out
+from aclnn_cts.cases.plumbing.errors import InputError, did_you_mean
 
 MAX_RANK = 32  # the most that numpy 1.24 takes
 MAX_ELEMENTS = 1 << 48

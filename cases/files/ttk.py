@@ -7,15 +7,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from aclnn_cts.cases.case import Arg, Draw, Scalar, Tensor
-from aclnn_cts.cases.errors import InputError
 from aclnn_cts.cases.files.fields import Unsupported, check_keys, naming, read_dtype, read_number, read_plain, shown
 from aclnn_cts.cases.files.names import parameter_names
 from aclnn_cts.cases.files.ranges import Ranges
 from aclnn_cts.cases.files.table import Header, literal
 from aclnn_cts.cases.files.tensors import read_tensor
-from aclnn_cts.cases.products import PRODUCTS
-from aclnn_cts.cases.spec import Param, Spec
+from aclnn_cts.cases.model.case import Arg, Draw, Scalar, Tensor
+from aclnn_cts.cases.model.parameters import Param
+from aclnn_cts.cases.model.products import PRODUCTS
+from aclnn_cts.cases.plumbing.errors import InputError
+from aclnn_cts.cases.specs.spec import Spec
 
 Row = dict[str, str]
 UNKNOWN_SOC = "soc_series has a name that is no known product, which is passed over"

@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from aclnn_cts.cases.products import PRODUCTS
+from aclnn_cts.cases.model.parameters import Param
+from aclnn_cts.cases.model.products import PRODUCTS
 from aclnn_cts.cases.reader import corrections, dtypelists, parameters, rulemaking, sections, sentences, slips
 from aclnn_cts.cases.reader.findings import Finding, FindingKind
 from aclnn_cts.cases.reader.markup import Block, Table, cell_text
 from aclnn_cts.cases.reader.rulemaking import ErrorCondition
 from aclnn_cts.cases.reader.statements import Collector, Statement
 from aclnn_cts.cases.reader.vocabulary import MAX_PARAMS, PRODUCT, Lexicon, products_in
-from aclnn_cts.cases.spec import Param, Rule, Spec
+from aclnn_cts.cases.specs.spec import Rule, Spec
 
 MAX_ENTRY_POINTS = 32  # on one page; a real one has a few
 MARKS = {r"[√✓✔]|支持|是|yes": True, r"[×x✗✘]|不支持|否|no|不在支持范围": False, "": True}

@@ -2,11 +2,12 @@
 
 from fnmatch import fnmatchcase
 from functools import cache
-from pathlib import Path
 
 import msgspec
 
-FILE = Path(__file__).parent.parent / "specs" / "corrections.toml"
+from aclnn_cts.cases.specs.releases import BUNDLED
+
+FILE = BUNDLED / "corrections.toml"
 
 
 class Correction(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from aclnn_cts.cases.dtypes import FLOATS
+from aclnn_cts.cases.model.dtypes import FLOATS
+from aclnn_cts.cases.model.parameters import Param, base_type
 from aclnn_cts.cases.reader.sentences import UNKNOWN
 from aclnn_cts.cases.reader.statements import Combinations, Statement
 from aclnn_cts.cases.reader.vocabulary import DTYPE_ORDER, products_in
-from aclnn_cts.cases.spec import Param, base_type
 
 Lists = dict[str, frozenset[str]]
 _DATA_TYPES = frozenset({"aclTensor*", "aclScalar*", "aclTensorList*", "aclScalarList*", "aclDataType"})

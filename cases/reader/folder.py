@@ -11,12 +11,14 @@ from pathlib import Path
 
 import msgspec
 
-from aclnn_cts.cases.cache import cache_folder
-from aclnn_cts.cases.documents import release_number
-from aclnn_cts.cases.errors import InputError
+from aclnn_cts.cases.plumbing.cache import cache_folder
+from aclnn_cts.cases.plumbing.errors import InputError
+from aclnn_cts.cases.plumbing.textfile import MEBIBYTE, read_text
+from aclnn_cts.cases.reader import corrections
 from aclnn_cts.cases.reader.findings import Finding
-from aclnn_cts.cases.spec import Documents, Spec
-from aclnn_cts.cases.textfile import MEBIBYTE, read_text
+from aclnn_cts.cases.specs.releases import release_number
+from aclnn_cts.cases.specs.spec import Documents, Spec
+from aclnn_cts.moved import former_names
 
 MAX_PAGE = MEBIBYTE  # the longest page with its sample program has about a tenth of this
 MAX_PAGES = 10_000
@@ -26,7 +28,7 @@ _SUFFIXES = (".md", ".markdown", ".txt")
 _PASSED_OVER = ("build", "node_modules", "third_party")
 
 
-class Reading(msgspec.Struct, frozen=True):
+class ReadPages(msgspec.Struct, frozen=True):
     documents: Documents
     findings: list[Finding]
     error_rows: dict[str, int]  # by entry point
@@ -96,7 +98,7 @@ def _notices(findings: list[Finding], error_rows: int) -> tuple[str, ...]:
     return tuple(notices)
 
 
-def _read(texts: dict[str, str], findings: list[Finding], release: str, bundling: bool) -> Reading:
+def _read(texts: dict[str, str], findings: list[Finding], release: str, bundling: bool) -> ReadPages:
     from aclnn_cts.cases.reader.claims import read_page  # not needed when the cache answers
 
     specs: dict[str, Spec] = {}
@@ -125,18 +127,19 @@ def _read(texts: dict[str, str], findings: list[Finding], release: str, bundling
     specs = dict(sorted(specs.items()))
     documented = {api: " ".join(spec.supported) for api, spec in specs.items()}
     notices = _notices(findings, sum(error_rows.values()))
-    return Reading(Documents(release, specs, documented, notices), sorted(findings), error_rows, len(texts))
+    return ReadPages(Documents(release, specs, documented, notices), sorted(findings), error_rows, len(texts))
 
 
 def _cache_file(texts: dict[str, str], findings: list[Finding], release: str, bundling: bool) -> Path:
     cases = Path(__file__).parent.parent
-    sources = [*sorted(cases.glob("reader/**/*.py")), *sorted(cases.glob("*.py")), cases / "specs" / "corrections.toml"]
+    code = (path for folder in ("reader", "specs", "model") for path in sorted(cases.glob(f"{folder}/**/*.py")))
+    sources = [*code, corrections.FILE]
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources))
     digest.update(repr((release, bundling, findings, texts)).encode())
     return cache_folder() / "pages" / f"{digest.hexdigest()}.json"
 
 
-def _remember(file: Path, reading: Reading) -> None:
+def _remember(file: Path, reading: ReadPages) -> None:
     """A cache that cannot be written only costs time."""
     with suppress(OSError):
         file.parent.mkdir(parents=True, exist_ok=True)
@@ -147,7 +150,7 @@ def _remember(file: Path, reading: Reading) -> None:
             old.unlink()
 
 
-def read_pages(path: Path, bundling: bool = False) -> Reading:
+def read_pages(path: Path, bundling: bool = False) -> ReadPages:
     """`path` is one page, a folder of pages or a checkout."""
     release = release_of(path)
     texts: dict[str, str] = {}
@@ -160,7 +163,7 @@ def read_pages(path: Path, bundling: bool = False) -> Reading:
             findings.append(Finding(name, 1, "", "broken", str(error).removeprefix(f"{page}: ")))
     file = _cache_file(texts, findings, release, bundling)
     with suppress(OSError, msgspec.DecodeError):
-        return msgspec.json.decode(file.read_bytes(), type=Reading)
+        return msgspec.json.decode(file.read_bytes(), type=ReadPages)
     reading = _read(texts, findings, release, bundling)
     if not reading.documents.specs:
         first = min(reading.findings, key=lambda finding: (finding.kind != "broken", finding.kind != "one-phase"))
@@ -168,3 +171,6 @@ def read_pages(path: Path, bundling: bool = False) -> Reading:
         raise InputError(f"{where}: {first.text}")
     _remember(file, reading)
     return reading
+
+
+__getattr__ = former_names(__name__)

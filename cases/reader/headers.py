@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from aclnn_cts.cases.errors import InputError
+from aclnn_cts.cases.model.parameters import base_type
+from aclnn_cts.cases.plumbing.errors import InputError
+from aclnn_cts.cases.plumbing.textfile import MEBIBYTE, read_text
 from aclnn_cts.cases.reader import prototypes
 from aclnn_cts.cases.reader.findings import Finding
-from aclnn_cts.cases.spec import Documents, base_type
-from aclnn_cts.cases.textfile import MEBIBYTE, read_text
+from aclnn_cts.cases.specs.spec import Documents
 
 MAX_HEADER = 4 * MEBIBYTE
 # Relative to ASCEND_HOME_PATH; `include` is usually a link into the folder of the architecture.

@@ -6,11 +6,11 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from aclnn_cts.cases.dtypes import FORMATS
+from aclnn_cts.cases.model.dtypes import FORMATS
+from aclnn_cts.cases.model.parameters import Param, base_type
 from aclnn_cts.cases.reader import rulemaking, sections
 from aclnn_cts.cases.reader.prototypes import Argument, Prototype
 from aclnn_cts.cases.reader.statements import Statement
-from aclnn_cts.cases.spec import Param, base_type
 
 _OUTPUT = re.compile(r"输出|出参|output", re.I)
 _INPUT = re.compile(r"输入|入参|input", re.I)

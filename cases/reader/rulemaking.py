@@ -6,14 +6,16 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from aclnn_cts.cases.conditions import expression
-from aclnn_cts.cases.errors import InputError
+from aclnn_cts.cases.model.parameters import Param
+from aclnn_cts.cases.model.products import holds_on
+from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.cases.reader.checks.base import Condition, Context, Uncheckable
 from aclnn_cts.cases.reader.checks.writer import Writer
 from aclnn_cts.cases.reader.sentences import Clause
 from aclnn_cts.cases.reader.statements import Combinations, Statement
 from aclnn_cts.cases.reader.wordings import LIMITS, PROPERTY_NAMES, Fact
-from aclnn_cts.cases.spec import INVALID_STATUS, Claim, Limit, Param, Promotion, Rule, holds_on
+from aclnn_cts.cases.specs.conditions import expression
+from aclnn_cts.cases.specs.spec import INVALID_STATUS, Claim, Limit, Promotion, Rule
 
 SomeClaim = TypeVar("SomeClaim", bound=Claim)
 _LIMIT_NAMES = frozenset(relation for relation, _ in LIMITS)

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from aclnn_cts.cases import specfile
 from aclnn_cts.cases.reader.markup import Cell, cell_text
 from aclnn_cts.cases.reader.sections import EntryPoint, Parameter
 from aclnn_cts.cases.reader.statements import Collector
-from aclnn_cts.cases.spec import Spec
+from aclnn_cts.cases.specs import specfile
+from aclnn_cts.cases.specs.spec import Spec
 
 STATUS_NAMES = {
     "ACLNN_ERR_PARAM_NULLPTR": 161001,

@@ -9,8 +9,8 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
-from aclnn_cts.cases.dtypes import DTYPES, UNRUNNABLE_DTYPES, canonical_dtype
-from aclnn_cts.cases.products import PRODUCTS
+from aclnn_cts.cases.model.dtypes import DTYPES, UNRUNNABLE_DTYPES, canonical_dtype
+from aclnn_cts.cases.model.products import PRODUCTS
 from aclnn_cts.cases.reader import english
 
 DTYPE_ORDER = (*DTYPES, *UNRUNNABLE_DTYPES)

@@ -8,12 +8,12 @@ from typing import Any, Literal, get_args
 
 import msgspec
 
-from aclnn_cts.cases import conditions
-from aclnn_cts.cases.conditions import Abbreviation, Expression
-from aclnn_cts.cases.documents import release_number
-from aclnn_cts.cases.errors import InputError, did_you_mean
-from aclnn_cts.cases.products import parse_product
-from aclnn_cts.cases.spec import RuleKind
+from aclnn_cts.cases.model.products import parse_product
+from aclnn_cts.cases.plumbing.errors import InputError, did_you_mean
+from aclnn_cts.cases.specs import conditions
+from aclnn_cts.cases.specs.conditions import Abbreviation, Expression
+from aclnn_cts.cases.specs.releases import release_number
+from aclnn_cts.cases.specs.spec import RuleKind
 
 MAX_FILE_BYTES = 32 << 20
 # What `replaces` may name, for each kind of documented rule.

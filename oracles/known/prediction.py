@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from aclnn_cts.cases.call import State
-from aclnn_cts.cases.case import Scalar
-from aclnn_cts.cases.conditions import Expression
-from aclnn_cts.cases.dtypes import DTYPES
-from aclnn_cts.cases.spec import INVALID_STATUS
-from aclnn_cts.oracles.expectation import Expectation
+from aclnn_cts.cases.model.call import State
+from aclnn_cts.cases.model.case import Scalar
+from aclnn_cts.cases.model.dtypes import DTYPES
+from aclnn_cts.cases.specs.conditions import Expression
+from aclnn_cts.cases.specs.spec import INVALID_STATUS
+from aclnn_cts.oracles.known.deviant import DeviantValues, alike, host_cast_matters
 from aclnn_cts.oracles.known.format import ASPECTS, Deviation, KnownFile
 from aclnn_cts.oracles.known.scope import CallScope
-from aclnn_cts.oracles.known.values import Values, alike, host_cast_matters
+from aclnn_cts.oracles.reference.expectation import Expectation
 
 DEVICE_ERRORS = range(507000, 508000)
 
@@ -22,7 +22,7 @@ class Prediction(NamedTuple):
     deviations: tuple[Deviation, ...]
     state: State = "returned"
     status: int | None = 0
-    values: Values | None = None  # for a success
+    values: DeviantValues | None = None  # for a success
     signal: str = ""
     stray: str = ""
     digest: str = ""
@@ -51,7 +51,7 @@ def _dtype(expression: Expression | None, scope: CallScope) -> str:
     return value if isinstance(value, str) and value in DTYPES else ""
 
 
-def _values(holding: Sequence[Compiled], scope: CallScope) -> tuple[Values | None, list[Deviation]]:
+def _values(holding: Sequence[Compiled], scope: CallScope) -> tuple[DeviantValues | None, list[Deviation]]:
     """Each part comes from the first deviation that gives it. Also returns those that depart from the documents."""
     documented = [reading.compute for reading in scope.expectation.readings] or [scope.expectation.compute or ""]
     compute = through = variant = ""
@@ -72,7 +72,7 @@ def _values(holding: Sequence[Compiled], scope: CallScope) -> tuple[Values | Non
         return None, departing
     if caster and any(host_cast_matters(arg, compute) for arg in scope.args.values() if isinstance(arg, Scalar)):
         departing.append(caster)
-    return Values(compute, through, variant, caster is not None), departing
+    return DeviantValues(compute, through, variant, caster is not None), departing
 
 
 def _status(holding: Sequence[Compiled], scope: CallScope) -> tuple[int, list[Deviation]] | None:

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-from aclnn_cts.cases.case import Arg, Case, Scalar, Tensor
-from aclnn_cts.cases.promotion import broadcast, promote
-from aclnn_cts.cases.rules import USUAL_MAX_RANK, result_dtype
-from aclnn_cts.oracles.expectation import Expectation, Oracle
+from aclnn_cts.cases.families.rulebook import USUAL_MAX_RANK, result_dtype
+from aclnn_cts.cases.model.case import Arg, Case, Scalar, Tensor
+from aclnn_cts.cases.specs.promotion import broadcast, promote
+from aclnn_cts.oracles.reference.expectation import Expectation, Oracle
 
 
 class CallScope(dict[str, Any]):

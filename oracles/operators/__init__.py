@@ -3,8 +3,11 @@
 from functools import cache
 from pathlib import Path
 
-from aclnn_cts.cases.errors import EnvironmentProblem
-from aclnn_cts.oracles.operators import (
+from aclnn_cts.cases.families.traits import Traits
+from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
+from aclnn_cts.oracles.operators.definition import Operator
+from aclnn_cts.oracles.operators.plugins import plugin_operators
+from aclnn_cts.oracles.operators.pointwise import (
     activation,
     arithmetic,
     bitwise,
@@ -14,9 +17,7 @@ from aclnn_cts.oracles.operators import (
     selection,
     transcendental,
 )
-from aclnn_cts.oracles.operators.definition import Operator
-from aclnn_cts.oracles.operators.plugins import plugin_operators
-from aclnn_cts.oracles.operators.torch_formulas import with_torch_formulas
+from aclnn_cts.oracles.operators.pointwise.torch_formulas import with_torch_formulas
 
 FAMILIES = (arithmetic, division, transcendental, rounding, activation, comparison, bitwise, selection)
 
@@ -38,6 +39,11 @@ def _by_entry_point() -> dict[str, Operator]:
 
 def operator_for(api: str) -> Operator | None:
     return _by_entry_point().get(api)
+
+
+def traits_of(api: str) -> Traits | None:
+    operator = operator_for(api)
+    return operator.traits if operator else None
 
 
 def all_entry_points() -> frozenset[str]:

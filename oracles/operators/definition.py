@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from aclnn_cts.cases.convert import convert, float_limits
-from aclnn_cts.cases.dtypes import KIND, REAL_PART, Array, Number
-from aclnn_cts.cases.traits import Input, Traits
+from aclnn_cts.cases.families.traits import Input, Traits
+from aclnn_cts.cases.model.convert import convert, float_limits
+from aclnn_cts.cases.model.dtypes import KIND, REAL_PART, Array, Number
 
 Formula: TypeAlias = Callable[..., Any]
 

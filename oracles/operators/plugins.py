@@ -5,8 +5,8 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-from aclnn_cts.cases.errors import EnvironmentProblem
-from aclnn_cts.cases.traits import Traits
+from aclnn_cts.cases.families.traits import Traits
+from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
 from aclnn_cts.oracles.operators.definition import Operator
 
 GROUP = "aclnn_cts.operators"

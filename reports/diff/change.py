@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from aclnn_cts.oracles.result import FAILING, Result
+from aclnn_cts.oracles.judging.result import FAILING, Result
 from aclnn_cts.reports.text import Words
 
 CATEGORIES = {

@@ -6,15 +6,16 @@ from functools import cached_property
 from sys import intern
 from typing import NamedTuple
 
-from aclnn_cts.cases.errors import InputError
-from aclnn_cts.oracles.result import FAILING, JUDGED, REFERENCE_BACKEND, Result
+from aclnn_cts.cases.plumbing.errors import InputError
+from aclnn_cts.moved import former_names
+from aclnn_cts.oracles.judging.result import FAILING, JUDGED, REFERENCE_BACKEND, Result
+from aclnn_cts.reports.analysis.triage import Triage
 from aclnn_cts.reports.diff.change import CATEGORIES, Change, classify, expectation_text, ran, state_text
-from aclnn_cts.reports.diff.settings import SELECTION, claims_of, differences, settings
-from aclnn_cts.reports.gate import defects, evidence
-from aclnn_cts.reports.records import SYMBOLS, Item
-from aclnn_cts.reports.store import Run, Shelf
+from aclnn_cts.reports.run.gate import defects, evidence
+from aclnn_cts.reports.run.records import SYMBOLS, Item
+from aclnn_cts.reports.run.settings import SELECTION, claims_of, differences, settings
+from aclnn_cts.reports.run.store import BatchIndex, Run
 from aclnn_cts.reports.text import Words, counted
-from aclnn_cts.reports.triage import Triage
 
 _Key = tuple[str, str, str]  # id, product, backend
 _HOLDS = {
@@ -25,7 +26,7 @@ _HOLDS = {
 }
 
 
-class Entry(NamedTuple):
+class ChangedCase(NamedTuple):
     """One changed case."""
 
     id: str
@@ -46,7 +47,7 @@ class Entry(NamedTuple):
 class Row(NamedTuple):
     """The cases of one entry point and backend that changed in the same way."""
 
-    entries: list[Entry]
+    entries: list[ChangedCase]
 
     @property
     def products(self) -> list[str]:
@@ -68,18 +69,18 @@ class Row(NamedTuple):
         return first.old, first.new
 
 
-def _entry(item: Item, case_id: str, change: Change, old: Result | None, new: Result | None) -> Entry:
+def _entry(item: Item, case_id: str, change: Change, old: Result | None, new: Result | None) -> ChangedCase:
     texts = [state_text(result) for result in (old, new)]
     if change.category == "expectation-changed":
         texts = [f"{expectation_text(result)}: {text}" for result, text in zip((old, new), texts, strict=True)]
     statuses = (old.status if old else None), (new.status if new else None)
     ulps = (old.ulp if old else None), (new.ulp if new else None)
-    return Entry(case_id, *item[:4], *change, intern(texts[0]), intern(texts[1]), *statuses, *ulps)
+    return ChangedCase(case_id, *item[:4], *change, intern(texts[0]), intern(texts[1]), *statuses, *ulps)
 
 
-def _results(shelf: Shelf, api: str) -> dict[_Key, tuple[Item, Result]]:
+def _results(index: BatchIndex, api: str) -> dict[_Key, tuple[Item, Result]]:
     """numpy only repeats the expectation, so it is left out."""
-    batches = (batch for batch in shelf.batches(api) if batch.item.backend != REFERENCE_BACKEND)
+    batches = (batch for batch in index.batches(api) if batch.item.backend != REFERENCE_BACKEND)
     return {
         (result.id, batch.item.product, batch.item.backend): (batch.item, result)
         for batch in batches
@@ -91,15 +92,15 @@ class Diff:
     def __init__(self, old: Run, new: Run) -> None:
         self.old, self.new = old, new
         self.differences = differences(settings(old.manifest), settings(new.manifest))
-        self.entries: list[Entry] = []
+        self.entries: list[ChangedCase] = []
         self.paired = self.still_failing = self._unrun = 0
         self._judged: defaultdict[str, set[str]] = defaultdict(set)
         self._triage = Triage(new)
-        shelves = Shelf(old), Shelf(new)
+        indexes = BatchIndex(old), BatchIndex(new)
         if damage := old.damage or new.damage:
             raise InputError(f"cannot compare: {damage}")
-        for api in sorted(shelves[0].entry_points | shelves[1].entry_points):
-            self._compare(api, *(_results(shelf, api) for shelf in shelves))
+        for api in sorted(indexes[0].entry_points | indexes[1].entry_points):
+            self._compare(api, *(_results(index, api) for index in indexes))
         self.groups = self._triage.groups()
 
     def _compare(self, api: str, olds: dict[_Key, tuple[Item, Result]], news: dict[_Key, tuple[Item, Result]]) -> None:
@@ -140,7 +141,7 @@ class Diff:
     @cached_property
     def rows(self) -> dict[str, list[Row]]:
         """By category. Regressions lead, then the worst drift, then the largest rows."""
-        alike: defaultdict[tuple[object, ...], list[Entry]] = defaultdict(list)
+        alike: defaultdict[tuple[object, ...], list[ChangedCase]] = defaultdict(list)
         for entry in sorted(self.entries, key=lambda entry: (-(entry.new_ulp or 0), len(entry.id), entry[:5])):
             manner = entry.dtype if entry.category == "accuracy-drift" else (entry.regression, entry.old, entry.new)
             alike[entry.category, entry.api, entry.backend, manner].append(entry)
@@ -192,3 +193,6 @@ class Diff:
 
 def _cases(count: int, words: Words, gap: str = " ") -> Words:
     return Words(f"{counted(count, 'case')}{gap}{words.en}", f"{count:,} 个用例{words.zh}")
+
+
+__getattr__ = former_names(__name__)

@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 
+from aclnn_cts.reports.analysis.summary import abridged
 from aclnn_cts.reports.diff.change import CATEGORIES
 from aclnn_cts.reports.diff.compare import Diff, Row
-from aclnn_cts.reports.gate import abridged
 from aclnn_cts.reports.html.index import group_data
 from aclnn_cts.reports.html.page import write_page
-from aclnn_cts.reports.rerun import rerun_command
+from aclnn_cts.reports.run.command_line import rerun_command
 from aclnn_cts.reports.text import counted, indented, one_line, some
 
 _COMMENT_ROWS, _COMMENT_WIDTH = 3, 220

@@ -5,13 +5,13 @@ from typing import IO, NamedTuple
 
 import msgspec
 
-from aclnn_cts.cases.case import Case, Tensor
 from aclnn_cts.cases.files.calls import to_call
-from aclnn_cts.cases.ids import make_case
-from aclnn_cts.oracles.result import FAILING, Detail, Result
+from aclnn_cts.cases.model.case import Case, Tensor
+from aclnn_cts.cases.model.ids import make_case
+from aclnn_cts.oracles.judging.result import FAILING, Detail, Result
 from aclnn_cts.reports.html.page import data_block
-from aclnn_cts.reports.store import Run
-from aclnn_cts.reports.tally import Sorted, Variant
+from aclnn_cts.reports.run.store import Run
+from aclnn_cts.reports.run.tally import Sorted, Variant
 
 _MEGABYTE = 1_000_000
 # Of packed blocks. Past the first, only failures are listed; past the second, only each item's first failure.

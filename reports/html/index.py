@@ -3,16 +3,16 @@
 from collections import defaultdict
 from math import isfinite
 
-from aclnn_cts.cases.dtypes import DTYPES
-from aclnn_cts.cases.layouts import LAYOUTS, lay_out
-from aclnn_cts.cases.products import PRODUCT_NAMES
-from aclnn_cts.oracles.compare import PRECISIONS
-from aclnn_cts.oracles.result import OUTCOMES
-from aclnn_cts.reports.coverage import Coverage
-from aclnn_cts.reports.gate import Summary
+from aclnn_cts.cases.model.dtypes import DTYPES
+from aclnn_cts.cases.model.layouts import LAYOUTS, lay_out
+from aclnn_cts.cases.model.products import PRODUCT_NAMES
+from aclnn_cts.oracles.judging.compare import PRECISIONS
+from aclnn_cts.oracles.judging.result import OUTCOMES
+from aclnn_cts.reports.analysis.coverage import Coverage
+from aclnn_cts.reports.analysis.summary import Summary
+from aclnn_cts.reports.analysis.triage import Group
 from aclnn_cts.reports.html.chunks import Chunks
-from aclnn_cts.reports.rerun import rerun_options
-from aclnn_cts.reports.triage import Group
+from aclnn_cts.reports.run.command_line import rerun_options
 
 
 def _shortened(number: float) -> float:

@@ -11,8 +11,8 @@ from typing import IO
 
 import msgspec
 
-from aclnn_cts.cases.errors import InputError
-from aclnn_cts.reports.records import RUN_FILES
+from aclnn_cts.cases.plumbing.errors import InputError
+from aclnn_cts.reports.run.records import RUN_FILES
 from aclnn_cts.reports.text import printable
 
 _ASSETS = Path(__file__).parent

@@ -5,8 +5,8 @@ from textwrap import fill
 
 import numpy as np
 
-from aclnn_cts.cases.dtypes import NUMPY, REAL_PART, Array
-from aclnn_cts.cases.errors import InputError
+from aclnn_cts.cases.model.dtypes import NUMPY, REAL_PART, Array
+from aclnn_cts.cases.plumbing.errors import InputError
 
 MOST_LITERALS = 1 << 20
 _C_TYPES = {"FLOAT": "float", "DOUBLE": "double", "FLOAT16": "uint16_t", "BFLOAT16": "uint16_t", "BOOL": "uint8_t"}

@@ -8,15 +8,15 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from aclnn_cts.cases.call import JUNK
-from aclnn_cts.cases.case import TRAILING, Alias, Arg, Scalar, Tensor
-from aclnn_cts.cases.convert import computable
-from aclnn_cts.cases.dtypes import FORMATS, KIND, NUMPY
-from aclnn_cts.cases.errors import InputError
-from aclnn_cts.cases.spec import Param, base_type
-from aclnn_cts.oracles.compare import Policy, allowed_error
-from aclnn_cts.oracles.reference import Expected
-from aclnn_cts.oracles.verdict import Trial
+from aclnn_cts.cases.model.call import JUNK
+from aclnn_cts.cases.model.case import TRAILING, Alias, Arg, Scalar, Tensor
+from aclnn_cts.cases.model.convert import computable
+from aclnn_cts.cases.model.dtypes import FORMATS, KIND, NUMPY
+from aclnn_cts.cases.model.parameters import Param, base_type
+from aclnn_cts.cases.plumbing.errors import InputError
+from aclnn_cts.oracles.judging.compare import Policy, allowed_error
+from aclnn_cts.oracles.judging.verdict import BuiltCase
+from aclnn_cts.oracles.reference.outputs import Expected
 from aclnn_cts.reports.repro.literals import acl_dtype, c_type, initialiser, number, part_of, parts
 
 _DECODERS = {"FLOAT16": "FromHalf", "BFLOAT16": "FromBfloat16"}
@@ -71,14 +71,14 @@ def _passed(name: str, arg: Arg) -> str:
     return "nullptr" if arg is None else acl_dtype(arg) if isinstance(arg, str) else number(arg)
 
 
-def _call(trial: Trial, policy: Policy) -> dict[str, Any]:
-    spec, args, expectation = trial.oracle.spec, trial.case.args, trial.expectation
+def _call(built: BuiltCase, policy: Policy) -> dict[str, Any]:
+    spec, args, expectation = built.oracle.spec, built.case.args, built.expectation
     owner = {name: arg.same_as if isinstance(arg, Alias) else name for name, arg in args.items()}
     written = {owner[param.name] for param in spec.outputs}
     tensors, scalars = [], []
     for name, arg in args.items():
         if isinstance(arg, Tensor | Scalar):
-            data = initialiser(parts(trial.inputs[name], arg.dtype)) if name in trial.inputs else "{}"
+            data = initialiser(parts(built.inputs[name], arg.dtype)) if name in built.inputs else "{}"
             entry: dict[str, Any] = {
                 "name": name,
                 "type": c_type(arg.dtype),
@@ -106,10 +106,10 @@ def _call(trial: Trial, policy: Policy) -> dict[str, Any]:
     }
 
 
-def cpp_program(trials: Sequence[Trial], policy: Policy, padding: tuple[int, bool], heading: Sequence[str]) -> str:
+def cpp_program(trials: Sequence[BuiltCase], policy: Policy, padding: tuple[int, bool], heading: Sequence[str]) -> str:
     """`trials` are the calls to make in one process, in order. `padding` is the product's: spare bytes, and zeroed."""
-    specs = {trial.oracle.spec.api: trial.oracle.spec for trial in trials}
-    distinct = {trial.case.id: trial for trial in trials}
+    specs = {built.oracle.spec.api: built.oracle.spec for built in trials}
+    distinct = {built.case.id: built for built in trials}
     template: jinja2.Template = jinja2.Template(
         Path(__file__).with_name("program.cpp.j2").read_text(),
         trim_blocks=True,
@@ -120,8 +120,8 @@ def cpp_program(trials: Sequence[Trial], policy: Policy, padding: tuple[int, boo
     return template.render(
         heading=map(comment, heading),
         prototypes={_identifier(api): ", ".join(map(_declared, spec.params)) for api, spec in specs.items()},
-        calls=[_call(trial, policy) | {"api": trial.case.api} for trial in distinct.values()],
-        order=[list(distinct).index(trial.case.id) + 1 for trial in trials],
+        calls=[_call(built, policy) | {"api": built.case.api} for built in distinct.values()],
+        order=[list(distinct).index(built.case.id) + 1 for built in trials],
         spare_padding=padding[0],
         zeroed_padding=padding[1],
         junk=hex(JUNK),

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable
 
-from aclnn_cts.cases.case import Case, Tensor
-from aclnn_cts.cases.ids import arg_text
-from aclnn_cts.oracles.result import Detail, Result
-from aclnn_cts.reports.records import Item, Manifest
-from aclnn_cts.reports.rerun import rerun_command
+from aclnn_cts.cases.model.case import Case, Tensor
+from aclnn_cts.cases.model.ids import arg_text
+from aclnn_cts.oracles.judging.result import Detail, Result
+from aclnn_cts.reports.run.command_line import rerun_command
+from aclnn_cts.reports.run.records import Item, Manifest
 from aclnn_cts.reports.text import Words, printable
 
 LANGUAGES = Words._fields

@@ -1,9 +1,10 @@
 import json
 
 from aclnn_cts.cases.documents import load_documents
+from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.files.load import load_cases
-from aclnn_cts.cases.spec import Documents, Param, Spec
-from aclnn_cts.cases.traits import Traits
+from aclnn_cts.cases.model.parameters import Param
+from aclnn_cts.cases.specs.spec import Documents, Spec
 
 TENSOR, SCALAR = "const aclTensor*", "const aclScalar*"
 

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aclnn_cts.cases.case import Scalar, Tensor
-from aclnn_cts.cases.convert import to_numbers
-from aclnn_cts.cases.dtypes import FLOATS, INT_RANGE
+from aclnn_cts.cases.data.inputs import drawn, input_values
 from aclnn_cts.cases.files.ranges import CLIPPED, REVERSED, UNBOUNDED, Ranges
-from aclnn_cts.cases.values import drawn, input_values
+from aclnn_cts.cases.model.case import Scalar, Tensor
+from aclnn_cts.cases.model.convert import to_numbers
+from aclnn_cts.cases.model.dtypes import FLOATS, INT_RANGE
 from tests.casefiles.helpers import DOCUMENTS, SPECS, load, load_cases, only_case, traits_of
 
 

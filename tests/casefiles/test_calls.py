@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from aclnn_cts.cases.case import Alias, Case, Draw, Scalar, Tensor
-from aclnn_cts.cases.dtypes import DTYPES, FORMATS, INT_RANGE, KIND
-from aclnn_cts.cases.errors import InputError
 from aclnn_cts.cases.files.calls import from_call, json_number, to_call
-from aclnn_cts.cases.ids import RECIPES, SEQUENCES, make_case, parse_id
-from aclnn_cts.cases.layouts import LAYOUTS, lay_out
-from aclnn_cts.cases.products import PRODUCTS
+from aclnn_cts.cases.model.case import Alias, Case, Draw, Scalar, Tensor
+from aclnn_cts.cases.model.dtypes import DTYPES, FORMATS, INT_RANGE, KIND
+from aclnn_cts.cases.model.ids import RECIPES, SEQUENCES, make_case, parse_id
+from aclnn_cts.cases.model.layouts import LAYOUTS, lay_out
+from aclnn_cts.cases.model.products import PRODUCTS
+from aclnn_cts.cases.plumbing.errors import InputError
 from tests.casefiles.helpers import SPECS, tensor, unary
 
 dtypes = st.sampled_from(list(DTYPES))

@@ -3,11 +3,11 @@ import json
 import pytest
 
 from aclnn_cts.cases.documents import load_documents
-from aclnn_cts.cases.errors import InputError
+from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.files.calls import to_call
 from aclnn_cts.cases.files.load import each_call, load_cases
-from aclnn_cts.cases.ids import parse_id
-from aclnn_cts.cases.traits import Traits
+from aclnn_cts.cases.model.ids import parse_id
+from aclnn_cts.cases.plumbing.errors import InputError
 from tests.casefiles.helpers import DOCUMENTS, jsonl, load, only_case, tensor, traits_of, unary
 
 FIRST, SECOND = unary(), unary(self=tensor("INT8", values=[1, -2]))

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from aclnn_cts.cases.data.inputs import input_values
 from aclnn_cts.cases.files.calls import from_call, to_call
-from aclnn_cts.cases.values import input_values
 from tests.casefiles.helpers import SPECS, jsonl, load, tensor, traits_of, unary
 from tests.casefiles.test_atk import attr, item, record
 from tests.casefiles.test_ttk import table

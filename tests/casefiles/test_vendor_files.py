@@ -6,15 +6,16 @@ from collections import Counter
 
 import pytest
 
-from aclnn_cts.cases.case import Tensor
-from aclnn_cts.cases.documents import bundled_releases, load_documents
-from aclnn_cts.cases.errors import InputError
+from aclnn_cts.cases.data.inputs import input_values
+from aclnn_cts.cases.documents import load_documents
+from aclnn_cts.cases.families.rulebook import rulebook
 from aclnn_cts.cases.files.calls import from_call, to_call
 from aclnn_cts.cases.files.load import DEFAULT_BUDGET, case_bytes, load_cases
 from aclnn_cts.cases.files.names import parameter_names
-from aclnn_cts.cases.rules import rulebook
-from aclnn_cts.cases.values import input_values
-from aclnn_cts.reports.workload import traits_of
+from aclnn_cts.cases.model.case import Tensor
+from aclnn_cts.cases.plumbing.errors import InputError
+from aclnn_cts.cases.specs.releases import bundled_releases
+from aclnn_cts.oracles.operators import traits_of
 from tests.casefiles.helpers import tensor
 
 

@@ -2,10 +2,11 @@
 
 import pytest
 
-from aclnn_cts.backends.npu.probe import known_good_calls
-from aclnn_cts.cases.documents import bundled_releases, load_documents
-from aclnn_cts.cases.errors import EnvironmentProblem, InputError
-from aclnn_cts.cases.products import PRODUCTS
+from aclnn_cts.backends.npu.known_good import known_good_calls
+from aclnn_cts.cases.documents import load_documents
+from aclnn_cts.cases.model.products import PRODUCTS
+from aclnn_cts.cases.plumbing.errors import EnvironmentProblem, InputError
+from aclnn_cts.cases.specs.releases import bundled_releases
 from tests.device.toolkit import Deed, act, compile_library, documented, standin_environ, with_patched_acl, with_toy
 
 CALL = documented("aclnnAbs/self:FLOAT:7/out:FLOAT:7/random")

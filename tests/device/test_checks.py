@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from aclnn_cts.cases.call import JUNK
-from aclnn_cts.cases.case import Alias, Tensor
-from aclnn_cts.cases.dtypes import DTYPES, NUMPY
-from aclnn_cts.cases.layouts import LAYOUTS, lay_out
+from aclnn_cts.cases.model.call import JUNK
+from aclnn_cts.cases.model.case import Alias, Tensor
+from aclnn_cts.cases.model.dtypes import DTYPES, NUMPY
+from aclnn_cts.cases.model.layouts import LAYOUTS, lay_out
 from tests.device.toolkit import SMALL, Deed, act, as_release, copied, report, seen, standin_environ, with_toy
 
 dtypes = st.sampled_from(list(DTYPES))

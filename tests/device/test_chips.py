@@ -1,7 +1,7 @@
 import pytest
 
 from aclnn_cts.backends.npu.chips import product_of
-from aclnn_cts.cases.errors import EnvironmentProblem
+from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
 from tests.device.toolkit import standin_environ, with_patched_acl
 
 # Every SoC_version in the platform files of the vendor's runtime, 8.5.0 to 9.2.0-beta.1, by its Short_SoC_version.

@@ -1,7 +1,7 @@
 import pytest
 from click.testing import CliRunner
 
-from aclnn_cts.cases.errors import InputError
+from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.commands.doctor import doctor
 from tests.device.toolkit import as_release, bare_environ, standin_environ, with_patched_acl, write
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from aclnn_cts.backends.npu import installation
 from aclnn_cts.backends.npu.backend import cann_installed
 from aclnn_cts.backends.npu.installation import Installation
-from aclnn_cts.cases.errors import EnvironmentProblem
+from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
 from tests.device.toolkit import (
     act,
     as_release,

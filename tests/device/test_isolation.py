@@ -17,7 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from aclnn_cts.backends.standin import install
-from aclnn_cts.cases.case import Tensor
+from aclnn_cts.cases.model.case import Tensor
 from tests.device.toolkit import Deed, act, copied, report, seen, with_patched_acl, write
 
 ROOT = Path(__file__).parents[2]

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from aclnn_cts.backends.npu.child.libraries import C_TYPES
 from aclnn_cts.backends.npu.footprint import Unpassable, plain_value
-from aclnn_cts.cases.call import Call
-from aclnn_cts.cases.case import Alias, Case, Scalar, Tensor
 from aclnn_cts.cases.documents import load_documents
-from aclnn_cts.cases.spec import PLAIN_TYPES, Param, base_type
+from aclnn_cts.cases.model.call import Call
+from aclnn_cts.cases.model.case import Alias, Case, Scalar, Tensor
+from aclnn_cts.cases.model.parameters import PLAIN_TYPES, Param, base_type
 from tests.device.toolkit import compile_library, some_bits
 
 # From acl_base_rt.h, apart from the suite's own tables.

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from aclnn_cts.backends.protocol import BackendOptions
 from aclnn_cts.backends.standin import install
-from aclnn_cts.backends.standin_backend import StandinBackend
-from aclnn_cts.cases.errors import EnvironmentProblem
-from aclnn_cts.cases.products import PRODUCTS
+from aclnn_cts.backends.standin.backend import StandinBackend
+from aclnn_cts.cases.model.products import PRODUCTS
+from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
 from tests.device.toolkit import documented, standin_environ, write
 
 ABS = "aclnnAbs/self:FLOAT:7/out:FLOAT:7/random"

@@ -10,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from aclnn_cts.backends.standin import build, install
-from aclnn_cts.cases.call import Call, through_storage
-from aclnn_cts.cases.case import Case, Tensor
+from aclnn_cts.cases.data.inputs import input_values
 from aclnn_cts.cases.documents import load_documents
-from aclnn_cts.cases.dtypes import NUMPY
-from aclnn_cts.cases.ids import parse_id
-from aclnn_cts.cases.spec import Param
-from aclnn_cts.cases.traits import Traits
-from aclnn_cts.cases.values import input_values
+from aclnn_cts.cases.families.traits import Traits
+from aclnn_cts.cases.model.call import Call, through_storage
+from aclnn_cts.cases.model.case import Case, Tensor
+from aclnn_cts.cases.model.dtypes import NUMPY
+from aclnn_cts.cases.model.ids import parse_id
+from aclnn_cts.cases.model.parameters import Param
 
 TOY = Path(__file__).parent / "toy"
 Deed = IntEnum(

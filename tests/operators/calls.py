@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from aclnn_cts.cases.case import Case, Scalar, Tensor
-from aclnn_cts.cases.convert import from_numbers
+from aclnn_cts.cases.data.inputs import input_values
 from aclnn_cts.cases.documents import load_documents
-from aclnn_cts.cases.dtypes import Array
-from aclnn_cts.cases.values import input_values
-from aclnn_cts.oracles.compare import Policy, compare
+from aclnn_cts.cases.model.case import Case, Scalar, Tensor
+from aclnn_cts.cases.model.convert import from_numbers
+from aclnn_cts.cases.model.dtypes import Array
+from aclnn_cts.oracles.judging.compare import Policy, compare
 from aclnn_cts.oracles.operators import operator_for
-from aclnn_cts.oracles.reference import Reading, reference_outputs
+from aclnn_cts.oracles.reference.outputs import Reading, reference_outputs
 
 
 def spec_of(name, docs="9.1.0"):

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from aclnn_cts.cases.documents import load_documents
-from aclnn_cts.cases.dtypes import DTYPES, KIND
 from aclnn_cts.cases.enumeration.builder import builder_for
-from aclnn_cts.cases.products import PRODUCTS
-from aclnn_cts.loop import prepare
-from aclnn_cts.oracles.expectation import oracle_for
+from aclnn_cts.cases.model.dtypes import DTYPES, KIND
+from aclnn_cts.cases.model.products import PRODUCTS
+from aclnn_cts.engine.loop import prepare
 from aclnn_cts.oracles.operators import FAMILIES, operator_for
+from aclnn_cts.oracles.reference.expectation import oracle_for
 
 PAGE = Path(__file__).parents[2] / "docs" / "operators.md"
 MARK = "<!-- Generated from here on. -->\n"

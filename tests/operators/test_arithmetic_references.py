@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from mpmath import mp, mpf
 
-from aclnn_cts.cases.case import Scalar, Tensor
-from aclnn_cts.cases.convert import to_numbers
 from aclnn_cts.cases.documents import load_documents
+from aclnn_cts.cases.model.case import Scalar, Tensor
+from aclnn_cts.cases.model.convert import to_numbers
 from aclnn_cts.oracles.operators import operator_for
-from aclnn_cts.oracles.reference import Reading, permitted_readings
+from aclnn_cts.oracles.reference.outputs import Reading, permitted_readings
 from tests.operators import exact
 from tests.operators.calls import case_of, data_of, expected_of, reference, spec_of
 

@@ -7,17 +7,24 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aclnn_cts.cases.call import new_storage
-from aclnn_cts.cases.case import Tensor
-from aclnn_cts.cases.convert import computable, convert
 from aclnn_cts.cases.documents import load_documents
 from aclnn_cts.cases.enumeration.builder import builder_for
-from aclnn_cts.loop import prepare
-from aclnn_cts.oracles.blocks import BLOCK, blocks
-from aclnn_cts.oracles.compare import CURVE_POINTS, PRECISIONS, Policy, allowed_error, compare, describe_precision
-from aclnn_cts.oracles.expectation import oracle_for
+from aclnn_cts.cases.model.call import new_storage
+from aclnn_cts.cases.model.case import Tensor
+from aclnn_cts.cases.model.convert import computable, convert
+from aclnn_cts.engine.loop import prepare
+from aclnn_cts.oracles.judging.compare import (
+    CURVE_POINTS,
+    PRECISIONS,
+    Policy,
+    allowed_error,
+    compare,
+    describe_precision,
+)
 from aclnn_cts.oracles.operators import operator_for
-from aclnn_cts.oracles.reference import Reading
+from aclnn_cts.oracles.reference.blocks import BLOCK, blocks
+from aclnn_cts.oracles.reference.expectation import oracle_for
+from aclnn_cts.oracles.reference.outputs import Reading
 from tests.operators.calls import case_of, data_of, expected_of, kind_of, reference
 
 NAN, INF, LARGEST = math.nan, math.inf, float(np.finfo(np.float32).max)

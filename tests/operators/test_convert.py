@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from aclnn_cts.cases.convert import convert, from_numbers, has_no_integer, to_numbers
-from aclnn_cts.cases.dtypes import NUMPY
+from aclnn_cts.cases.model.convert import convert, from_numbers, has_no_integer, to_numbers
+from aclnn_cts.cases.model.dtypes import NUMPY
 from tests.operators import exact
 
 

@@ -10,12 +10,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from aclnn_cts.cases.case import Scalar, Tensor
-from aclnn_cts.cases.convert import to_numbers
-from aclnn_cts.cases.spec import Limit
-from aclnn_cts.oracles.expectation import oracle_for
+from aclnn_cts.cases.model.case import Scalar, Tensor
+from aclnn_cts.cases.model.convert import to_numbers
+from aclnn_cts.cases.specs.spec import Limit
 from aclnn_cts.oracles.operators import operator_for
 from aclnn_cts.oracles.operators.definition import LeftOpen
+from aclnn_cts.oracles.reference.expectation import oracle_for
 from tests.operators import exact
 from tests.operators.calls import case_of, data_of, reference, spec_of, tensor
 

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from aclnn_cts.cases.errors import EnvironmentProblem
+from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
 from aclnn_cts.oracles import operators
 from aclnn_cts.oracles.operators.plugins import plugin_operators
 

@@ -6,19 +6,19 @@ import numpy as np
 import pytest
 
 from aclnn_cts.backends.protocol import BackendOptions
-from aclnn_cts.backends.torch_backend import TorchBackend
-from aclnn_cts.cases.call import Call
-from aclnn_cts.cases.case import Alias, Scalar, Tensor
+from aclnn_cts.backends.torch.backend import TorchBackend
 from aclnn_cts.cases.documents import load_documents
 from aclnn_cts.cases.enumeration.builder import builder_for
-from aclnn_cts.cases.enumeration.by_dtype import edge_shape
-from aclnn_cts.cases.layouts import lay_out
-from aclnn_cts.loop import Loop, Task
-from aclnn_cts.oracles.compare import Policy
-from aclnn_cts.oracles.expectation import oracle_for
-from aclnn_cts.oracles.known.book import book_for
+from aclnn_cts.cases.enumeration.pointwise.by_dtype import edge_shape
+from aclnn_cts.cases.model.call import Call
+from aclnn_cts.cases.model.case import Alias, Scalar, Tensor
+from aclnn_cts.cases.model.layouts import lay_out
+from aclnn_cts.engine.loop import Loop, Task
+from aclnn_cts.oracles.judging.compare import Policy
+from aclnn_cts.oracles.judging.result import FAILING
+from aclnn_cts.oracles.known.deviations import deviations_for
 from aclnn_cts.oracles.operators import operator_for
-from aclnn_cts.oracles.result import FAILING
+from aclnn_cts.oracles.reference.expectation import oracle_for
 from tests.operators.calls import case_of, data_of, spec_of, tensor
 
 torch = pytest.importorskip("torch")
@@ -33,7 +33,7 @@ def observe(case):
 
 def judged(cases, product="a2", listed=True):
     backend = TorchBackend(BackendOptions())
-    loop = Loop(backend, Policy(), book_for(backend.environment(), {}, listed), 0, False)
+    loop = Loop(backend, Policy(), deviations_for(backend.environment(), {}, listed), 0, False)
     return list(loop.results(Task(oracle_for(SPECS[c.api], operator_for(c.api), product), c) for c in cases))
 
 
@@ -118,11 +118,11 @@ def test_a_buffer_without_stated_content_is_not_judged():
 
 
 def test_the_backend_loads_neither_the_judge_nor_torch_nor_scipy_until_it_must():
-    program = "import sys, aclnn_cts.backends.torch_backend; print(*sys.modules)"
+    program = "import sys, aclnn_cts.backends.torch.backend; print(*sys.modules)"
     loaded = set(subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout.split())
     assert "aclnn_cts.oracles.operators" in loaded
     assert not loaded & {
         "torch",
         "scipy",
-        *(f"aclnn_cts.oracles.{name}" for name in ("expectation", "verdict", "known")),
+        *(f"aclnn_cts.oracles.{name}" for name in ("reference", "judging.verdict", "known")),
     }

@@ -6,15 +6,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aclnn_cts.cases import noise
-from aclnn_cts.cases.case import Alias, Scalar, Tensor
-from aclnn_cts.cases.convert import to_numbers
+from aclnn_cts.cases.data import noise
+from aclnn_cts.cases.data.edges import edge_values
 from aclnn_cts.cases.documents import load_documents
-from aclnn_cts.cases.dtypes import DTYPES
-from aclnn_cts.cases.edges import edge_values
-from aclnn_cts.cases.ids import RECIPES
+from aclnn_cts.cases.model.case import Alias, Scalar, Tensor
+from aclnn_cts.cases.model.convert import to_numbers
+from aclnn_cts.cases.model.dtypes import DTYPES
+from aclnn_cts.cases.model.ids import RECIPES
 from aclnn_cts.oracles.operators import operator_for
-from aclnn_cts.oracles.reference import Reading
+from aclnn_cts.oracles.reference.outputs import Reading
 from tests.operators import exact
 from tests.operators.calls import case_of, data_of, expected_of
 

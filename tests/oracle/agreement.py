@@ -3,18 +3,18 @@
 from collections import Counter
 from functools import cache
 
-from aclnn_cts.cases.environment import Environment
-from aclnn_cts.oracles.expectation import oracle_for
-from aclnn_cts.oracles.known.book import book_for
-from aclnn_cts.oracles.known.values import alike
+from aclnn_cts.cases.model.environment import Environment
+from aclnn_cts.oracles.known.deviant import alike
+from aclnn_cts.oracles.known.deviations import deviations_for
 from aclnn_cts.oracles.operators import operator_for
+from aclnn_cts.oracles.reference.expectation import oracle_for
 
 FAULTS = ("unexplained", "contradicted", "other compute dtype")
 
 
 @cache
 def cann_book(release):
-    return book_for(Environment("npu", release, has_statuses=True), {})
+    return deviations_for(Environment("npu", release, has_statuses=True), {})
 
 
 def oracle_of(documents, api, product):

@@ -1,14 +1,14 @@
 """Short ways to write a call in these tests."""
 
-from aclnn_cts.cases.case import Case, Scalar, Tensor
-from aclnn_cts.cases.convert import to_numbers
+from aclnn_cts.cases.data.inputs import input_values
 from aclnn_cts.cases.documents import load_documents
-from aclnn_cts.cases.environment import Environment
-from aclnn_cts.cases.values import input_values
-from aclnn_cts.oracles.expectation import oracle_for
-from aclnn_cts.oracles.known.book import book_for
+from aclnn_cts.cases.model.case import Case, Scalar, Tensor
+from aclnn_cts.cases.model.convert import to_numbers
+from aclnn_cts.cases.model.environment import Environment
+from aclnn_cts.oracles.judging.verdict import BuiltCase
+from aclnn_cts.oracles.known.deviations import deviations_for
 from aclnn_cts.oracles.operators import operator_for
-from aclnn_cts.oracles.verdict import Trial
+from aclnn_cts.oracles.reference.expectation import oracle_for
 
 __all__ = ["Scalar", "book", "listed", "tensor", "trial"]
 
@@ -23,7 +23,7 @@ def trial(name, *args, product="a2", docs="baseline", spec=None, **nulls):
     oracle = oracle_for(spec, operator_for(spec.api), product)
     case = Case(f"{spec.api}/case", spec.api, dict(zip(spec.by_name, args, strict=True)) | nulls)
     inputs = input_values(spec, oracle.operator.traits, case)
-    return Trial(oracle, case, inputs, oracle.expect(case, inputs))
+    return BuiltCase(oracle, case, inputs, oracle.expect(case, inputs))
 
 
 def listed(outputs):
@@ -32,4 +32,4 @@ def listed(outputs):
 
 def book(text="", version="standin-1.0", backend="npu", enabled=True):
     environment = Environment(backend, version, has_statuses=backend != "torch")
-    return book_for(environment, {"mine.toml": text} if text else {}, enabled)
+    return deviations_for(environment, {"mine.toml": text} if text else {}, enabled)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from aclnn_cts.oracles.known.book import api_globs, bundled
+from aclnn_cts.oracles.known.deviations import api_globs, bundled
 
 PAGE = Path(__file__).parents[2] / "docs" / "deviations.md"
 START, END = "<!-- list: written by python -m tests.oracle.manual -->", "<!-- end of list -->"
@@ -18,7 +18,7 @@ def _entry_points(deviation):
 
 def _section(file):
     yield f"### {file.title[0].upper()}{file.title[1:]}\n"
-    yield f"Rules: [`{file.name}`](../oracles/known/{file.name}). Examined in {', '.join(file.examined)}.\n"
+    yield f"Rules: [`{file.name}`](../oracles/known/bundled/{file.name}). Examined in {', '.join(file.examined)}.\n"
     yield "| Id | Entry points | Where | Evidence | What the code does |"
     yield "|---|---|---|---|---|"
     for each in file.deviations:

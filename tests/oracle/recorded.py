@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from aclnn_cts.cases.case import TRAILING, Case, Scalar, Tensor
-from aclnn_cts.cases.convert import from_numbers, to_numbers
-from aclnn_cts.cases.dtypes import KIND
+from aclnn_cts.cases.model.case import TRAILING, Case, Scalar, Tensor
+from aclnn_cts.cases.model.convert import from_numbers, to_numbers
+from aclnn_cts.cases.model.dtypes import KIND
 
 RELEASES = ("8.5.0", "9.0.0", "9.1.0")
 PRODUCT_OF = {

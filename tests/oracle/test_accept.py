@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from aclnn_cts import Run
-from aclnn_cts.oracles.known.book import read_known, user_file
+from aclnn_cts.oracles.known.deviations import read_known, user_file
 from tests.oracle.replay import run_command
 
 THEIRS = '# 我们的\n[[deviation]]\nid = "theirs"\nreason = "已知"\napis = "aclnnGtTensor"\nstatus = 561103'

@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aclnn_cts.cases.convert import convert, to_numbers
+from aclnn_cts.cases.data.inputs import input_values
 from aclnn_cts.cases.documents import load_documents
-from aclnn_cts.cases.dtypes import DTYPES
-from aclnn_cts.cases.errors import InputError
-from aclnn_cts.cases.values import input_values
-from aclnn_cts.oracles.known.book import api_globs, bundled, read_known, vocabulary
-from aclnn_cts.oracles.known.values import Values, alike, deviant_outputs, holds_all
+from aclnn_cts.cases.model.convert import convert, to_numbers
+from aclnn_cts.cases.model.dtypes import DTYPES
+from aclnn_cts.cases.plumbing.errors import InputError
+from aclnn_cts.oracles.known.deviant import Values, alike, deviant_outputs, holds_all
+from aclnn_cts.oracles.known.deviations import api_globs, bundled, read_known, vocabulary
 from tests.oracle.calls import Scalar, book, listed, tensor, trial
 
 HEAD = '# ours\n\n[[deviation]]\nid = "mine"\nreason = "seen"\n'

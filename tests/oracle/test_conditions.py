@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aclnn_cts.cases.case import Scalar, Tensor
-from aclnn_cts.cases.conditions import MAX_LENGTH, abbreviation, compile_with, expression
-from aclnn_cts.cases.errors import InputError
+from aclnn_cts.cases.model.case import Scalar, Tensor
+from aclnn_cts.cases.plumbing.errors import InputError
+from aclnn_cts.cases.specs.conditions import MAX_LENGTH, abbreviation, compile_with, expression
 
 SCOPE = {
     "self": Tensor("INT8", (2, 3), strides=(1, 2)),

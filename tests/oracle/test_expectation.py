@@ -3,10 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from aclnn_cts.cases import rules
-from aclnn_cts.cases.case import Alias, Tensor
 from aclnn_cts.cases.documents import load_documents
-from aclnn_cts.cases.dtypes import DTYPES
+from aclnn_cts.cases.families import rulebook as rules
+from aclnn_cts.cases.model.case import Alias, Tensor
+from aclnn_cts.cases.model.dtypes import DTYPES
 from aclnn_cts.oracles.operators import operator_for
 from tests.oracle.calls import Scalar, listed, tensor, trial
 

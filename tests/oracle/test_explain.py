@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from aclnn_cts.oracles import expectation
+from aclnn_cts.oracles.reference import expectation
 
 
 def tensor(dtype, *values, shape=None):

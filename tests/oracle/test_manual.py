@@ -1,6 +1,6 @@
 import re
 
-from aclnn_cts.cases.conditions import FUNCTIONS
+from aclnn_cts.cases.specs.conditions import FUNCTIONS
 from aclnn_cts.oracles.known.format import Deviation
 from aclnn_cts.oracles.known.scope import GENERIC
 from tests.oracle.calls import book

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aclnn_cts.cases.dtypes import DTYPES, WIDE_UNSIGNED, parse_dtype
-from aclnn_cts.cases.promotion import broadcast, castable, merged_axes, promote, promote_scalar
+from aclnn_cts.cases.model.dtypes import DTYPES, WIDE_UNSIGNED, parse_dtype
+from aclnn_cts.cases.specs.promotion import broadcast, castable, merged_axes, promote, promote_scalar
 
 shapes = st.lists(st.integers(0, 3), max_size=5).map(tuple)
 

@@ -7,11 +7,11 @@ from zlib import crc32
 
 import pytest
 
-from aclnn_cts.cases.convert import from_numbers, to_numbers
 from aclnn_cts.cases.documents import load_documents
-from aclnn_cts.cases.dtypes import KIND
-from aclnn_cts.oracles.known.book import Book, bundled, shared_names
-from aclnn_cts.oracles.known.values import host_cast
+from aclnn_cts.cases.model.convert import from_numbers, to_numbers
+from aclnn_cts.cases.model.dtypes import KIND
+from aclnn_cts.oracles.known.deviant import host_cast
+from aclnn_cts.oracles.known.deviations import KnownDeviations, bundled, shared_names
 from aclnn_cts.oracles.operators.definition import LeftOpen
 from tests.oracle.agreement import FAULTS, Tally, cann_book, hold, oracle_of
 from tests.oracle.calls import Scalar, tensor, trial
@@ -81,8 +81,8 @@ def test_the_comparison_can_fail():
     assert hold(oracle, cann, case, Answer(0, "INT8"))[0] == "known"
     assert hold(oracle, cann, case, Answer(161002, ""))[0] == "contradicted"
     assert hold(oracle, cann, case, Answer(0, "INT32"))[0] == "other compute dtype"
-    assert hold(oracle, Book(), case, Answer(0, "INT8"))[0] == "other compute dtype"
-    assert hold(oracle, Book(), case, Answer(161002, ""))[0] == "unexplained"
+    assert hold(oracle, KnownDeviations(), case, Answer(0, "INT8"))[0] == "other compute dtype"
+    assert hold(oracle, KnownDeviations(), case, Answer(161002, ""))[0] == "unexplained"
 
 
 def _scalar(dtype, text):

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from aclnn_cts.cases.call import Observation
-from aclnn_cts.cases.convert import from_numbers
-from aclnn_cts.cases.spec import Limit
-from aclnn_cts.oracles.compare import Policy
-from aclnn_cts.oracles.mismatch import digest
-from aclnn_cts.oracles.verdict import judge
+from aclnn_cts.cases.model.call import Observation
+from aclnn_cts.cases.model.convert import from_numbers
+from aclnn_cts.cases.specs.spec import Limit
+from aclnn_cts.oracles.judging.compare import Policy
+from aclnn_cts.oracles.judging.mismatch import digest
+from aclnn_cts.oracles.judging.verdict import judge
 from tests.oracle.calls import Scalar, book, tensor, trial
 
 NAN = float("nan")

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aclnn_cts.cases.dtypes import DTYPES
+from aclnn_cts.cases.model.dtypes import DTYPES
 from aclnn_cts.cases.reader.claims import read_page
 from tests.reader.pages import ROWS, page, spec, with_row
 

@@ -3,12 +3,13 @@ import sys
 
 import pytest
 
-from aclnn_cts.cases import specfile
-from aclnn_cts.cases.documents import bundled_releases, load_documents, load_stated, nearest_release
-from aclnn_cts.cases.errors import InputError
+from aclnn_cts.cases.documents import load_documents, load_stated
+from aclnn_cts.cases.model.products import holds_on
+from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.cases.reader import claims
 from aclnn_cts.cases.reader.folder import read_pages, release_of
-from aclnn_cts.cases.spec import holds_on
+from aclnn_cts.cases.specs import specfile
+from aclnn_cts.cases.specs.releases import bundled_releases, nearest_release
 from tests.reader.pages import ENGLISH, page
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import msgspec
 
+from aclnn_cts.cases.plumbing.textfile import read_text
 from aclnn_cts.cases.reader.claims import read_page
-from aclnn_cts.cases.textfile import read_text
 
 LABELS = msgspec.toml.decode((Path(__file__).parent / "labels.toml").read_bytes())
 FOLDERS = ("8.5.0", "9.0.0", "9.1.0", "english", "newer-layout")

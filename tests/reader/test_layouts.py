@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from aclnn_cts.cases import specfile
 from aclnn_cts.cases.reader import prototypes
+from aclnn_cts.cases.specs import specfile
 from tests.reader.pages import ENGLISH, SUPPORT, page, reading, spec, with_row
 
 LAYOUTS = {layout: page(layout) for layout in ("html", "markdown", "bullets", "comments", "web")} | {"english": ENGLISH}

@@ -8,11 +8,11 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from aclnn_cts.cases import specfile
 from aclnn_cts.cases.documents import load_stated
+from aclnn_cts.cases.model.parameters import base_type
 from aclnn_cts.cases.reader import corrections
 from aclnn_cts.cases.reader.folder import read_pages
-from aclnn_cts.cases.spec import base_type
+from aclnn_cts.cases.specs import specfile
 from aclnn_cts.cli import main
 
 RELEASES = ("8.5.0", "9.0.0", "9.1.0")

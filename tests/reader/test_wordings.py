@@ -2,10 +2,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from aclnn_cts.cases.conditions import expression
 from aclnn_cts.cases.reader.checks.lists import ListWriter
 from aclnn_cts.cases.reader.checks.writer import Writer
 from aclnn_cts.cases.reader.wordings import FAULTS, STATES
+from aclnn_cts.cases.specs.conditions import expression
 from tests.reader.pages import page, reading, spec, with_row
 
 BOTH = "promote(left.dtype, right.dtype)"

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from aclnn_cts.oracles.result import Detail
-from aclnn_cts.reports.records import Batch
-from aclnn_cts.reports.store import Run, RunWriter, pack
+from aclnn_cts.oracles.judging.result import Detail
+from aclnn_cts.reports.run.records import Batch
+from aclnn_cts.reports.run.store import Run, RunWriter, pack
 
 CHECKOUT = Path(__file__).parents[2]
 SMALL = ("--product", "310p,a2", "--level", "smoke", "--docs=baseline")

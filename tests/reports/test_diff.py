@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
-from aclnn_cts.oracles.result import FAILING, OUTCOMES, Detail, Result
+from aclnn_cts.oracles.judging.result import FAILING, OUTCOMES, Detail, Result
 from aclnn_cts.reports.diff.change import classify
 from aclnn_cts.reports.diff.compare import Diff
 from tests.reports.runs import SMALL, derive, real_run, results_of

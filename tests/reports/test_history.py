@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from aclnn_cts.reports.history import History, stored_runs
+from aclnn_cts.reports.diff.history import History, stored_runs
 from tests.reports.runs import derive, failing
 from tests.reports.wrong_backend import MARKUP
 

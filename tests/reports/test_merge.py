@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from aclnn_cts.reports.store import Run
+from aclnn_cts.reports.run.store import Run
 from tests.reports.runs import SMALL, derive, real_run, results_of
 
 

@@ -6,9 +6,9 @@ import pytest
 from msgspec.structs import replace
 
 from aclnn_cts.reports.html import chunks
-from aclnn_cts.reports.publish import publish
-from aclnn_cts.reports.records import Deviation
-from aclnn_cts.reports.rerun import rerun_command
+from aclnn_cts.reports.publish.files import publish
+from aclnn_cts.reports.run.command_line import rerun_command
+from aclnn_cts.reports.run.records import DeviationRecord
 from tests.reports.runs import derive, failing, real_run, results_of
 from tests.reports.wrong_backend import MARKUP
 
@@ -67,7 +67,7 @@ def test_device_text_stays_text(hostile, viewer):
 
 def test_every_view_in_both_languages_with_hostile_text_everywhere(hostile, tmp_path, viewer):
     environments = {name: replace(each, version=MARKUP) for name, each in hostile.manifest.environments.items()}
-    deviations = (Deviation(MARKUP, MARKUP, "user", ticket="javascript:window.ran=1"),)
+    deviations = (DeviationRecord(MARKUP, MARKUP, "user", ticket="javascript:window.ran=1"),)
     edit = failing(lambda item, result: item.dtype == "BOOL", why=MARKUP, unmet=(MARKUP,), kind=MARKUP)
     texts = {"problems": (MARKUP,), "notices": (MARKUP,), "environments": environments, "deviations": deviations}
     path = report(derive(hostile, tmp_path, edit, **texts))
@@ -110,7 +110,7 @@ def test_a_claim_that_nothing_tested_is_shown(clean, tmp_path, viewer):
 def test_deviations_by_standing(clean, tmp_path, viewer):
     edits = {"INT8": {"unmet": ("mended",)}, "INT16": {"outcome": "fail", "unmet": ("shifted",)}}
     edits["INT32"] = {"outcome": "known", "known": ("standing",)}
-    deviations = tuple(Deviation(name, "why", "user") for name in ("standing", "idle", "mended", "shifted"))
+    deviations = tuple(DeviationRecord(name, "why", "user") for name in ("standing", "idle", "mended", "shifted"))
     keep = lambda item: item.backend == "standin"  # noqa: E731
     run = derive(clean, tmp_path, lambda item, result: edits.get(item.dtype), keep, deviations=deviations)
     rows = viewer.open(report(run), "#deviations").texts("tbody tr")

@@ -8,10 +8,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from aclnn_cts.reports.publish import publish
-from aclnn_cts.reports.records import Batch, Deviation, Item
-from aclnn_cts.reports.rerun import rerun_command
-from aclnn_cts.reports.store import Run, RunWriter, pack
+from aclnn_cts.reports.publish.files import publish
+from aclnn_cts.reports.run.command_line import rerun_command
+from aclnn_cts.reports.run.records import Batch, DeviationRecord, Item
+from aclnn_cts.reports.run.store import Run, RunWriter, pack
 from tests.reports.runs import derive, failing, real_run, results_of
 from tests.reports.wrong_backend import MARKUP
 
@@ -66,7 +66,7 @@ def test_an_empty_shard_is_no_failure(clean, tmp_path):
 def test_the_summary_tells_of_deviations_that_no_longer_hold(clean, tmp_path):
     edits = {"INT8": {"unmet": ("mended",)}, "INT16": {"outcome": "fail", "unmet": ("shifted",)}}
     edits["INT32"] = {"outcome": "known", "known": ("standing",)}
-    deviations = tuple(Deviation(name, "why", "user") for name in ("mended", "shifted", "standing", "idle"))
+    deviations = tuple(DeviationRecord(name, "why", "user") for name in ("mended", "shifted", "standing", "idle"))
     run = derive(clean, tmp_path, lambda item, result: edits.get(item.dtype), deviations=deviations)
     told = [line.split(" (")[0] for line in publish(run).lines() if line.startswith("Known deviations")]
     assert [line.removeprefix("Known deviations ") for line in told] == [

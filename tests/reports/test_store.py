@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from aclnn_cts.reports.publish import publish
-from aclnn_cts.reports.store import Run, RunWriter, pack
+from aclnn_cts.reports.publish.files import publish
+from aclnn_cts.reports.run.store import Run, RunWriter, pack
 from tests.reports.runs import derive, results_of
 
 FILES = ("run.json", "specs.json", "items.json", "calls.jsonl.gz", "results.jsonl.gz")

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from aclnn_cts.cases.case import Tensor
-from aclnn_cts.oracles.result import Result
+from aclnn_cts.cases.model.case import Tensor
+from aclnn_cts.oracles.judging.result import Result
+from aclnn_cts.reports.analysis.triage import Triage
 from aclnn_cts.reports.diff.compare import Diff
-from aclnn_cts.reports.records import SYMBOLS, Item
-from aclnn_cts.reports.triage import Triage
+from aclnn_cts.reports.run.records import SYMBOLS, Item
 from tests.reports.runs import SMALL, derive, failing, real_run, results_of
 
 

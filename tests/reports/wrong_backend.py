@@ -1,7 +1,7 @@
 """A deliberately wrong backend: the stand-in, except that it refuses transposed INT8 with hostile words."""
 
-from aclnn_cts.backends.standin_backend import StandinBackend
-from aclnn_cts.cases.call import Observation
+from aclnn_cts.backends.standin.backend import StandinBackend
+from aclnn_cts.cases.model.call import Observation
 
 MARKUP = (
     '</script><img src="http://127.0.0.1:9/x" onerror="window.ran=1"><script>window.ran=1</script>'

@@ -6,7 +6,7 @@ import pytest
 
 from aclnn_cts.backends.standin import faults
 from aclnn_cts.backends.standin.faults import FAULTS, find_fault
-from aclnn_cts.cases.errors import InputError
+from aclnn_cts.cases.plumbing.errors import InputError
 from tests.standin.child import run
 from tests.standin.driver import Device
 from tests.standin.witnesses import WITNESSES, observe, observe_all

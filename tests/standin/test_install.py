@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from aclnn_cts.backends.standin.install import PAGES, entry_points, environment, install
-from aclnn_cts.cases.errors import EnvironmentProblem, InputError
+from aclnn_cts.cases.plumbing.errors import EnvironmentProblem, InputError
 from tests.standin.child import child_environment, in_child, run
 from tests.standin.driver import Device, blank, dense, resident_bytes
 

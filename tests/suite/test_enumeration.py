@@ -6,18 +6,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aclnn_cts.cases.case import Scalar, Tensor
+from aclnn_cts.cases.data.sequences import steps
 from aclnn_cts.cases.documents import load_documents
-from aclnn_cts.cases.dtypes import DTYPES, NUMPY
-from aclnn_cts.cases.enumeration.samples import sample_cases
-from aclnn_cts.cases.errors import InputError
-from aclnn_cts.cases.ids import make_case, parse_id
-from aclnn_cts.cases.layouts import LAYOUTS, lay_out
-from aclnn_cts.cases.products import PRODUCTS
-from aclnn_cts.cases.rules import rulebook
-from aclnn_cts.cases.sequences import steps
-from aclnn_cts.reports.records import Plan
-from aclnn_cts.reports.workload import Workload, traits_of
+from aclnn_cts.cases.families.rulebook import rulebook
+from aclnn_cts.cases.files.page_examples import sample_cases
+from aclnn_cts.cases.model.case import Scalar, Tensor
+from aclnn_cts.cases.model.dtypes import DTYPES, NUMPY
+from aclnn_cts.cases.model.ids import make_case, parse_id
+from aclnn_cts.cases.model.layouts import LAYOUTS, lay_out
+from aclnn_cts.cases.model.products import PRODUCTS
+from aclnn_cts.cases.plumbing.errors import InputError
+from aclnn_cts.engine.schedule import Schedule
+from aclnn_cts.oracles.operators import traits_of
+from aclnn_cts.reports.run.records import Plan
 from tests.suite.command import ROOT
 
 BASELINE = load_documents("baseline")
@@ -26,8 +27,8 @@ each_entry_point = pytest.mark.parametrize("api", BASELINE.specs)
 
 @cache
 def cases(api, level="standard", product="a2"):
-    workload = Workload(Plan(("numpy",), (product,), "baseline", level, ops=(api,)), BASELINE, ())
-    return [case for item in workload.items() for case in workload.cases(item)]
+    schedule = Schedule(Plan(("numpy",), (product,), "baseline", level, ops=(api,)), BASELINE, ())
+    return [case for item in schedule.items() for case in schedule.cases(item)]
 
 
 def tensors(case):
@@ -146,8 +147,8 @@ def test_text_that_is_no_id_gets_a_message(text):
 @pytest.mark.parametrize("count", [2, 3, 7])
 def test_shards_part_the_items_evenly(count):
     def share(shard):
-        workload = Workload(Plan(("torch",), PRODUCTS[:1] + PRODUCTS[3:4], "baseline", shard=shard), BASELINE, ())
-        return workload.items()
+        schedule = Schedule(Plan(("torch",), PRODUCTS[:1] + PRODUCTS[3:4], "baseline", shard=shard), BASELINE, ())
+        return schedule.items()
 
     shards = [share((index + 1, count)) for index in range(count)]
     assert sorted(item for shard in shards for item in shard) == sorted(share(None))

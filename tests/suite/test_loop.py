@@ -3,14 +3,14 @@ from msgspec.structs import replace
 
 from aclnn_cts import Observation
 from aclnn_cts.cases.documents import load_documents
-from aclnn_cts.cases.errors import EnvironmentProblem
-from aclnn_cts.cases.ids import parse_id
-from aclnn_cts.loop import Loop, Task
-from aclnn_cts.oracles.compare import Policy
-from aclnn_cts.oracles.expectation import oracle_for
-from aclnn_cts.oracles.known.book import book_for
+from aclnn_cts.cases.model.ids import parse_id
+from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
+from aclnn_cts.engine.loop import Loop, Task
+from aclnn_cts.engine.rerun import label_failures
+from aclnn_cts.oracles.judging.compare import Policy
+from aclnn_cts.oracles.known.deviations import deviations_for
 from aclnn_cts.oracles.operators import operator_for
-from aclnn_cts.rerun import label_failures
+from aclnn_cts.oracles.reference.expectation import oracle_for
 from tests.suite.fakes import Honest, WrongOnInt16
 
 SPECS = load_documents("baseline").specs
@@ -22,7 +22,7 @@ def task(dtype="INT8", shape="3x5", out="", data="random", spec=SPECS["aclnnBitw
 
 
 def judged(backend, *tasks, spare_the_card=False):
-    loop = Loop(backend, Policy(), book_for(backend.environment(), {}), 0, spare_the_card)
+    loop = Loop(backend, Policy(), deviations_for(backend.environment(), {}), 0, spare_the_card)
     results = list(loop.results(tasks))
     label_failures(loop, [], tasks, results)
     assert [result.id for result in results] == [each.case.id for each in tasks]

@@ -9,8 +9,8 @@ import pytest
 
 from aclnn_cts import Run
 from aclnn_cts.backends.standin import install
-from aclnn_cts.cases.ids import parse_id
-from aclnn_cts.oracles.result import FAILING
+from aclnn_cts.cases.model.ids import parse_id
+from aclnn_cts.oracles.judging.result import FAILING
 from tests.suite.command import all_gone, cts, finish, outcomes, results, start, wait_for, wait_for_results
 
 LONG = ("run", "--backend=standin", "--product=910,a2", "--level=smoke", "--out=run")

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from aclnn_cts.backends.standin.faults import FAULTS
-from aclnn_cts.selfcheck import score
+from aclnn_cts.engine.selfcheck import score
 from tests.suite.command import cts, outcomes
 
 CLASSES = [name for name in FAULTS if ":" not in name]

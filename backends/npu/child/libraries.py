@@ -7,7 +7,7 @@ from contextlib import suppress
 from ctypes import c_char_p, c_int, c_int32, c_int64, c_uint64, c_void_p
 from typing import Any
 
-from aclnn_cts.backends.npu.child.runtime import SetupFailure
+from aclnn_cts.backends.device.child import SetupFailure
 
 C_TYPES: dict[str, Any] = {
     "pointer": c_void_p,

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from aclnn_cts.backends.device.child import SetupFailure
 from aclnn_cts.backends.npu.wire import MESSAGE_CHARACTERS
 
 _ALREADY_INITIALISED = 100002
@@ -15,10 +16,6 @@ _DETERMINISTIC = 0
 _HBM = 1
 _OVERFLOW_MODES = {0: "saturation", 1: "inf-nan"}
 _REQUIRED = ("init", "get_soc_name", "rt.set_device", "rt.malloc")
-
-
-class SetupFailure(Exception):
-    """Its arguments are the part that is at fault (a key of `remedies.REMEDIES`) and what happened."""
 
 
 class RuntimeFailure(Exception):

@@ -1,20 +1,17 @@
-"""The child's main loop: answer the parent's requests until it says stop or goes away."""
+"""What the parent may ask of the npu backend's child."""
 
-import ctypes
 import marshal
 import mmap
 import os
-import resource
 from collections.abc import Sequence
-from typing import Any
 
+from aclnn_cts.backends.device.channel import HEADER_BYTES
+from aclnn_cts.backends.device.child import answer_requests
 from aclnn_cts.backends.npu import wire
 from aclnn_cts.backends.npu.child.caller import Caller, Poisoned
 from aclnn_cts.backends.npu.child.libraries import Libraries
 from aclnn_cts.backends.npu.child.memory import Memory, address_of
-from aclnn_cts.backends.npu.child.runtime import Runtime, SetupFailure
-
-_PR_SET_PDEATHSIG, _SIGKILL = 1, 9
+from aclnn_cts.backends.npu.child.runtime import Runtime
 
 
 class Server:
@@ -52,7 +49,7 @@ class Server:
         if descriptor not in self._maps or len(self._maps[descriptor]) != size:
             self._maps[descriptor] = memoryview(mmap.mmap(descriptor, size))
         shared = self._maps[descriptor]
-        address, progress, call = address_of(shared), shared[: wire.HEADER_BYTES].cast("q"), self._caller.call
+        address, progress, call = address_of(shared), shared[:HEADER_BYTES].cast("q"), self._caller.call
         for finished, job in enumerate(marshal.loads(shared[jobs_start:journal])[first:], 1):
             poisoned = False
             try:
@@ -77,24 +74,4 @@ class Server:
 
 
 def serve(parent: int, requests: int, replies: int) -> None:
-    # The kernel's signal is the only thing that ends a process stuck in C once its parent has been killed.
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(_SIGKILL))
-    if os.getppid() != parent:
-        return
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    # Whatever the library starts must not hold the pipes open, or the parent would miss this process's death.
-    os.set_inheritable(requests, False)
-    os.set_inheritable(replies, False)
-    server, name = Server(), ""
-    while name != "stop":
-        try:
-            name, *arguments = wire.receive(requests)
-        except EOFError:
-            break
-        reply: tuple[Any, Any]
-        try:
-            reply = None, getattr(server, name)(*arguments)
-        except SetupFailure as failure:
-            reply = failure.args[0], failure.args[1]
-        wire.send(replies, reply)
-    os._exit(0)  # the exit handlers of a simulator can spin for ever
+    answer_requests(Server(), parent, requests, replies)

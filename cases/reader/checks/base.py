@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from aclnn_cts.cases.model.parameters import Param, base_type
 from aclnn_cts.cases.reader.wordings import Fact
-from aclnn_cts.cases.spec import Param, RuleKind, base_type
+from aclnn_cts.cases.specs.spec import RuleKind
 
 _TENSOR_LISTS = ("aclTensorList*", "aclScalarList*")
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
+from aclnn_cts.cases.model.parameters import base_type
 from aclnn_cts.cases.reader.checks.base import BaseWriter, Condition, Uncheckable, among, both, either, literal
 from aclnn_cts.cases.reader.wordings import Fact
-from aclnn_cts.cases.spec import base_type
 
 
 class ValueWriter(BaseWriter):

@@ -9,7 +9,7 @@ from aclnn_cts.cases.reader.checks.geometry import GeometryWriter
 from aclnn_cts.cases.reader.checks.lists import ListWriter
 from aclnn_cts.cases.reader.checks.values import ValueWriter
 from aclnn_cts.cases.reader.wordings import Fact
-from aclnn_cts.cases.spec import RuleKind
+from aclnn_cts.cases.specs.spec import RuleKind
 
 _DIFFERENCES: dict[str, RuleKind] = {"dtype": "same-dtype", "shape": "shape", "format": "format", "rank": "rank"}
 

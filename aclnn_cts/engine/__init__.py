@@ -1,0 +1,1 @@
+"""Plan a run, and take its cases through the backends. Nothing here knows pytest."""

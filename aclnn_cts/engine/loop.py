@@ -1,0 +1,156 @@
+"""The loop that joins the four layers: case, expectation and observation, result."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+from zlib import crc32
+
+from aclnn_cts.backends.protocol import Backend
+from aclnn_cts.cases.data.inputs import input_values
+from aclnn_cts.cases.data.sequences import steps
+from aclnn_cts.cases.model.call import Call, Observation
+from aclnn_cts.cases.model.case import Case
+from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
+from aclnn_cts.oracles.judging.compare import Policy
+from aclnn_cts.oracles.judging.mismatch import digest
+from aclnn_cts.oracles.judging.result import FAILING, Detail, Result
+from aclnn_cts.oracles.judging.verdict import BuiltCase, judge, unjudged
+from aclnn_cts.oracles.known.deviations import KnownDeviations
+from aclnn_cts.oracles.reference.expectation import Oracle
+
+_GRAVITY = {"not-run": 1, "unsupported": 2, "known": 3, "pass": 4, "observed": 5}  # after every failure
+_STRETCH_BYTES = 1 << 20
+_LEAST_BYTES = 1 << 13
+
+
+class Task(NamedTuple):
+    oracle: Oracle
+    case: Case
+
+
+def shuffled(cases: Iterable[Case], seed: int) -> list[Case]:
+    """An order that the seed alone fixes, so that state leaks between unlike calls show, and show again."""
+    return sorted(cases, key=lambda case: crc32(case.id.encode(), seed) * 0x9E3779B1 % (1 << 32))
+
+
+def prepare(oracle: Oracle, case: Case, seed: int) -> BuiltCase:
+    inputs = input_values(oracle.spec, oracle.operator.traits, case, seed)
+    return BuiltCase(oracle, case, inputs, oracle.expect(case, inputs))
+
+
+def reference_result(oracle: Oracle, case: Case, seed: int) -> Result:
+    expectation = prepare(oracle, case, seed).expectation
+    result = unjudged(case, expectation, "reference")
+    if expectation.outputs:
+        result.digest = digest({name: output.values for name, output in expectation.outputs.items()})
+    return result
+
+
+class Loop:
+    """One backend, posing as or being one product."""
+
+    def __init__(
+        self, backend: Backend, policy: Policy, known: KnownDeviations, seed: int, spare_the_card: bool
+    ) -> None:
+        self.backend, self.policy, self.known, self.seed = backend, policy, known, seed
+        self.spare_the_card = spare_the_card
+        self.library = ""
+
+    def results(self, tasks: Iterable[Task]) -> Iterator[Result]:
+        """One for each task, in order."""
+        # What was sent and awaits its observations, and between them what needed no call.
+        waiting: deque[list[BuiltCase] | Result] = deque()
+        judged: list[Result] = []
+        for observation in _in_stretches(self.backend.run(self._calls(tasks, waiting))):
+            while waiting and isinstance(waiting[0], Result):
+                yield waiting[0]
+                waiting.popleft()
+            if not waiting:
+                raise EnvironmentProblem("the backend gave more observations than it was given calls")
+            calls = waiting[0]
+            assert isinstance(calls, list)
+            self.library = observation.library or self.library
+            judged.append(judge(calls[len(judged)], observation, self.policy, self.known))
+            if len(judged) == len(calls):
+                waiting.popleft()
+                yield _of_sequence(calls, judged) if len(calls) > 1 else judged[0]
+                judged = []
+            del calls, observation  # large operands go before the next case is built
+        for rest in waiting:
+            if not isinstance(rest, Result):
+                raise EnvironmentProblem("the backend gave fewer observations than it was given calls")
+            yield rest
+
+    def _built(self, oracle: Oracle, case: Case) -> list[BuiltCase] | Result:
+        """The case's calls, or its result where none is to be made."""
+        # Asked without data first, so that nothing is allocated for a case that will not run.
+        if self.spare_the_card and (unbuilt := oracle.expect(case)).hazardous:
+            return _spared(unjudged(case, unbuilt, "unsupported"))
+        calls = [prepare(oracle, case, self.seed)]
+        for step in steps(case)[1:]:
+            calls.append(calls[0] if step is case else prepare(oracle, step, self.seed))
+        if self.spare_the_card and any(built.expectation.hazardous for built in calls):
+            return _spared(unjudged(case, calls[0].expectation, "unsupported"))
+        return calls
+
+    def _calls(self, tasks: Iterable[Task], waiting: deque[list[BuiltCase] | Result]) -> Iterator[Call]:
+        for stretch in _stretches(tasks):
+            prepared = [self._built(*task) for task in stretch]
+            waiting.extend(prepared)
+            calls = [_call(built, each[0].case) for each in prepared if isinstance(each, list) for built in each]
+            del prepared
+            yield from calls
+            del calls
+
+
+def _stretches(tasks: Iterable[Task]) -> Iterator[list[Task]]:
+    """Building many small cases in a row is markedly faster than taking turns with the backend."""
+    stretch, size = [], 0
+    for task in tasks:
+        stretch.append(task)
+        size += _LEAST_BYTES + task.case.storage_bytes
+        if size >= _STRETCH_BYTES:
+            yield stretch
+            stretch, size = [], 0
+    yield stretch
+
+
+def _in_stretches(observations: Iterable[Observation]) -> Iterator[Observation]:
+    """Likewise for judging."""
+    stretch: deque[Observation] = deque()
+    size = 0
+    for observation in observations:
+        stretch.append(observation)
+        size += _LEAST_BYTES + sum([array.nbytes for array in (observation.outputs or {}).values()])
+        del observation
+        while size >= _STRETCH_BYTES and stretch:
+            yield stretch.popleft()
+        size *= bool(stretch)
+    yield from stretch
+
+
+def _call(built: BuiltCase, whole: Case) -> Call:
+    oracle, group = built.oracle, whole.id if whole.sequence else ""
+    return Call(built.case, oracle.product, oracle.spec.params, built.inputs, built.expectation.launch, group)
+
+
+def _spared(result: Result) -> Result:
+    result.kind, result.detail = "hazardous", Detail("may hang or fault the card, or needs over 1 GiB: see --hazardous")
+    return result
+
+
+def _of_sequence(calls: list[BuiltCase], results: list[Result]) -> Result:
+    """The first call with the gravest outcome speaks for the case."""
+    oracle, case = calls[0].oracle, calls[0].case
+    number, result = min(enumerate(results, 1), key=lambda pair: _GRAVITY.get(pair[1].outcome, 0))
+    result.id = case.id
+    if result.outcome in FAILING and result.detail:
+        result.detail.message = f"call {number} of {len(results)}: {result.detail.message}"
+        failed = (each.detail for each in results if each.outcome in FAILING and each.detail)
+        result.detail.seen = tuple(dict.fromkeys(seen for detail in failed for seen in detail.seen))
+    elif result.outcome in ("pass", "known") and result.expect == "success" and oracle.spec.deterministic:
+        digests = {each.digest for built, each in zip(calls, results, strict=True) if built.case.id == case.id}
+        if len(digests) > 1:
+            result.outcome, result.kind, result.known = "fail", "nondeterministic", ()
+            result.detail = Detail("the page promises determinism, but the same call gave different outputs")
+    return result

@@ -1,0 +1,219 @@
+"""Turn options and a probed host into the plan that every worker follows."""
+
+import re
+from argparse import Namespace
+from datetime import datetime, timezone
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from aclnn_cts.backends.protocol import BackendOptions
+from aclnn_cts.cases.documents import load_documents
+from aclnn_cts.cases.enumeration.selection import matches_op
+from aclnn_cts.cases.files.page_examples import sample_cases
+from aclnn_cts.cases.model.case import Case
+from aclnn_cts.cases.model.products import PRODUCTS, parse_product
+from aclnn_cts.cases.plumbing.errors import InputError, did_you_mean
+from aclnn_cts.cases.specs.releases import bundled_releases, nearest_release
+from aclnn_cts.cases.specs.spec import Documents
+from aclnn_cts.engine.briefing import Briefing, item_name
+from aclnn_cts.engine.host import Host, Request, disagreement
+from aclnn_cts.engine.schedule import Schedule
+from aclnn_cts.oracles import operators
+from aclnn_cts.oracles.judging.compare import PRECISIONS
+from aclnn_cts.oracles.known.deviations import deviations_for, read_known
+from aclnn_cts.oracles.operators import traits_of
+from aclnn_cts.reports.run.records import FORMAT_VERSION, SYMBOLS, DeviationRecord, Item, Manifest, Plan
+from aclnn_cts.reports.run.store import Run
+
+UNFINISHED = "Left unfinished: "
+# The options that a resumed run takes from its stored plan.
+_PLANNED = (
+    *("backend", "product", "docs", "op", "case", "cases", "level", "out", "precision", "known", "no_known"),
+    *("hazardous", "include_unsupported", "seed", "shard", "standin_fault", "each_case", "keyword", "max_case_size"),
+)
+
+
+def now() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="seconds")
+
+
+def _backends(options: Namespace) -> tuple[str, ...]:
+    backends = tuple(dict.fromkeys(name if ":" in name else name.lower() for name in options.backend or ()))
+    if options.standin_fault and backends and "standin" not in backends:
+        raise InputError("--standin-fault needs --backend standin")
+    return backends or (("standin",) if options.standin_fault else ())
+
+
+def _products(options: Namespace) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(parse_product, options.product or ())))
+
+
+def request_for(options: Namespace) -> Request:
+    """What to ask of each host before planning."""
+    devices = tuple(options.devices or ())
+    if options.resume:
+        given = [
+            f"--{name.replace('_', '-')}" for name in _PLANNED if getattr(options, name, None) not in (None, False, "")
+        ]
+        if given:
+            raise InputError(
+                f"--resume follows the run's own plan: leave out {', '.join(given)}".replace("--keyword", "-k")
+            )
+        plan = Run(options.resume).manifest.plan
+        backends, products, fault, release = plan.backends, plan.products, plan.fault, plan.docs
+    else:
+        backends, products, fault = _backends(options), _products(options), options.standin_fault
+        release = options.docs or "baseline"
+    product = products[0] if len(products) == 1 else None
+    return Request(backends, BackendOptions(product, release, devices, options.timeout_per_case, fault))
+
+
+def _choose_products(options: Namespace, host: Host) -> tuple[str, ...]:
+    asked, device = _products(options), host.device
+    if device is None or device.product is None:
+        return asked or PRODUCTS
+    if asked not in ((), (device.product,)):
+        raise InputError(f"the device's product is {device.product}, but --product asks for {', '.join(asked)}")
+    return (device.product,)
+
+
+def _choose_docs(options: Namespace, host: Host, notices: list[str]) -> str:
+    if options.docs:
+        return str(options.docs)
+    version = next((each.version for each in host.environments.values() if each.has_statuses), "")
+    nearest = nearest_release(version, bundled_releases())
+    if nearest and nearest != version:
+        notices.append(
+            f"No specs are bundled for CANN {version}: using {nearest}. Point --docs at that release's pages."
+        )
+    return nearest or "baseline"
+
+
+def _with_extensions(documents: Documents) -> Documents:
+    """Add the pages and specs that installed plugins bring."""
+    for path in operators.extension_documents():
+        documents = replace(documents, specs=documents.specs | load_documents(str(path)).specs)
+    return documents
+
+
+def _calls(options: Namespace, documents: Documents, notices: list[str], problems: list[str]) -> list[Case]:
+    if not options.cases:
+        return sample_cases(documents.specs)
+    from aclnn_cts.cases.files.load import DEFAULT_BUDGET, load_cases
+
+    budget = DEFAULT_BUDGET if options.max_case_size is None else options.max_case_size
+    loaded = load_cases([Path(path) for path in options.cases], documents, traits_of, budget, options.seed or 0)
+    if not loaded.cases:
+        raise InputError("\n".join([*loaded.problems[:20], f"no case to run in {', '.join(options.cases)}"]))
+    notices += loaded.notices
+    problems += loaded.problems
+    return loaded.cases
+
+
+def _each_case(schedule: Schedule, items: list[Item], keyword: str) -> list[Item]:
+    """pytest makes items slowly, so those that a plain `-k a and b` is sure to drop are never made."""
+    words = keyword.lower().split(" and ") if re.fullmatch(r"[^\s()]+( and [^\s()]+)*", keyword) else []
+    words = [word for word in words if word not in "aclnn_cts cases test_conformance.py test_conforms["]
+    split = (
+        item._replace(case=case_id) if item.dtype != SYMBOLS else item
+        for item in items
+        for case_id in ([""] if item.dtype == SYMBOLS else schedule.case_ids(item))
+    )
+    return [item for item in split if all(word in f"test_conforms[{item_name(item)}]".lower() for word in words)]
+
+
+def _nothing_selected(plan: Plan, documents: Documents) -> InputError:
+    runnable = [api for api in documents.specs if traits_of(api)]
+    for glob in () if plan.case_files else plan.ops:
+        if not any(matches_op(api, [glob]) for api in runnable):
+            hint = did_you_mean(glob, runnable) or (" Try --docs=9.1.0." if plan.docs == "baseline" else "")
+            return InputError(f"--op {glob} matches no entry point that the suite can run in {plan.docs}.{hint}")
+    return InputError(
+        f"the selection matches no case of {plan.docs} at level {plan.level} on {', '.join(plan.products)}"
+    )
+
+
+def _deselection(options: Namespace) -> str:
+    filters = {"-k": "keyword", "-m": "markexpr", "--deselect": "deselect", "--lf": "lf", "--stepwise": "stepwise"}
+    return " ".join(f"{flag} {value}" for flag, name in filters.items() if (value := getattr(options, name, None)))
+
+
+def _plan(options: Namespace, host: Host, notices: list[str]) -> Plan:
+    precision = (options.precision or "vendor").lower()
+    if precision not in PRECISIONS:
+        raise InputError(f"unknown --precision {options.precision!r}: choose from {', '.join(PRECISIONS)}")
+    return Plan(
+        backends=tuple(host.environments),
+        products=_choose_products(options, host),
+        docs=_choose_docs(options, host, notices),
+        level=options.level or "standard",
+        seed=options.seed or 0,
+        ops=tuple(options.op or ()),
+        case_globs=tuple(options.case or ()),
+        case_files=tuple(options.cases or ()),
+        shard=options.shard,
+        precision=precision,
+        use_known=not options.no_known,
+        known_files=tuple(options.known or ()),
+        hazardous=options.hazardous,
+        include_unsupported=options.include_unsupported,
+        timeout=options.timeout_per_case,
+        fault=options.standin_fault,
+        deselection=_deselection(options),
+    )
+
+
+def new_briefing(options: Namespace, host: Host) -> Briefing:
+    if options.devices and host.device is None:
+        raise InputError("--devices needs a backend with devices, such as npu")
+    notices, problems = list(host.notices), list[str]()
+    plan = _plan(options, host, notices)
+    documents = _with_extensions(load_documents(plan.docs))
+    notices += documents.notices
+    calls = _calls(options, documents, notices, problems)
+    known_texts = read_known(plan.known_files)
+    deviations = {}
+    for environment in host.environments.values():
+        known = deviations_for(environment, known_texts, plan.use_known)
+        notices += known.notices
+        for rule, origin, file in known.entries:
+            deviations[rule.id] = DeviationRecord(rule.id, rule.reason, origin, rule.evidence, rule.ticket, file)
+    schedule = Schedule(plan, documents, calls)
+    items = schedule.items()
+    named = [*documents.specs, *(documents.documented if "npu" in plan.backends else ())]
+    unmatched = any(not any(matches_op(api, [glob]) for api in named) for glob in plan.ops)
+    if (unmatched and not plan.case_files) or not (items or plan.shard):
+        raise _nothing_selected(plan, documents)
+    if options.each_case:
+        items = _each_case(schedule, items, getattr(options, "keyword", ""))
+    used = {item.api for item in items}
+    documents = replace(
+        documents,
+        specs={api: spec for api, spec in documents.specs.items() if api in used},
+        documented={api: " ".join(products) for api, products in documents.supported_products().items()},
+    )
+    notes = tuple(dict.fromkeys(notices))
+    manifest = Manifest(
+        FORMAT_VERSION,
+        host.suite,
+        now(),
+        plan,
+        host.environments,
+        host.facts,
+        tuple(deviations.values()),
+        notes,
+        tuple(problems),
+    )
+    return Briefing(manifest, documents, [case for case in calls if case.api in used], known_texts, items)
+
+
+def resumed_briefing(run: Run, host: Host) -> Briefing:
+    """Its items are all that were planned; the controller drops the finished ones."""
+    manifest = run.manifest
+    if reason := disagreement(manifest.environments, manifest.suite, host):
+        raise InputError(f"{run.folder} cannot be resumed on this machine: {reason}")
+    # What stopped the run is over, or will be met again. Bad rows of case files stay.
+    lasting = tuple(problem for problem in manifest.problems if not problem.startswith(UNFINISHED))
+    manifest = replace(manifest, finished=None, problems=lasting)
+    return Briefing(manifest, run.documents, run.calls, read_known(manifest.plan.known_files), run.items)

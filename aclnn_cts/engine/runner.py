@@ -1,0 +1,109 @@
+"""Run the items of a briefing in this process, keeping each backend open from one to the next."""
+
+from aclnn_cts.backends.protocol import BackendOptions
+from aclnn_cts.backends.registry import open_backend
+from aclnn_cts.cases.model.case import Case
+from aclnn_cts.engine.briefing import Briefing
+from aclnn_cts.engine.loop import Loop, Task, reference_result, shuffled
+from aclnn_cts.engine.rerun import PREDECESSORS, label_failures
+from aclnn_cts.engine.schedule import Schedule
+from aclnn_cts.oracles.judging.compare import Policy
+from aclnn_cts.oracles.judging.result import REFERENCE_BACKEND, Detail, Result
+from aclnn_cts.oracles.known.deviations import KnownDeviations, deviations_for
+from aclnn_cts.oracles.operators import operator_for
+from aclnn_cts.oracles.reference.expectation import Oracle, oracle_for
+from aclnn_cts.reports.run.records import SYMBOLS, Batch, Item
+
+
+class Runner:
+    def __init__(self, briefing: Briefing, devices: tuple[int, ...] = (), log_folder: str | None = None) -> None:
+        self.briefing, self.plan = briefing, briefing.manifest.plan
+        self.schedule = Schedule(self.plan, briefing.documents, briefing.calls)
+        self._devices, self._log_folder = devices, log_folder
+        self._known: dict[str, KnownDeviations] = {}
+        self._loops: dict[str, tuple[str, Loop]] = {}  # by backend, with its product
+        self._last_tasks: dict[str, list[Task]] = {}
+        self._problems: list[str] = []
+
+    def loop(self, name: str, product: str) -> Loop:
+        if name in self._loops and self._loops[name][0] == product:
+            return self._loops[name][1]
+        self._close(name)
+        plan, environment = self.plan, self.briefing.manifest.environments[name]
+        if name not in self._known:
+            self._known[name] = deviations_for(environment, self.briefing.known_texts, plan.use_known)
+        known, devices = self._known[name], self._devices if environment.product else ()
+        options = BackendOptions(
+            product, self.briefing.documents.release, devices, plan.timeout, plan.fault, self._log_folder
+        )
+        policy = Policy(plan.precision, product in environment.saturating, known.allowed_kinds(product))
+        spare_the_card = (name == "npu" or environment.hardware) and not plan.hazardous
+        self._loops[name] = product, Loop(open_backend(name, options), policy, known, plan.seed, spare_the_card)
+        return self._loops[name][1]
+
+    def oracle(self, api: str, product: str) -> Oracle:
+        operator = operator_for(api)
+        assert operator is not None
+        return oracle_for(self.briefing.documents.specs[api], operator, product)
+
+    def run(self, item: Item) -> Batch:
+        if item.dtype == SYMBOLS:
+            return Batch(item, self._symbols(item))
+        cases = self.schedule.cases(item)
+        withheld = self.schedule.is_withheld(item.api, item.product)
+        results = [_listed(case, item) for case in cases if case.skip or withheld]
+        runnable = [] if withheld else [case for case in cases if not case.skip]
+        if not runnable:
+            return Batch(item, results)
+        oracle = self.oracle(item.api, item.product)
+        if item.backend == REFERENCE_BACKEND:
+            return Batch(item, results + [reference_result(oracle, case, self.plan.seed) for case in runnable])
+        loop = self.loop(item.backend, item.product)
+        loop.library = ""
+        tasks = [Task(oracle, case) for case in shuffled(runnable, self.plan.seed)]
+        judged = list(loop.results(tasks))
+        label_failures(loop, self._last_tasks.get(item.backend, []), tasks, judged)
+        self._last_tasks[item.backend] = tasks[-PREDECESSORS:]
+        by_id = {result.id: result for result in judged}
+        return Batch(item, results + [by_id[case.id] for case in runnable], loop.library)
+
+    def _symbols(self, item: Item) -> list[Result]:
+        from aclnn_cts.backends.npu.backend import NpuBackend
+
+        loop = self.loop(item.backend, item.product)
+        assert isinstance(loop.backend, NpuBackend)
+        why = f"the page marks {item.product} as supported, so a library must export both phases"
+        results = []
+        for api, library in loop.backend.symbols(self.schedule.documented(item.product)).items():
+            # Finding a symbol says nothing about the operator, so it is no pass.
+            result = Result(f"{api}/{SYMBOLS}", "observed", why=why, reading=library)
+            if not library:
+                result.known = tuple(loop.known.known_missing(api, item.product, result.id))
+                result.outcome = "known" if result.known else "missing"
+                result.detail = Detail("no library exports both phases of this documented entry point")
+            results.append(result)
+        return results
+
+    def take_problems(self) -> list[str]:
+        """What went wrong with the machine since the last call, such as a card that died."""
+        problems, self._problems = self._problems, []
+        for _, loop in self._loops.values():
+            problems += getattr(loop.backend, "problems", ())
+        return problems
+
+    def _close(self, name: str) -> None:
+        if name in self._loops:
+            backend = self._loops.pop(name)[1].backend
+            self._problems += getattr(backend, "problems", ())
+            self._last_tasks.pop(name, None)
+            backend.close()
+
+    def close(self) -> None:
+        for name in list(self._loops):
+            self._close(name)
+
+
+def _listed(case: Case, item: Item) -> Result:
+    if case.skip:
+        return Result(case.id, "unsupported", why=case.skip, kind="skipped")
+    return Result(case.id, "unsupported", why=f"the page marks {item.product} as not supported", kind="product")

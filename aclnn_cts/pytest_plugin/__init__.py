@@ -1,0 +1,1 @@
+"""The hooks that make pytest and xdist drive the engine."""

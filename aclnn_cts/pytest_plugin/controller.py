@@ -1,0 +1,272 @@
+"""The plugin's part that fixes the plan, hands it to the workers, writes the run and gives the verdict."""
+
+import signal
+import sys
+import threading
+from collections import Counter
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from datetime import datetime
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import pytest
+from msgspec.structs import replace
+
+from aclnn_cts.cases.plumbing.errors import EnvironmentProblem, InputError
+from aclnn_cts.engine.briefing import Briefing, item_name
+from aclnn_cts.engine.host import Host, disagreement, probe
+from aclnn_cts.engine.planning import UNFINISHED, new_briefing, now, request_for, resumed_briefing
+from aclnn_cts.pytest_plugin import remote
+from aclnn_cts.pytest_plugin.worker import DELIVERY, Executor
+from aclnn_cts.reports.run.store import Run, RunWriter
+from aclnn_cts.reports.text import one_line
+
+_DEAD_CARD = "Environment error"
+_NOTICES_SHOWN = 4
+
+
+@contextmanager
+def _as_exit() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise pytest.UsageError(str(error)) from None
+    except EnvironmentProblem as problem:
+        # pytest prints its reason twice, on one line, so the message goes before it.
+        print(f"aclnn-cts: {problem}", file=sys.stderr)
+        pytest.exit("the environment is broken", EnvironmentProblem.exit_status)
+
+
+def _claim_folder(out: str | None) -> Path:
+    """An earlier run is never overwritten, even by one that starts in the same second."""
+    stamp = datetime.now().strftime("%Y%m%d-%H%M%S")
+    names = [out] if out else (f"results/{stamp}{f'-{number}' * (number > 1)}" for number in count(1))
+    for folder in map(Path, names):
+        try:
+            folder.mkdir(parents=True, exist_ok=bool(out) and folder.is_dir() and not any(folder.iterdir()))
+            return folder.resolve()
+        except FileExistsError:
+            if folder.parent.is_dir():
+                continue
+            raise InputError(f"{folder} cannot be made: {folder.parent} is not a folder") from None
+        except OSError as error:
+            raise InputError(f"{folder} cannot be made: {error.strerror}") from None
+    raise InputError(f"--out={out} already holds something, and a run is never overwritten: name a new folder")
+
+
+def _abridged(notices: Sequence[str]) -> list[str]:
+    """Errors always; of the rest, the first few."""
+    errors = [notice for notice in notices if notice.startswith(_DEAD_CARD)]
+    others = [notice for notice in notices if notice not in errors]
+    more = [f"{len(others) - _NOTICES_SHOWN} more notices are in the report."] * (len(others) > _NOTICES_SHOWN)
+    return [*map(one_line, [*others[:_NOTICES_SHOWN], *more, *errors])]
+
+
+class Controller:
+    def __init__(self, config: pytest.Config) -> None:
+        self.config, self.options = config, config.option
+        self.briefing: Briefing | None = None
+        self.writer: RunWriter | None = None
+        self._hosts: dict[str, Host] = {}  # by address
+        self._seats: Counter[str] = Counter()  # workers so far on each host
+        self._problems: dict[str, None] = {}
+        self._notices: list[str] = []
+        self._retried: set[str] = set()
+        self._items_settled = bool(self.options.resume)
+        self._summary: list[str] = []
+
+    @cached_property
+    def _local(self) -> Host | InputError | EnvironmentProblem:
+        """xdist asks for the number of workers before pytest can report an error, so one is kept for later."""
+        try:
+            return probe(request_for(self.options))
+        except (InputError, EnvironmentProblem) as error:
+            return error
+
+    def cards(self) -> int:
+        return len(self._local.healthy_devices) if isinstance(self._local, Host) else 0
+
+    def _admit(self, address: str, host: Host) -> None:
+        """The first host fixes the plan; the others must be like it."""
+        if self.briefing is None:
+            self._begin(host)
+        elif reason := disagreement(self.briefing.manifest.environments, self.briefing.manifest.suite, host):
+            raise EnvironmentProblem(f"host {address} ({host.facts['name']}) is refused: {reason}")
+        self._hosts[address] = host
+        for device in host.device.devices if host.device else ():
+            if device.problem:
+                self._note_dead_card(address, device.problem)
+
+    def _note_dead_card(self, address: str, problem: str) -> None:
+        """It fails no gate by itself: the other cards judge its cases, and what they cannot is `not-run`."""
+        notice = f"{_DEAD_CARD}{f' on {address}' if address else ''}: {problem}"
+        # Two workers may find the same card dead in different ways.
+        card = notice.partition(" is unusable")[0]
+        if not any(each.partition(" is unusable")[0] == card for each in self._notices):
+            self._notices.append(notice)
+
+    def _begin(self, host: Host) -> None:
+        if self.options.resume:
+            self.briefing = resumed_briefing(Run(self.options.resume), host)
+            self.writer = RunWriter(Path(self.options.resume).resolve())
+            finished = self.writer.reopen()
+            self.briefing.items = [item for item in self.briefing.items if item not in finished]
+            return
+        self.briefing = new_briefing(self.options, host)
+        if not self.options.collectonly:
+            writer = RunWriter(_claim_folder(self.options.out))
+            try:
+                writer.start(self.briefing.manifest, self.briefing.documents, self.briefing.calls)
+                writer.write_items(self.briefing.items)
+            except OSError as error:
+                raise EnvironmentProblem(f"{writer.folder} cannot be written: {error.strerror}") from None
+            self.writer = writer
+
+    def _seat(self, address: str) -> tuple[tuple[int, ...], str | None]:
+        """A worker's cards, its own first, and where its logs go."""
+        host = self._hosts[address]
+        cards, turn = host.healthy_devices, self._seats[host.facts["name"]]
+        self._seats[host.facts["name"]] += 1
+        first = turn % len(cards) if cards else 0
+        return cards[first:] + cards[:first], str(self.writer.folder / "logs") if self.writer and not address else None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        self.session = session
+        if self.options.tbstyle == "auto" and not self.options.each_case and self.options.verbose <= 0:
+            # The summary groups failures by cause; thousands of separate ones would bury it.
+            self.options.tbstyle = "no"
+            if terminal := self.config.pluginmanager.get_plugin("terminalreporter"):
+                terminal.reportchars = terminal.reportchars.replace("f", "")
+        if threading.current_thread() is threading.main_thread():
+            # CI systems end a job with SIGTERM: finish the report as for Ctrl-C.
+            restore = ExitStack()
+            restore.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+            self.config.add_cleanup(restore.close)
+        with _as_exit():
+            if not remote.only_remote_workers(self.config):
+                if not isinstance(self._local, Host):
+                    raise self._local
+                self._admit("", self._local)
+        if dsession := self.config.pluginmanager.get_plugin("dsession"):
+            remote.survive_lost_hosts(dsession, self._notices)
+        elif self.briefing:
+            self.config.pluginmanager.register(Executor(self.briefing, *self._seat("")))
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_setupnodes(self) -> None:
+        remote.name_silent_hosts(self.config.pluginmanager.get_plugin("dsession"), _as_exit)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_newgateway(self, gateway: Any) -> None:
+        if address := remote.address(gateway):
+            with _as_exit():
+                self._admit(address, remote.probe_remote(gateway, request_for(self.options)))
+
+    @cached_property
+    def _encoded(self) -> bytes:
+        assert self.briefing is not None
+        return self.briefing.encode()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput["aclnn_cts"] = (self._encoded, *self._seat(remote.address(node.gateway)))
+
+    def pytest_report_header(self) -> list[str]:
+        if self.briefing is None:
+            return []
+        plan = self.briefing.manifest.plan
+        return [f"aclnn-cts: {plan.docs} at level {plan.level}; {', '.join(plan.products)}; {', '.join(plan.backends)}"]
+
+    def _settle_items(self, node_ids: Sequence[str]) -> None:
+        """What -k and the like deselect was never planned."""
+        if self.briefing and self.writer and not self._items_settled:
+            self._items_settled = True
+            names = {node_id.partition("[")[2][:-1] for node_id in node_ids}
+            with self._writing():
+                self.writer.write_items([item for item in self.briefing.items if item_name(item) in names])
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if not session.testsfailed:
+            self._settle_items([item.nodeid for item in session.items])
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
+        self._settle_items(ids)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_handlecrashitem(self, crashitem: str, report: pytest.TestReport, sched: Any) -> None:
+        """The item of a worker that died gets one more try."""
+        if crashitem not in self._retried:
+            self._retried.add(crashitem)
+            sched.mark_test_pending(crashitem)
+            report.outcome, report.longrepr = "skipped", (crashitem, 0, "its worker died; it runs again")
+
+    def _stop(self, reason: str) -> None:
+        self._problems[UNFINISHED + reason] = None
+        self.session.shouldstop = reason
+        if dsession := self.config.pluginmanager.get_plugin("dsession"):
+            dsession.shouldstop = reason
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self._stop(f"the run folder cannot be written: {error.strerror}")
+        except (InputError, EnvironmentProblem) as error:
+            self._stop(str(error))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        # Taken off the report, which the terminal keeps until the end.
+        delivery = vars(report).pop(DELIVERY, {})
+        for problem in delivery.get("cards", ()):
+            self._note_dead_card(remote.address(report.node.gateway) if hasattr(report, "node") else "", problem)
+        if "raised" in delivery:
+            self._problems[UNFINISHED + delivery["raised"]] = None
+        if "fatal" in delivery:
+            self._stop(delivery["fatal"])
+        # After a torn write nothing more could be read back.
+        elif "batch" in delivery and self.writer and not any("cannot be written" in each for each in self._problems):
+            with self._writing():
+                self.writer.append(delivery["batch"])
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self.briefing is None or self.writer is None:
+            return
+        from aclnn_cts.reports.publish.files import publish
+
+        manifest, interrupted = self.briefing.manifest, session.exitstatus == pytest.ExitCode.INTERRUPTED
+        problems = tuple(dict.fromkeys((*manifest.problems, *self._problems)))
+        notices, finished = tuple(dict.fromkeys((*manifest.notices, *self._notices))), None if interrupted else now()
+        passed = False
+        with self._writing():
+            self.writer.write_manifest(replace(manifest, problems=problems, notices=notices, finished=finished))
+            summary = publish(Run(self.writer.folder))
+            passed, report = summary.passed, self.writer.folder / "report.html"
+            self._summary = [*_abridged(notices), *summary.lines(), f"Report: {report}"]
+        if not self._summary:
+            self._summary = [*map(one_line, self._problems), f"Finish it with --resume={self.writer.folder}"]
+        if self._problems:
+            session.exitstatus = EnvironmentProblem.exit_status
+        elif session.exitstatus in (
+            pytest.ExitCode.OK,
+            pytest.ExitCode.TESTS_FAILED,
+            pytest.ExitCode.NO_TESTS_COLLECTED,
+        ):
+            session.exitstatus = (
+                pytest.ExitCode.OK if passed and not session.testsfailed else pytest.ExitCode.TESTS_FAILED
+            )
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None, None, None]:
+        yield
+        if self._summary:
+            terminalreporter.section("aclnn-cts")
+            for line in self._summary:
+                terminalreporter.write_line(line)

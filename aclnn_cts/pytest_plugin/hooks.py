@@ -1,0 +1,64 @@
+"""The pytest plugin. It does nothing unless the conformance suite is among what pytest was asked to run."""
+
+import gc
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pytest
+
+from aclnn_cts.pytest_plugin.options import OPTIONS
+
+if TYPE_CHECKING:
+    from aclnn_cts.pytest_plugin.controller import Controller
+
+TEST_MODULE = "aclnn_cts.cases.test_conformance"
+_TEST_FILE = (Path(__file__).parent.parent / "cases" / "test_conformance.py").resolve()
+_CONTROLLER = pytest.StashKey["Controller"]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("aclnn-cts", "aclnn conformance suite")
+    for flag, settings in OPTIONS.items():
+        group.addoption(flag, **settings)
+
+
+def _runs_suite(config: pytest.Config) -> bool:
+    if config.option.help or config.option.version or config.option.markers:
+        return False
+    paths = ((config.invocation_params.dir / argument.split("::")[0]).resolve() for argument in config.args)
+    return TEST_MODULE in config.args or any(_TEST_FILE.is_relative_to(path) for path in paths)
+
+
+def _controller(config: pytest.Config) -> "Controller":
+    from aclnn_cts.pytest_plugin.controller import Controller
+
+    if _CONTROLLER not in config.stash:
+        config.stash[_CONTROLLER] = Controller(config)
+    return config.stash[_CONTROLLER]
+
+
+@pytest.hookimpl(optionalhook=True, tryfirst=True)
+def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
+    """One worker for each healthy card."""
+    return _controller(config).cards() or None if _runs_suite(config) else None
+
+
+def _collect_garbage_rarely(config: pytest.Config) -> None:
+    """Cases make many containers and hardly any cycles, and each full collection walks all of them and of torch."""
+    config.add_cleanup(partial(gc.set_threshold, *gc.get_threshold()))
+    gc.set_threshold(200_000, 50, 100)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    workerinput = getattr(config, "workerinput", None)
+    if workerinput is None and _runs_suite(config):
+        _collect_garbage_rarely(config)
+        config.pluginmanager.register(_controller(config))
+    elif workerinput and "aclnn_cts" in workerinput:
+        from aclnn_cts.engine.briefing import Briefing
+        from aclnn_cts.pytest_plugin.worker import Executor
+
+        _collect_garbage_rarely(config)
+        briefing, devices, log_folder = workerinput["aclnn_cts"]
+        config.pluginmanager.register(Executor(Briefing.decode(briefing), tuple(devices), log_folder))

@@ -1,0 +1,106 @@
+"""The suite's command-line options."""
+
+import argparse
+import re
+from collections.abc import Callable
+from math import inf
+from typing import Any, TypeVar
+
+from aclnn_cts.cases.model.case import LEVELS
+from aclnn_cts.cases.plumbing.errors import undecodable
+
+_T = TypeVar("_T")
+_SIZE_UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
+
+
+def _names(text: str) -> list[str]:
+    names = [name.strip() for name in text.split(",") if name.strip()]
+    if not names:
+        raise argparse.ArgumentTypeError("give at least one name")
+    return names
+
+
+def _path(text: str) -> str:
+    if not text:
+        raise argparse.ArgumentTypeError("it is empty")
+    if problem := undecodable([text]):
+        raise argparse.ArgumentTypeError(problem)
+    return text
+
+
+def _checked(pattern: str, example: str, build: Callable[..., _T | None]) -> Callable[[str], _T]:
+    def parse(text: str) -> _T:
+        match = re.fullmatch(pattern, text.strip(), re.IGNORECASE)
+        value = build(*match.groups()) if match else None
+        if value is None:
+            raise argparse.ArgumentTypeError(f"{text!r} is not {example}")
+        return value
+
+    return parse
+
+
+_shard = _checked(
+    r"(\d+)/(\d{1,4})", "I/N with I from 1 to N", lambda i, n: (int(i), int(n)) if 1 <= int(i) <= int(n) else None
+)
+_devices = _checked(r"(\d+(?:, *\d+)*)", "a list such as 0,1", lambda text: sorted({int(n) for n in text.split(",")}))
+_size = _checked(
+    r"(\d+\.?\d*) *([kmgt]?)(?:i?b)?", "a size such as 512M", lambda n, unit: int(float(n) * _SIZE_UNITS[unit.lower()])
+)
+_seconds = _checked(r"(\d*\.?\d+)", "a positive number of seconds", lambda n: float(n) if 0 < float(n) < inf else None)
+_seed = _checked(r"(\d{1,9})", "a whole number from 0 to 999999999", int)
+
+_LIST: dict[str, Any] = {"action": "extend", "type": _names}
+_FLAG: dict[str, Any] = {"action": "store_true"}
+OPTIONS: dict[str, dict[str, Any]] = {
+    "--backend": {
+        **_LIST,
+        "metavar": "A,B",
+        "help": "numpy, torch, npu, standin or a plugin's (default: what is installed)",
+    },
+    "--product": {**_LIST, "metavar": "A,B", "help": "910, 310p, 310b, a2, a3, 950 (default: the device's, else all)"},
+    "--docs": {
+        "type": _path,
+        "metavar": "X",
+        "help": "baseline, a release such as 9.1.0, or a folder of pages (default: the device's)",
+    },
+    "--op": {**_LIST, "metavar": "GLOB", "help": "only these entry points"},
+    "--case": {**_LIST, "metavar": "GLOB", "help": "only the cases with these ids"},
+    "--cases": {
+        "type": _path,
+        "action": "append",
+        "metavar": "PATH",
+        "help": "run a call file, ATK JSON, TTK CSV or a folder of them",
+    },
+    "--max-case-size": {"type": _size, "metavar": "SIZE", "help": "list, not run, larger cases from files"},
+    "--level": {
+        "choices": LEVELS,
+        "metavar": "LEVEL",
+        "type": str.lower,
+        "help": "smoke, standard (the default) or nightly",
+    },
+    "--each-case": {**_FLAG, "help": "one pytest item per case, for -k, --lf and --pdb"},
+    "--out": {"type": _path, "metavar": "DIR", "help": "the run's folder (default: a new one under results/)"},
+    "--precision": {"metavar": "NAME", "help": "the accuracy standard for arithmetic (default: vendor)"},
+    "--known": {"type": _path, "action": "append", "metavar": "FILE", "help": "your own known deviations"},
+    "--no-known": {**_FLAG, "help": "gate on the documents alone"},
+    "--hazardous": {**_FLAG, "help": "on npu, also run cases that may hang or fault a card or need over 1 GiB"},
+    "--devices": {"type": _devices, "metavar": "0,1", "help": "use only these of the visible NPUs"},
+    "--include-unsupported": {**_FLAG, "help": "also run products that a page marks as not supported"},
+    "--seed": {"type": _seed, "metavar": "N", "help": "changes the random data and the order (default: 0)"},
+    "--shard": {"type": _shard, "metavar": "I/N", "help": "run one of N even parts; join them with `merge`"},
+    "--resume": {"type": _path, "metavar": "RUN", "help": "finish an interrupted run, by its own plan"},
+    "--timeout-per-case": {"type": _seconds, "metavar": "S", "help": "seconds before a device call counts as hung"},
+    "--standin-fault": {"metavar": "NAME", "help": "switch on one of the stand-in's faults"},
+}
+
+
+def attach_values(arguments: list[str]) -> list[str]:
+    """Write `--docs PATH` as `--docs=PATH`: pytest takes a loose path for a test path, and xdist refuses to send it."""
+    joined: list[str] = []
+    for argument in arguments:
+        awaits_value = joined and OPTIONS.get(joined[-1], _FLAG).get("action") != "store_true"
+        if awaits_value and not argument.startswith("--"):
+            joined[-1] += f"={argument}"
+        else:
+            joined.append(argument)
+    return joined

@@ -1,0 +1,69 @@
+"""Remote xdist workers: probe their hosts, and go on without one that is gone."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+import execnet
+import msgspec
+import pytest
+
+from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
+from aclnn_cts.engine.host import Host, Request
+
+_PROBE = "from aclnn_cts.engine.host import answer; channel.send(answer(channel.receive()))"
+
+
+def address(gateway: Any) -> str:
+    """Empty for a worker on this machine."""
+    spec = gateway.spec
+    return "" if spec.popen else str(spec.ssh or spec.socket or spec.vagrant_ssh)
+
+
+def only_remote_workers(config: pytest.Config) -> bool:
+    specs: list[str] = getattr(config.option, "tx", None) or []
+    return config.pluginmanager.has_plugin("dsession") and not any("popen" in spec for spec in specs)
+
+
+def probe_remote(gateway: Any, request: Request) -> Host:
+    channel = gateway.remote_exec(_PROBE)
+    try:
+        channel.send(msgspec.msgpack.encode(request))
+        host, problem = channel.receive()
+        channel.waitclose()
+    except (channel.RemoteError, EOFError, OSError) as error:
+        host, problem = b"", f"aclnn-cts must be installed there: {str(error).strip().splitlines()[-1:]}"
+    if problem:
+        raise EnvironmentProblem(f"host {address(gateway)} cannot take part: {problem}")
+    return msgspec.msgpack.decode(host, type=Host)
+
+
+def survive_lost_hosts(dsession: Any, lost: list[str]) -> None:
+    """xdist replaces a dead worker, and ends the whole run if its host no longer answers. It has no hook for that."""
+    replace_worker = dsession._clone_node
+
+    def replace_if_possible(node: Any) -> Any:
+        try:
+            return replace_worker(node)
+        except pytest.exit.Exception:
+            if len(dsession._active_nodes) == 1:
+                raise
+            lost.append(f"Host {address(node.gateway)} was lost; its share went to the other workers.")
+            return None
+
+    dsession._clone_node = replace_if_possible
+
+
+def name_silent_hosts(dsession: Any, reported: Callable[[], AbstractContextManager[None]]) -> None:
+    """xdist lets a failure to connect through as an internal error that does not say which host it was."""
+    group = dsession.nodemanager.group
+    connect = group.makegateway
+
+    def connect_or_explain(spec: Any) -> Any:
+        with reported():
+            try:
+                return connect(spec)
+            except (OSError, EOFError, execnet.HostNotFound) as error:
+                raise EnvironmentProblem(f"host {spec.ssh or spec.socket or spec} does not answer: {error}") from None
+
+    group.makegateway = connect_or_explain

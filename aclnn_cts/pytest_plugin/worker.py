@@ -1,0 +1,68 @@
+"""The plugin's part where items run: in each xdist worker, or beside the controller without xdist."""
+
+from collections.abc import Generator
+from functools import partial
+from typing import Any
+
+import pytest
+
+from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
+from aclnn_cts.engine.briefing import Briefing, item_name
+from aclnn_cts.engine.runner import Runner
+from aclnn_cts.oracles.judging.result import FAILING
+from aclnn_cts.reports.run.records import Batch, Item
+from aclnn_cts.reports.run.store import pack
+from aclnn_cts.reports.text import one_line
+
+# The attribute of a test report that carries the results, dead cards, or why the item could not finish.
+DELIVERY = "aclnn_cts"
+_SHOWN = 3
+
+
+def _complaint(batch: Batch) -> str:
+    failing = [result for result in batch.results if result.outcome in FAILING]
+    lines = [f"{len(failing)} of {len(batch.results)} cases failed"]
+    for result in failing[:_SHOWN]:
+        lines += [result.id, f"  {result.outcome}: {result.detail.message if result.detail else ''}", f"  {result.why}"]
+        for wrong in result.detail.mismatches[:1] if result.detail else ():
+            lines.append(
+                f"  {wrong.output}{list(wrong.index)} is {wrong.actual}, not {wrong.expected}, for {wrong.inputs}"
+            )
+    return "\n".join(line[: len(line) - len(line.lstrip())] + one_line(line) for line in lines) if failing else ""
+
+
+class Executor:
+    def __init__(self, briefing: Briefing, devices: tuple[int, ...], log_folder: str | None) -> None:
+        self._items = briefing.items
+        self._runner = Runner(briefing, devices, log_folder)
+        self._delivery: dict[str, Any] = {}
+
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        if metafunc.function.__name__ == "test_conforms":
+            trials = [partial(self.conform, item) for item in self._items]
+            metafunc.parametrize("run_and_judge", trials, ids=list(map(item_name, self._items)))
+
+    def conform(self, item: Item) -> None:
+        try:
+            batch = self._runner.run(item)
+        except EnvironmentProblem as problem:
+            self._delivery = {"fatal": str(problem), "cards": self._runner.take_problems()}
+            pytest.fail(str(problem), pytrace=False)
+        self._delivery = {"batch": pack(batch), "cards": self._runner.take_problems()}
+        if complaint := _complaint(batch):
+            pytest.fail(complaint, pytrace=False)
+        if all(result.outcome == "unsupported" for result in batch.results):
+            pytest.skip("unsupported")
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, pytest.TestReport]:
+        report: pytest.TestReport = yield
+        if call.when == "call":
+            delivery, self._delivery = self._delivery, {}
+            if not delivery and call.excinfo:
+                delivery = {"raised": f"{report.nodeid.partition('[')[2][:-1]} raised {call.excinfo.exconly()}"}
+            setattr(report, DELIVERY, delivery)
+        return report
+
+    def pytest_sessionfinish(self) -> None:
+        self._runner.close()

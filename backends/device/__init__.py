@@ -1,0 +1,1 @@
+"""Cards, and the supervised child process that uses one, for any runtime."""

@@ -1,0 +1,153 @@
+"""The cards that a backend may use: which one it is on, its two children there, and the move when it dies."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Generic, Protocol, TypeVar
+
+from aclnn_cts.backends.device.problems import DeviceProblem
+from aclnn_cts.backends.device.shared_memory import SharedMemory
+from aclnn_cts.backends.protocol import BackendOptions
+from aclnn_cts.cases.model.environment import Device
+from aclnn_cts.cases.plumbing.errors import InputError
+
+_RECOVERY_SECONDS = 10
+
+
+class CardWorker(Protocol):
+    """A child on one card. `start` and `open` raise `DeviceProblem`."""
+
+    kind: str  # "hardware" for a real card
+    device: int
+    physical_devices: list[int]  # of each visible card, after `start`
+
+    def start(self) -> None: ...
+    def open(self, device: int) -> None: ...
+    def close(self) -> None: ...
+
+
+Worker = TypeVar("Worker", bound=CardWorker)
+
+
+class CardPool(ABC, Generic[Worker]):
+    def __init__(self, options: BackendOptions) -> None:
+        self._options = options
+        self._order = list(dict.fromkeys(options.devices)) or [0]
+        self._physical: dict[int, int] = {}
+        self._dead: dict[int, DeviceProblem] = {}
+        self._workers: dict[bool, Worker] = {}  # by whether the executor cache is on
+        self._shared: tuple[SharedMemory, ...] = ()
+        self.dead_cards: list[Device] = []  # those that failed while they were wanted for a run
+
+    @abstractmethod
+    def _new_worker(self, cached: bool) -> Worker: ...
+
+    @abstractmethod
+    def _card_problem(self, finding: str) -> DeviceProblem: ...
+
+    @property
+    def problems(self) -> list[str]:
+        return [card.problem for card in self.dead_cards]
+
+    @property
+    def shared(self) -> Sequence[SharedMemory]:
+        """Two blocks, so that one batch is packed while another runs."""
+        self._shared = self._shared or (SharedMemory(), SharedMemory())
+        return self._shared
+
+    def _spawn(self, device: int, cached: bool) -> Worker:
+        worker = self._new_worker(cached)
+        try:
+            worker.start()
+            # The first child's answer is kept, so that a card has one name even after it has died.
+            self._physical = self._physical or dict(enumerate(worker.physical_devices))
+            if not self._options.devices:
+                self._order = list(self._physical)
+            elif absent := [index for index in self._order if index not in self._physical]:
+                raise InputError(f"there is no device {absent[0]}: the visible ones are 0 to {len(self._physical) - 1}")
+            worker.open(device)
+        except BaseException:
+            worker.close()
+            raise
+        return worker
+
+    def _try(self, device: int, cached: bool) -> Worker | None:
+        """None for a card that cannot be used. A problem that no other card could escape is raised."""
+        try:
+            return self._spawn(device, cached)
+        except DeviceProblem as problem:
+            if problem.part not in ("device", "operators"):
+                raise
+            self._dead[device] = problem
+            return None
+
+    def _none_left(self) -> DeviceProblem:
+        """A known-good call that every card refuses shows a broken installation, not dead cards."""
+        if all(problem.part == "operators" for problem in self._dead.values()):
+            self.dead_cards.clear()
+            return next(iter(self._dead.values()))
+        findings = "".join(f"\n  {self._describe(device)}" for device in self._dead)
+        return self._card_problem(f"no healthy device is left:{findings}")
+
+    def _describe(self, device: int) -> str:
+        return f"physical device {self._physical[device]} is unusable: {self._dead[device].finding}"
+
+    def worker(self, cached: bool) -> Worker:
+        """A child on the first healthy card."""
+        while cached not in self._workers:
+            device = next((device for device in self._order if device not in self._dead), None)
+            if device is None:
+                raise self._none_left()
+            if worker := self._try(device, cached):
+                self._workers[cached] = worker
+            else:
+                self._leave(device)
+        return self._workers[cached]
+
+    def running(self, cached: bool) -> Worker | None:
+        return self._workers.get(cached)
+
+    def discard(self, cached: bool) -> None:
+        if worker := self._workers.pop(cached, None):
+            worker.close()
+
+    def replace(self, cached: bool) -> None:
+        """After a fault. A real card may need a moment to clear the task of a killed process."""
+        lost = self._workers[cached]
+        self.discard(cached)
+        if lost.kind == "hardware":
+            if worker := self._try(lost.device, cached):
+                self._workers[cached] = worker
+            else:
+                del self._dead[lost.device]
+                time.sleep(_RECOVERY_SECONDS)
+
+    def condemn(self, device: int, finding: str) -> None:
+        self._dead[device] = self._card_problem(finding)
+        self._leave(device)
+
+    def _leave(self, device: int) -> None:
+        self.dead_cards.append(Device(device, self._physical[device], self._describe(device)))
+        for cached in list(self._workers):
+            self.discard(cached)
+
+    def survey(self) -> tuple[Worker, tuple[Device, ...]]:
+        """Probe every card in a process of its own. The worker, closed by now, is the first healthy card's."""
+        healthy, position = [], 0
+        while position < len(self._order):  # the first child says how many there are
+            if self._order[position] not in self._dead and (worker := self._try(self._order[position], cached=False)):
+                worker.close()
+                healthy.append(worker)
+            position += 1
+        if not healthy:
+            raise self._none_left()
+        findings = {index: self._describe(index) for index in self._dead}
+        return healthy[0], tuple(Device(index, self._physical[index], findings.get(index, "")) for index in self._order)
+
+    def close(self) -> None:
+        """Dead cards stay dead."""
+        for cached in list(self._workers):
+            self.discard(cached)
+        for memory in self._shared:
+            memory.close()
+        self._shared = ()

@@ -1,0 +1,1 @@
+"""The values that a case's tensors hold."""

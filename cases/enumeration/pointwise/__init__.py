@@ -1,0 +1,1 @@
+"""The pointwise family's own cases, whose ids are released."""

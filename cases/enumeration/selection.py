@@ -1,0 +1,100 @@
+"""The cases that a plan selects. The engine runs them; a stored run names its unfinished ones by them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase, translate
+from functools import lru_cache
+from itertools import chain, islice
+from typing import Protocol
+
+from aclnn_cts.cases.enumeration.builder import lead_dtypes, lead_param
+from aclnn_cts.cases.enumeration.levels import enumerate_cases
+from aclnn_cts.cases.families.traits import Traits, TraitsOf
+from aclnn_cts.cases.model.case import Case, Level, Tensor
+from aclnn_cts.cases.model.ids import parse_id
+from aclnn_cts.cases.plumbing.errors import InputError
+from aclnn_cts.cases.specs.spec import Documents
+
+
+class Wanted(Protocol):
+    """The part of a plan that chooses cases."""
+
+    @property
+    def level(self) -> Level: ...
+    @property
+    def ops(self) -> tuple[str, ...]: ...
+    @property
+    def case_globs(self) -> tuple[str, ...]: ...
+    @property
+    def case_files(self) -> tuple[str, ...]: ...
+    @property
+    def include_unsupported(self) -> bool: ...
+
+
+def matches_op(api: str, globs: Sequence[str]) -> bool:
+    """In any letter case, with or without the `aclnn` prefix."""
+    names = (api.lower(), api.lower().removeprefix("aclnn"))
+    return not globs or any(fnmatchcase(name, glob.lower()) for glob in globs for name in names)
+
+
+class Selection:
+    """`calls` are the cases that are not enumerated: those from files, or the pages' samples."""
+
+    def __init__(self, plan: Wanted, documents: Documents, calls: Iterable[Case], traits_of: TraitsOf) -> None:
+        self._plan, self.documents, self._traits_of = plan, documents, traits_of
+        self._wanted = re.compile("|".join(map(translate, plan.case_globs))).match if plan.case_globs else None
+        self._calls: dict[tuple[str, str], list[Case]] = defaultdict(list)
+        for case in calls:
+            self._calls[case.api, self._lead_dtype(case)].append(case)
+        self.cell_cases = lru_cache(maxsize=2)(self._find_cases)
+
+    def _lead_dtype(self, case: Case) -> str:
+        spec, traits = self.documents.specs.get(case.api), self._traits_of(case.api)
+        lead = case.resolved().get(lead_param(spec, traits).name) if spec and traits else None
+        return lead.dtype if isinstance(lead, Tensor) else case.lead_dtype
+
+    def is_withheld(self, api: str, product: str) -> bool:
+        """The page marks the product as not supported, and the plan leaves it at that."""
+        spec = self.documents.specs.get(api)
+        return spec is not None and spec.products.get(product) is False and not self._plan.include_unsupported
+
+    def _enumerated(self, api: str, product: str, dtype: str) -> Iterable[Case]:
+        spec, traits = self.documents.specs.get(api), self._traits_of(api)
+        if self._plan.case_files or spec is None or traits is None or dtype not in lead_dtypes(spec, traits):
+            return []
+        if self.is_withheld(api, product) and not self._wanted:
+            # One case keeps the cell in the matrix.
+            return islice(enumerate_cases(spec, traits, product, dtype, "smoke"), 1)
+        return enumerate_cases(spec, traits, product, dtype, self._plan.level)
+
+    def _named(self, api: str, dtype: str) -> list[Case]:
+        """A whole id given to --case runs even where the level lacks it, as a shrunk case does."""
+        named = []
+        for glob in () if self._plan.case_files else self._plan.case_globs:
+            if not glob.startswith(f"{api}/"):
+                continue
+            with suppress(InputError):
+                case = parse_id(glob)
+                fits = list(case.args) == list(self.documents.specs[api].by_name)
+                lead = case.args.get(lead_param(self.documents.specs[api], self._traits_of(api) or Traits()).name)
+                if fits and isinstance(lead, Tensor) and lead.dtype == dtype:
+                    named.append(case)
+        return named
+
+    def _selected(self, api: str, product: str, dtype: str) -> Iterator[Case]:
+        given = (case for case in self._calls.get((api, dtype), ()) if case.product in (None, product))
+        cases = chain(self._enumerated(api, product, dtype), given, self._named(api, dtype))
+        wanted = self._wanted
+        return cases if wanted is None else (case for case in cases if wanted(case.id))
+
+    def _find_cases(self, api: str, product: str, dtype: str) -> list[Case]:
+        return list({case.id: case for case in self._selected(api, product, dtype)}.values())
+
+    def documented(self, product: str) -> list[str]:
+        """The entry points whose symbols a device of this product must have."""
+        supported = self.documents.supported_products()
+        return sorted(
+            api for api, products in supported.items() if product in products and matches_op(api, self._plan.ops)
+        )

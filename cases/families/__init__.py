@@ -1,0 +1,1 @@
+"""How an operator's arguments fit together."""

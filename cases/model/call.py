@@ -1,0 +1,71 @@
+"""What passes between the loop and a backend: a built call one way, an observation the other."""
+
+from typing import Literal, TypeAlias
+
+import numpy as np
+from msgspec import Struct
+
+from aclnn_cts.cases.model.case import Case, Tensor
+from aclnn_cts.cases.model.dtypes import NUMPY, Array
+from aclnn_cts.cases.model.parameters import Param
+
+# In every dtype this byte makes a large, finite, improbable number, and it is no valid BOOL.
+JUNK = 0x5A
+
+State: TypeAlias = Literal["returned", "raised", "crash", "timeout", "missing", "unsupported", "no-memory"]
+
+
+class Call(Struct, frozen=True):
+    """All that a backend is told. It never sees the expectation."""
+
+    case: Case  # `case.args` describes each argument: see `case.py`
+    product: str
+    params: tuple[Param, ...]  # name, C type and role, in the prototype's order
+    values: dict[str, Array]  # read-only: each input tensor in its logical shape, each scalar at rank 0
+    launch: bool = True  # False: stop after the first phase, whatever it returns
+    # Consecutive calls with the same non-empty group run in one process, executor cache on, earlier buffers kept alive.
+    group: str = ""
+
+
+class Observation(Struct):
+    """What happened, without judgement."""
+
+    state: State = "returned"  # "raised" is a refusal by a backend without aclnn statuses
+    status: int | None = None  # the first non-zero status of any phase, else 0; None without aclnn statuses
+    outputs: dict[str, Array] | None = None  # by parameter, in logical shape and the parameter's dtype
+    stray: tuple[str, ...] = ()  # each write outside the outputs, in words
+    phase: str = ""  # where it went wrong: "first", "second" or "synchronize"
+    message: str = ""  # the library's error text, or why the call is unsupported
+    signal: str = ""  # such as "SIGSEGV"
+    log: str = ""  # the path of the log that covers the call
+    library: str = ""  # the file that supplied the entry point
+
+
+def view_of(tensor: Tensor, storage: Array) -> Array:
+    """The tensor's elements within its flat storage, sharing memory."""
+    if tensor.strides is None or 0 in tensor.shape:
+        return storage[tensor.offset : tensor.offset + tensor.size].reshape(tensor.shape)
+    width = storage.itemsize
+    steps = tuple(step * width for step in tensor.strides)
+    return np.ndarray(tensor.shape, storage.dtype, storage.view(np.uint8).data, tensor.offset * width, steps)
+
+
+def new_storage(tensor: Tensor, values: Array | None, junk: bool = True) -> Array:
+    """A fresh flat storage: `values` in the view, junk in the gaps and in a pure output.
+
+    Without `junk` the rest is left untouched, so a huge sparse storage costs no memory.
+    """
+    if values is not None and tensor.strides is None and tensor.storage_shape is None and not tensor.offset:
+        return np.array(values, order="C").reshape(-1)
+    raw = np.empty(tensor.storage_bytes, np.uint8)
+    if junk:
+        raw.fill(JUNK)
+    storage = raw.view(NUMPY[tensor.dtype])
+    if values is not None:
+        view_of(tensor, storage)[...] = values
+    return storage
+
+
+def through_storage(tensor: Tensor, values: Array) -> Array:
+    """What an overlapping view holds once `values` are written to it."""
+    return view_of(tensor, new_storage(tensor, values, junk=False))

@@ -1,0 +1,141 @@
+"""A case: one frozen call, described but not yet built."""
+
+from functools import lru_cache
+from math import prod
+from operator import mul
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from aclnn_cts.cases.model.dtypes import NUMPY, Number
+
+Shape: TypeAlias = tuple[int, ...]
+Level: TypeAlias = Literal["smoke", "standard", "nightly"]
+LEVELS: tuple[Level, ...] = ("smoke", "standard", "nightly")
+# Every first phase ends in these two. `Case.args` names one only to pass it as a null pointer.
+TRAILING = ("workspaceSize", "executor")
+
+
+@lru_cache(maxsize=4096)
+def dense_strides(shape: Shape) -> Shape:
+    return tuple(prod(max(extent, 1) for extent in shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+class Draw(Struct, frozen=True):
+    """How an imported case draws a tensor's values: uniformly from `a` to `b`, or with mean `a` and deviation `b`."""
+
+    kind: Literal["uniform", "normal"]
+    a: int | float
+    b: int | float
+    extras: tuple[Number, ...] = ()  # values that must appear
+
+
+class Tensor(Struct, frozen=True, cache_hash=True):
+    """A view of a storage. Strides and offset count elements; None means dense and just large enough."""
+
+    dtype: str
+    shape: Shape
+    strides: Shape | None = None
+    offset: int = 0
+    storage_shape: Shape | None = None
+    format: str = "ND"
+    layout: str = "dense"  # the name, for those made by `layouts.lay_out`; "custom" for other views
+    values: tuple[Number, ...] | None = None  # logical row-major order; else `draw`, else the case's recipe
+    draw: Draw | None = None
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def view_strides(self) -> Shape:
+        return dense_strides(self.shape) if self.strides is None else self.strides
+
+    @property
+    def span(self) -> int:
+        """Elements from the start of the storage to the end of the view."""
+        if self.strides is None or 0 in self.shape:
+            return self.offset + prod(self.shape)
+        return self.offset + 1 + sum(map(mul, self.shape, self.strides)) - sum(self.strides)
+
+    @property
+    def storage_dims(self) -> Shape:
+        """What aclCreateTensor is told: the view's shape if that is all there is, otherwise one flat axis."""
+        if self.storage_shape is not None:
+            return self.storage_shape
+        return (self.span,) if self.offset or self.strided else self.shape
+
+    @property
+    def storage_size(self) -> int:
+        return prod(self.storage_dims)
+
+    @property
+    def storage_bytes(self) -> int:
+        if self.strides is None and self.storage_shape is None:
+            return (self.offset + prod(self.shape)) * NUMPY[self.dtype].itemsize
+        return max(self.storage_size, self.span) * NUMPY[self.dtype].itemsize
+
+    @property
+    def strided(self) -> bool:
+        """Not contiguous. An offset alone leaves a view contiguous."""
+        if self.strides is None or 0 in self.shape:
+            return False
+        axes = zip(self.shape, self.strides, dense_strides(self.shape), strict=True)
+        return any(extent > 1 and step != dense for extent, step, dense in axes)
+
+    @property
+    def overlaps(self) -> bool:
+        """Two elements may share an address."""
+        if self.strides is None or 0 in self.shape:
+            return False
+        reach = 0
+        for step, extent in sorted(zip(self.strides, self.shape, strict=True)):
+            if extent > 1 and step <= reach:
+                return True
+            reach += step * (extent - 1)
+        return False
+
+    @property
+    def beyond_storage(self) -> bool:
+        return self.storage_shape is not None and 0 not in self.shape and self.span > self.storage_size
+
+
+class Scalar(Struct, frozen=True):
+    dtype: str
+    value: Number
+
+
+class Alias(Struct, frozen=True):
+    """The very tensor that another parameter gets. That parameter is an input, and no alias itself."""
+
+    same_as: str
+
+
+# None is a null pointer; a `str` is the name of an aclDataType.
+Plain: TypeAlias = bool | int | float | str
+Arg: TypeAlias = Tensor | Scalar | Alias | Plain | None
+
+
+class Case(Struct, frozen=True):
+    id: str
+    api: str
+    args: dict[str, Arg]  # in the prototype's order
+    recipe: str = "random"  # how tensors without `values` or `draw` are filled: see `values.py`
+    sequence: str = ""  # the case is several calls: see `sequences.py`
+    product: str | None = None  # a case from a file may hold for one product only
+    skip: str = ""  # why a case from a file cannot run; it is listed, not dropped
+
+    def resolved(self) -> dict[str, Arg]:
+        """The arguments with each alias replaced by its tensor. Treat them as read-only."""
+        if Alias not in map(type, self.args.values()):
+            return self.args
+        return {name: self.args[arg.same_as] if isinstance(arg, Alias) else arg for name, arg in self.args.items()}
+
+    @property
+    def storage_bytes(self) -> int:
+        return sum([arg.storage_bytes for arg in self.args.values() if type(arg) is Tensor])
+
+    @property
+    def lead_dtype(self) -> str:
+        """The dtype that files the case in the matrix: its first tensor's, a mask that leads the prototype included."""
+        return next((arg.dtype for arg in self.args.values() if isinstance(arg, Tensor)), "none")

@@ -1,0 +1,50 @@
+"""Named ways to place a view in its storage."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from math import prod
+
+from aclnn_cts.cases.model.case import Shape, Tensor, dense_strides
+from aclnn_cts.cases.model.dtypes import NUMPY
+
+BLOCK_BYTES = 32
+
+# Each gives the strides, the offset, and how many elements the storage holds past the end of the view.
+_Placement = tuple[Shape, int, int]
+
+
+def _stretched(shape: Shape, last_extent: int, step: int = 1) -> Shape:
+    return (*dense_strides((*shape[:-1], last_extent))[:-1], step)
+
+
+def _leading(shape: Shape, stride: int) -> Shape:
+    return (stride, *dense_strides(shape)[1:])
+
+
+_LAYOUTS: dict[str, Callable[[Shape, int], _Placement]] = {
+    "transposed": lambda shape, block: (dense_strides(shape[::-1])[::-1], 0, 0),
+    "stepped": lambda shape, block: (_stretched(shape, 2 * shape[-1], 2), 0, 1),
+    "expanded": lambda shape, block: (_leading(shape, 0), 0, 0),
+    # A window of a wider matrix: rows are contiguous, with gaps between them.
+    "sliced": lambda shape, block: (_stretched(shape, shape[-1] + 3), 2, 1),
+    # The storage goes on after these views, which shows overruns that allocation padding would hide.
+    "offset": lambda shape, block: (dense_strides(shape), 1, 2 * block),
+    "block-offset": lambda shape, block: (dense_strides(shape), block, 2 * block),
+    "oversized": lambda shape, block: (dense_strides(shape), 0, 2 * block),
+    # Dense, but with the one-axis storage that torch_npu declares for every tensor.
+    "flat": lambda shape, block: (dense_strides(shape), 0, 0),
+    "overlapping": lambda shape, block: (_stretched(shape, shape[-1] - 1), 0, 0),
+    # The first axis steps further than 16 or 32 bits count.
+    "stride-64k": lambda shape, block: (_leading(shape, (1 << 16) + prod(shape[1:])), 0, 0),
+    "stride-2g": lambda shape, block: (_leading(shape, (1 << 31) + prod(shape[1:])), 0, 0),
+}
+LAYOUTS = ("dense", *_LAYOUTS)
+
+
+@lru_cache(maxsize=16384)
+def lay_out(dtype: str, shape: Shape, layout: str = "dense", format: str = "ND") -> Tensor:
+    if layout == "dense":
+        return Tensor(dtype, shape, format=format)
+    strides, offset, spare = _LAYOUTS[layout](shape, BLOCK_BYTES // NUMPY[dtype].itemsize)
+    span = Tensor(dtype, shape, strides, offset).span
+    return Tensor(dtype, shape, strides, offset, (span + spare,), format, layout)

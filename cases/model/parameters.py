@@ -1,0 +1,48 @@
+"""A parameter of an entry point: its C type, its role, and what the documents let it take."""
+
+from functools import cache
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from aclnn_cts.cases.model.products import holds_on
+
+ParamKind: TypeAlias = Literal["tensor", "scalar", "plain", "other"]
+PLAIN_TYPES = frozenset({"bool", "int", "int8_t", "int32_t", "int64_t", "uint64_t", "float", "double", "aclDataType"})
+
+
+@cache
+def base_type(ctype: str) -> str:
+    """`const aclTensor *` is `aclTensor*`."""
+    return "".join(word for word in ctype.replace("*", " * ").split() if word != "const")
+
+
+class Param(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """One argument of the first phase, `workspaceSize` and `executor` aside. None means "not stated"."""
+
+    name: str
+    ctype: str
+    role: Literal["in", "out", "inout"]
+    dtypes: dict[str, str] = {}  # {"910 310p": "FLOAT INT8", "a2": "FLOAT BFLOAT16 INT8"}
+    rank: tuple[int, int] | None = None
+    formats: str | None = None  # "ND NCHW"
+    strided: bool | None = None
+    empty: bool | None = None
+    optional: bool = False  # may be a null pointer
+    promoted_list: bool = False  # `dtypes` limits the promoted dtype, not this parameter's own
+    taken_from: dict[str, str] = {}  # field name: the other page that filled it
+
+    @property
+    def kind(self) -> ParamKind:
+        return _kind(self.ctype)
+
+    def dtypes_on(self, product: str) -> tuple[str, ...] | None:
+        return next((tuple(names.split()) for key, names in self.dtypes.items() if holds_on(key, product)), None)
+
+
+@cache
+def _kind(ctype: str) -> ParamKind:
+    base = base_type(ctype)
+    if base in PLAIN_TYPES:
+        return "plain"
+    return "tensor" if base == "aclTensor*" else "scalar" if base == "aclScalar*" else "other"

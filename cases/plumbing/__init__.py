@@ -1,0 +1,1 @@
+"""Errors, text files and the cache folder: nothing here is about CANN."""

@@ -1,0 +1,1 @@
+"""Hold an observation against its expectation."""

@@ -1,0 +1,197 @@
+"""Hold one output against its expected values."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from aclnn_cts.cases.model.convert import computable, float_limits, to_numbers
+from aclnn_cts.cases.model.dtypes import FLOATS, KIND, Array
+from aclnn_cts.oracles.judging.accuracy import ALLOWANCE, RUN, STANDARDS
+from aclnn_cts.oracles.judging.grading import Grade, Grader, widest_error
+from aclnn_cts.oracles.operators.definition import Leeway
+from aclnn_cts.oracles.reference.blocks import BLOCK, Index, blocks, spread
+from aclnn_cts.oracles.reference.outputs import Expected
+
+PRECISIONS = {name: standard.description for name, standard in STANDARDS.items()}
+CURVE_POINTS = 48
+
+_MOST_PLOTTED = 1 << 20
+_LARGEST_SMALLEST_NORMAL = float_limits("FLOAT16")[1]
+_KINDS = {
+    Grade.WRONG: "wrong-values",
+    Grade.INACCURATE: "inaccurate",
+    Grade.NARROW_MISS: "inaccurate",
+    Grade.FLUSHED: "subnormal-flushed",
+    Grade.ZERO_SIGN: "zero-sign",
+}
+
+
+class Policy(NamedTuple):
+    precision: str = "vendor"
+    saturating: bool = False  # the device turns Inf into a finite value and NaN into 0
+    allowed: frozenset[str] = frozenset()  # kinds of mismatch that the product's profile allows
+
+
+class Comparison(NamedTuple):
+    kind: str = ""  # empty when they agree
+    wrong: Array | None = None  # where they do not
+    ulp: float | None = None  # the worst finite error, for arithmetic
+    curve: tuple[tuple[float, float], ...] = ()
+
+
+AGREE = Comparison()
+_NO_ERROR = Comparison(ulp=0.0)
+
+
+def describe_precision(name: str) -> str:
+    """The standard and its numbers, in one paragraph."""
+    return PRECISIONS[name]
+
+
+def allowed_error(expected: Expected, policy: Policy) -> Array | None:
+    """The absolute error that each element may have, in the output's shape; None where it is judged exactly."""
+    if not expected.accuracy:
+        return None
+    shape = expected.values.shape or (1,)
+    with np.errstate(all="ignore"):
+        leeway = Leeway()
+        if expected.source:
+            method, arguments = expected.source
+            leeway = method.leeway([spread(arg, shape) if np.size(arg) != 1 else arg for arg in arguments])
+            leeway = leeway._replace(also=tuple(spread(other, shape) for other in leeway.also))
+        errors = widest_error(spread(expected.values, shape), expected.accuracy, STANDARDS[policy.precision], leeway)
+    return errors.reshape(expected.values.shape)
+
+
+def _differing(want: Array, got: Array) -> Array:
+    if got.itemsize > 8:
+        return np.asarray(_differing(want.real, got.real) | _differing(want.imag, got.imag))
+    bits = f"u{got.itemsize}"
+    return np.asarray(want.view(bits) != got.view(bits))
+
+
+def _arguments_at(expected: Expected, shape: tuple[int, ...], block: Index, chosen: Array, some: Array) -> list[Any]:
+    assert expected.source is not None
+    return [
+        arg
+        if not isinstance(arg, np.ndarray)
+        else arg.reshape(1)
+        if arg.size == 1
+        else spread(arg, shape)[block][chosen][some]
+        for arg in expected.source.arguments
+    ]
+
+
+def _covered_by_allowance(misses: Array, judged: int, size: int) -> bool:
+    """`misses` holds ascending flat positions."""
+    run = (misses[RUN - 1 :] - misses[: max(misses.size - RUN + 1, 0)] == RUN - 1).any()
+    return bool(misses.size <= ALLOWANCE * judged and not run and misses[-1] != size - 1)
+
+
+def _curve(inputs: dict[str, Array], ulps: Array) -> tuple[tuple[float, float], ...]:
+    """The worst error, and where it lies, in stretches of the sorted input that hold equally many elements."""
+    axis = next((array for array in inputs.values() if array.shape == ulps.shape), None)
+    if axis is None:
+        return ()
+    x = computable(axis).real.astype(np.float64).reshape(-1)
+    order = np.argsort(x, kind="stable")
+    order, errors = order[np.isfinite(x[order])], ulps.reshape(-1)
+    worst = [part[errors[part].argmax()] for part in np.array_split(order, CURVE_POINTS) if part.size]
+    return tuple((float(f"{x[at]:.6g}"), float(f"{errors[at]:.4g}")) for at in worst)
+
+
+def _kind(grades: Array, seen: set[int], judged: int, allowed: frozenset[str]) -> tuple[str, Array | None]:
+    """The gravest kind that the profile does not allow, or else the gravest."""
+    if max(seen, default=0) == Grade.NARROW_MISS:
+        misses = np.flatnonzero(grades == Grade.NARROW_MISS)
+        seen = seen - {Grade.NARROW_MISS} if _covered_by_allowance(misses, judged, grades.size) else seen
+    found = [grade for grade in _KINDS if grade in seen]
+    if not found:
+        return "", None
+    grade = next((grade for grade in found if _KINDS[grade] not in allowed), found[0])
+    return _KINDS[grade], grades > Grade.FLUSHED if grade > Grade.FLUSHED else grades == grade
+
+
+def _is_tiny(values: Array) -> bool:
+    """Whether some number here is subnormal in some float dtype."""
+    if values.dtype.kind in "iub":
+        return False
+    return any(0 < abs(part) < _LARGEST_SMALLEST_NORMAL for n in to_numbers(values) for part in (n.real, n.imag))
+
+
+def _plainly_wrong(expected: Expected, actual: Array) -> Array | None:
+    """The usual verdict on an exact output, quickly: where it is wrong. None where grading must say in what way."""
+    if expected.source is None or expected.source.method.has_leeway or KIND[expected.dtype] == "complex":
+        return None
+    want, differing = expected.values, _differing(expected.values, actual)
+    if expected.open is not None:
+        differing &= ~expected.open
+    if expected.dtype in FLOATS:
+        want, got = computable(want), computable(actual)
+        differing &= (want == want) | (got == got)
+        if np.count_nonzero(differing & (want == got)):
+            return None
+    involved = [want, *(arg for arg in expected.source.arguments if isinstance(arg, np.ndarray))]
+    at = (array if array.size == 1 else spread(array, actual.shape)[differing] for array in involved)
+    return None if np.count_nonzero(differing) and any(map(_is_tiny, at)) else differing
+
+
+def compare(
+    expected: Expected, actual: Array, inputs: dict[str, Array], policy: Policy, plot: bool = False
+) -> Comparison:
+    """`plot` asks for the curve of error against the first input that has the output's shape."""
+    plot = plot and bool(expected.accuracy) and actual.size <= _MOST_PLOTTED
+    if not plot and actual.size <= BLOCK and expected.values.tobytes() == actual.tobytes():
+        return _NO_ERROR if expected.accuracy else AGREE
+    with np.errstate(all="ignore"):
+        plain = not expected.accuracy and not policy.saturating and actual.ndim and actual.size <= BLOCK
+        if plain and (wrong := _plainly_wrong(expected, actual)) is not None:
+            return Comparison("wrong-values", wrong) if np.count_nonzero(wrong) else AGREE
+        return _graded(expected, actual, inputs, policy, plot)
+
+
+def _graded(expected: Expected, actual: Array, inputs: dict[str, Array], policy: Policy, plot: bool) -> Comparison:
+    shape = actual.shape or (1,)
+    want, got = spread(expected.values, shape), spread(actual, shape)
+    method = expected.source and expected.source.method
+    grader = Grader(expected.dtype, expected.accuracy, method, STANDARDS[policy.precision], policy.saturating)
+    grades, ulps = np.zeros(shape, np.int8), np.zeros(shape if plot else 0, np.float32)
+    seen: set[int] = set()
+    worst = total = 0.0
+    for block in blocks(shape):
+        chosen = _differing(want[block], got[block])
+        if expected.open is not None:
+            chosen &= ~spread(expected.open, shape)[block]
+        (positions,) = chosen.reshape(-1).nonzero()
+        if not positions.size:
+            continue
+        wanted, gotten = want[block].take(positions), got[block].take(positions)
+        if not plot and (error := grader.plainly_right(wanted, gotten)) is not None:
+            worst = max(worst, error)
+            continue
+        arguments_at = partial(_arguments_at, expected, shape, block, chosen)
+        marks = grader.marks(wanted, gotten, arguments_at)
+        if np.count_nonzero(marks.grades):
+            if expected.open_sign is not None:
+                unsigned = spread(expected.open_sign, shape)[block][chosen]
+                marks.grades[unsigned & (marks.grades == Grade.ZERO_SIGN)] = Grade.RIGHT
+            grades[block][chosen] = marks.grades
+            seen.update(np.flatnonzero(np.bincount(marks.grades)).tolist())
+        if expected.accuracy:
+            worst, total = max(worst, float(marks.ulps.max())), total + float(marks.averaged.sum())
+        if plot:
+            ulps[block][chosen] = marks.ulps
+    judged = actual.size - (0 if expected.open is None else int(np.count_nonzero(spread(expected.open, shape))))
+    kind, wrong = _kind(grades, seen, judged, policy.allowed) if seen else ("", None)
+    if total > judged and kind != "wrong-values":
+        kind, wrong = (
+            "inaccurate",
+            _differing(want, got) if expected.open is None else _differing(want, got) & ~expected.open,
+        )
+    return Comparison(
+        kind,
+        None if wrong is None else wrong.reshape(actual.shape),
+        float(f"{worst:.4g}") if expected.accuracy else None,
+        _curve(inputs, ulps) if plot else (),
+    )

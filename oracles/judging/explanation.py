@@ -1,0 +1,121 @@
+"""What must happen to one call and why, as plain data: the answer of `aclnn-cts explain`."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from aclnn_cts.cases.files.calls import json_number
+from aclnn_cts.cases.model.case import Case
+from aclnn_cts.cases.model.convert import to_numbers
+from aclnn_cts.cases.model.dtypes import Array
+from aclnn_cts.oracles.known.deviant import DeviantValues, deviant_outputs
+from aclnn_cts.oracles.known.deviations import KnownDeviations
+from aclnn_cts.oracles.known.format import Deviation
+from aclnn_cts.oracles.known.prediction import Prediction
+from aclnn_cts.oracles.operators.definition import LeftOpen
+from aclnn_cts.oracles.reference.expectation import Expectation, Oracle
+from aclnn_cts.oracles.reference.outputs import Expected
+
+Answer: TypeAlias = dict[str, Any]
+
+
+def numbers(values: Array) -> list[Any]:
+    return [json_number(number) for number in to_numbers(values)]
+
+
+def _outputs(expected: dict[str, Expected]) -> Answer:
+    """`open` lists the elements that may hold anything; they are null among the outputs."""
+    answer: Answer = {"outputs": {name: numbers(output.values) for name, output in expected.items()}}
+    for name, output in expected.items():
+        if output.open is not None and output.open.any():
+            indices = np.flatnonzero(np.broadcast_to(output.open, output.values.shape)).tolist()
+            answer.setdefault("open", {})[name] = indices
+            for index in indices:
+                answer["outputs"][name][index] = None
+        if output.open_sign is not None:
+            answer.setdefault("either_sign", {})[name] = np.flatnonzero(output.open_sign).tolist()
+    return answer
+
+
+def _same(one: Answer, other: Answer) -> bool:
+    """By their text, which tells the two zeros apart."""
+    return repr(one.get("outputs")) == repr(other.get("outputs"))
+
+
+class _Explainer:
+    def __init__(self, oracle: Oracle, case: Case, inputs: dict[str, Array] | None) -> None:
+        self.oracle, self.case, self.inputs = oracle, case, inputs
+        self.expectation: Expectation = oracle.expect(case, inputs)
+        self.permitted = [_outputs(self.expectation.outputs)] if self.expectation.outputs else []
+
+    def also_allowed(self) -> list[Answer]:
+        answers: list[Answer] = [
+            {"expect": "error" if status else "success", "status": status} for status in self.expectation.also_allowed
+        ]
+        for reading in self.expectation.readings[1:]:
+            outputs: Answer = {}
+            if self.inputs is not None:
+                try:
+                    outputs = _outputs(self.oracle.outputs(self.case, self.inputs, reading))
+                except LeftOpen:
+                    continue
+                if any(_same(outputs, earlier) for earlier in self.permitted):
+                    continue
+                self.permitted.append(outputs)
+            answers.append({"expect": "success", "status": 0, "reading": reading.name, **outputs})
+        return answers
+
+    def _deviant(self, values: DeviantValues) -> Answer:
+        assert self.inputs is not None
+        try:
+            return _outputs(next(deviant_outputs(self.oracle, self.case, self.inputs, values)))
+        except LeftOpen as silence:
+            return {"undefined": str(silence)}
+        except TypeError:  # a user's deviation may name any dtype
+            return {"undefined": f"the formula has no meaning in {values.compute}"}
+
+    def _idle(self, deviation: Deviation, values: DeviantValues, outputs: Answer) -> bool:
+        """It gives only a formula or a detour that makes no difference to these values."""
+        if deviation.replaces or deviation.compute or deviation.scalars or deviation.outright:
+            return False
+        without = values._replace(variant="") if deviation.variant else values._replace(through="")
+        return _same(outputs, self._deviant(without))
+
+    def known(self, prediction: Prediction) -> list[Answer]:
+        deviations, values = prediction.deviations, prediction.values
+        behaviour: Answer = {"status": prediction.status}
+        if prediction.state != "returned":
+            behaviour["state"] = prediction.state
+        if prediction.stray or prediction.digest:
+            behaviour |= {key: text for key in ("stray", "digest") if (text := getattr(prediction, key))}
+        if values:
+            behaviour["compute"] = values.compute
+        if values and self.inputs is not None:
+            outputs = self._deviant(values)
+            if any(_same(outputs, permitted) for permitted in self.permitted):
+                return []
+            behaviour |= outputs
+            deviations = tuple(each for each in deviations if not self._idle(each, values, outputs)) or deviations
+        return [
+            {"id": each.id, "reason": each.reason, "evidence": each.evidence or each.ticket, **behaviour}
+            for each in deviations
+        ]
+
+
+def explanation(oracle: Oracle, case: Case, known: KnownDeviations, inputs: dict[str, Array] | None) -> Answer:
+    """Without `inputs` no values are computed, and a deviation of values is listed wherever it could show."""
+    explainer = _Explainer(oracle, case, inputs)
+    expectation = explainer.expectation
+    answer: Answer = {"expect": expectation.form, "status": expectation.status}
+    if explainer.permitted:
+        answer |= explainer.permitted[0]
+    answer["why"] = expectation.why
+    if also_allowed := explainer.also_allowed():
+        answer["also_allowed"] = also_allowed
+    predictions = known.predictions(oracle, case, expectation)
+    answer["known"] = [entry for prediction in predictions for entry in explainer.known(prediction)]
+    if expectation.form == "success":
+        answer["compute"] = expectation.compute
+    if expectation.limits:
+        answer["limits"] = [limit.says for limit in expectation.limits]
+    return answer

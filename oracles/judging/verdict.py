@@ -1,0 +1,185 @@
+"""The verdict: a pure function of what was expected and what was observed."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from aclnn_cts.cases.model.call import Observation
+from aclnn_cts.cases.model.case import Case
+from aclnn_cts.cases.model.dtypes import Array
+from aclnn_cts.oracles.judging.compare import Comparison, Policy, compare
+from aclnn_cts.oracles.judging.mismatch import digest, first_mismatches
+from aclnn_cts.oracles.judging.result import FAILING, WITHOUT_OUTPUTS, Detail, Outcome, Result, Seen
+from aclnn_cts.oracles.known.deviant import deviant_outputs
+from aclnn_cts.oracles.known.deviations import KnownDeviations
+from aclnn_cts.oracles.known.prediction import DEVICE_ERRORS, Prediction
+from aclnn_cts.oracles.operators.definition import LeftOpen
+from aclnn_cts.oracles.reference.expectation import Expectation, Oracle
+from aclnn_cts.oracles.reference.outputs import Expected
+
+_ERROR_TEXT_LIMIT = 2000
+
+
+class BuiltCase(NamedTuple):
+    """A case with its data and what must happen to it."""
+
+    oracle: Oracle
+    case: Case
+    inputs: dict[str, Array]
+    expectation: Expectation
+
+
+def unjudged(case: Case, expectation: Expectation, outcome: Outcome) -> Result:
+    claims = tuple([check.key for check in expectation.broken])
+    why, compute = expectation.why, expectation.compute or ""
+    return Result(case.id, outcome, expectation.form, expectation.status, None, why, claims, compute)
+
+
+def judge(built: BuiltCase, observation: Observation, policy: Policy, known: KnownDeviations) -> Result:
+    result = unjudged(built.case, built.expectation, "pass")
+    result.status = observation.status
+    if observation.outputs:
+        result.digest = digest(observation.outputs)
+    _against_documents(result, built, observation, policy)
+    if result.outcome == "not-run":
+        return result
+    if known.entries and (result.outcome in FAILING or (known.tracks_fixes and result.outcome in ("pass", "observed"))):
+        _against_known(result, built, observation, policy, known)
+    if result.outcome in FAILING and result.detail:
+        stray = "; ".join(observation.stray)
+        seen = Seen(built.case.id, observation.state, observation.status, observation.signal, stray, result.digest)
+        result.detail.seen = (seen,)
+    return result
+
+
+def _against_known(result: Result, built: BuiltCase, seen: Observation, policy: Policy, known: KnownDeviations) -> None:
+    predictions = known.predictions(built.oracle, built.case, built.expectation)
+    if seen.status is None and seen.state in ("returned", "raised"):  # a backend without statuses
+        predictions = tuple(each for each in predictions if not each.status)
+    met = next((each for each in predictions if _bears_out(each, built, seen, policy)), None)
+    if met is None:
+        result.unmet = tuple(dict.fromkeys(name for each in predictions for name in each.ids))
+    elif result.outcome in FAILING:
+        result.outcome, result.known = "known", met.ids
+
+
+def _mark(result: Result, observation: Observation, outcome: Outcome, kind: str, message: str) -> Detail:
+    result.outcome, result.kind = outcome, kind
+    text = observation.message[:_ERROR_TEXT_LIMIT]
+    result.detail = Detail(message, text, phase=observation.phase, signal=observation.signal, log=observation.log)
+    return result.detail
+
+
+def _mishap(built: BuiltCase, seen: Observation) -> tuple[Outcome, str, str] | None:
+    """What decides the outcome whatever the documents expect."""
+    match seen.state:
+        case "unsupported":
+            return "unsupported", "backend", "the backend does not offer this call"
+        case "no-memory":
+            return "not-run", "no-memory", "the device ran out of memory, which says nothing about the operator"
+        case "missing" if built.oracle.spec.products.get(built.oracle.product):
+            return "missing", "", "no library exports this documented entry point"
+        case "missing":
+            return "unsupported", "product", "no library exports it, and the page does not promise it here"
+        case "crash":
+            return "crash", "", f"the process died ({seen.signal or 'no signal'})"
+        case "timeout":
+            warning = next((limit for limit in built.expectation.limits if limit.kind == "timeout"), None)
+            if warning:
+                return "timeout", "documented-limit", f"a documented limit: {warning.says}"
+            return "timeout", "", "the call did not finish"
+    if seen.status is not None and seen.status in DEVICE_ERRORS:
+        return "crash", "device-error", f"the device faulted with {seen.status}"
+    return ("fail", "stray-write", "; ".join(seen.stray)) if seen.stray else None
+
+
+def _against_documents(result: Result, built: BuiltCase, seen: Observation, policy: Policy) -> None:
+    expectation = built.expectation
+    refused = seen.state == "raised" or bool(seen.status)
+    if mishap := _mishap(built, seen):
+        _mark(result, seen, *mishap)
+    elif expectation.form == "unspecified" or (expectation.form == "error" and seen.status is None):
+        result.outcome = "observed"
+        if seen.status is None:
+            result.reading = "raised" if refused else "accepted"
+    elif seen.status in expectation.also_allowed:
+        result.reading = f"status {seen.status}"
+    elif expectation.form == "error":
+        if seen.status != expectation.status:
+            message = f"returned {seen.status} where {expectation.status} is due"
+            _mark(result, seen, "fail", "wrong-status" if refused else "accepted", message)
+    elif refused:
+        _mark(result, seen, "fail", "rejected", f"refused a valid call{f' with {seen.status}' if seen.status else ''}")
+    elif seen.outputs is None:
+        result.outcome, result.reading = "observed", WITHOUT_OUTPUTS
+    else:
+        _against_values(result, built, seen, policy)
+
+
+def _worst(
+    expected: dict[str, Expected], built: BuiltCase, seen: Observation, policy: Policy
+) -> tuple[str, Comparison]:
+    """The output that disagrees, or else the first."""
+    comparisons = []
+    for name, output in expected.items():
+        actual = (seen.outputs or {}).get(name)
+        if actual is None or actual.shape != output.values.shape or actual.dtype != output.values.dtype:
+            return name, Comparison("wrong-values")
+        comparison = compare(output, actual, built.inputs, policy, built.case.recipe in ("sweep", "patterns"))
+        if not _acceptable(comparison, policy):
+            return name, comparison
+        comparisons.append((name, comparison))
+    return comparisons[0]
+
+
+def _acceptable(comparison: Comparison, policy: Policy) -> bool:
+    return not comparison.kind or comparison.kind in policy.allowed
+
+
+def _against_values(result: Result, built: BuiltCase, seen: Observation, policy: Policy) -> None:
+    expected, (reading, *other_readings) = built.expectation.outputs, built.expectation.readings
+    assert expected is not None
+    name, comparison = _worst(expected, built, seen, policy)
+    for other in other_readings:
+        if not _acceptable(comparison, policy):
+            try:
+                _, second = _worst(built.oracle.outputs(built.case, built.inputs, other), built, seen, policy)
+            except LeftOpen:
+                continue
+            if _acceptable(second, policy):
+                reading, comparison = other, second
+    result.kind, result.ulp, result.curve = comparison.kind, comparison.ulp, comparison.curve
+    if _acceptable(comparison, policy):
+        result.reading = reading.name
+    elif comparison.wrong is None or seen.outputs is None:
+        _mark(result, seen, "fail", comparison.kind, f"{name} is missing, or has another shape or dtype")
+    else:
+        actual = seen.outputs[name]
+        count = int(np.count_nonzero(comparison.wrong))
+        detail = _mark(result, seen, "fail", comparison.kind, f"{count} of {actual.size} elements of {name} are wrong")
+        detail.wrong = count
+        detail.mismatches = first_mismatches(name, expected[name].values, actual, comparison.wrong, built.inputs)
+
+
+def _bears_out(prediction: Prediction, built: BuiltCase, seen: Observation, policy: Policy) -> bool:
+    """Whether the whole observation is the predicted one."""
+    if seen.state != prediction.state or "; ".join(seen.stray) != prediction.stray:
+        return False
+    if seen.state != "returned":
+        return prediction.signal in ("", seen.signal)
+    if (seen.status or 0) != (prediction.status or 0):
+        return False
+    if prediction.digest:
+        return prediction.digest == digest(seen.outputs or {})
+    if seen.status or seen.outputs is None or built.expectation.form == "unspecified":
+        return True
+    if prediction.values is None:
+        expected = built.expectation.outputs
+        return not expected or _acceptable(_worst(expected, built, seen, policy)[1], policy)
+    try:
+        readings = deviant_outputs(built.oracle, built.case, built.inputs, prediction.values)
+        return any(_acceptable(_worst(expected, built, seen, policy)[1], policy) for expected in readings)
+    except LeftOpen:
+        return True  # the other behaviour is itself undefined for these values
+    except TypeError:
+        return False  # a user's deviation names a dtype in which the formula has no meaning

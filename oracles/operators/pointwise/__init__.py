@@ -1,0 +1,1 @@
+"""Operators whose every output element depends on the matching input elements alone."""

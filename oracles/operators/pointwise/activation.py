@@ -1,0 +1,158 @@
+"""Activations that do arithmetic. Those that only select are in `selection.py`."""
+
+from collections.abc import Callable
+from math import inf, pi, sqrt
+from typing import Any
+
+import numpy as np
+
+from aclnn_cts.cases.families.traits import Input
+from aclnn_cts.cases.model.dtypes import Array
+from aclnn_cts.oracles.operators.definition import (
+    Dtypes,
+    Leeway,
+    LeftOpen,
+    Operator,
+    arithmetic,
+    coefficient,
+    floating,
+    near,
+    step,
+)
+from aclnn_cts.oracles.operators.pointwise.transcendental import special
+
+_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772848170429916717, 1.0507009873554804934193349852946
+# Where the exponential inside overflows or vanishes, in FLOAT16 and in FLOAT.
+_TAILS = near(1e-4, -1e-4, 12.0, -12.0, 20.0, -20.0, 89.0, -89.0, -104.0)
+_KNEES = arithmetic(near(-3, 3))
+
+
+def _sigmoid(x: Array) -> Array:
+    rising = x.real >= 0
+    small = np.exp(np.where(rising, -x, x))
+    return np.asarray(np.where(rising, 1, small) / (1 + small))
+
+
+def _sigmoid_in_steps(x: Array) -> Leeway:
+    """Only for complex numbers can the formula's exponential spoil the quotient, or its sum cancel."""
+    if x.dtype.kind != "c":
+        return Leeway()
+    power = step(np.exp(-x), x)
+    return Leeway(steps=(np.nan_to_num(np.abs(_sigmoid(x)) ** 2 * power),), passing=(power * power,))
+
+
+def _softplus(x: Array) -> Array:
+    return np.asarray(np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))))
+
+
+def _elu(x: Array, alpha: Any, scale: Any, input_scale: Any) -> Array:
+    x = x.astype(np.float64, copy=False)
+    return np.asarray(np.where(x > 0, scale * x, alpha * scale * np.expm1(x * input_scale)))
+
+
+def _celu(x: Array, alpha: Array) -> Array:
+    if not alpha.all():
+        raise LeftOpen("alpha is 0")
+    return np.asarray(np.maximum(0, x) + np.minimum(0, alpha * np.expm1(x / alpha)))
+
+
+def _gelu(x: Array, approximate: int = 0) -> Array:
+    if approximate not in (0, 1):
+        raise LeftOpen(f"approximate is {approximate}")
+    # (1 + tanh(u)) / 2 is the sigmoid of 2u, which does not cancel.
+    gate = _sigmoid(2 * sqrt(2 / pi) * (x + 0.044715 * x * x * x)) if approximate else special("ndtr")(x)
+    return np.asarray(x * gate)
+
+
+def _silu(x: Array) -> Array:
+    return np.asarray(x * _sigmoid(x))
+
+
+def _mish(x: Array) -> Array:
+    return np.asarray(x * np.tanh(_softplus(x)))
+
+
+def _or_its_limit(formula: Callable[..., Array]) -> Callable[..., Leeway]:
+    """At -Inf the formula is Inf times 0, and its limit is 0."""
+    return lambda x, *rest: Leeway(also=(np.where(x == -inf, 0, formula(x, *rest)),))
+
+
+def _softplus_scaled(x: Array, beta: Array, threshold: Array, rounded: Callable[[Any], Array] = np.asarray) -> Array:
+    return np.where(rounded(beta * x) > threshold, x, _softplus(beta * x) / beta)
+
+
+def _softplus_in_steps(x: Array, beta: Array, threshold: Array, *, dtypes: Dtypes) -> Leeway:
+    return Leeway(also=tuple(_softplus_scaled(x, beta, threshold, rounded) for rounded in dtypes.roundings()))
+
+
+def _nn(name: str) -> Callable[..., Any]:
+    """The functions behind torch.nn.functional, which take `out=`."""
+    return lambda t, *inputs, out: getattr(t._C._nn, name)(*inputs, out=out)
+
+
+OPERATORS = (
+    Operator(("Sigmoid",), _sigmoid, "sigmoid", floating(_TAILS), leeway=_sigmoid_in_steps),
+    Operator(("LogSigmoid", "LogSigmoidForward"), lambda x: -_softplus(-x), _nn("log_sigmoid"), arithmetic(_TAILS)),
+    Operator(("Silu",), _silu, _nn("silu"), arithmetic(_TAILS), leeway=_or_its_limit(_silu)),
+    Operator(("Mish",), _mish, _nn("mish"), arithmetic(_TAILS), leeway=_or_its_limit(_mish)),
+    Operator(
+        ("Gelu",),
+        lambda x: _gelu(x, 1),
+        lambda t, x, out: t._C._nn.gelu(x, approximate="tanh", out=out),
+        arithmetic(_TAILS),
+        {"erf": _gelu},
+        _or_its_limit(lambda x: _gelu(x, 1)),
+        readings=("erf",),  # the page equates the two
+    ),
+    Operator(
+        ("GeluV2",),
+        _gelu,
+        # Without `out=`, which torch 2.13 does not fill when it is strided.
+        lambda t, x, mode: t._C._nn.gelu(x, approximate={0: "none", 1: "tanh"}.get(mode, str(mode))),
+        arithmetic(_TAILS, coefficient(0, 1, 2)),
+        leeway=_or_its_limit(_gelu),
+    ),
+    Operator(
+        ("Elu",),
+        _elu,
+        _nn("elu"),
+        arithmetic(_TAILS, coefficient(1.5, 2, 1, 0.1, -1), coefficient(2, 1, 0.1), coefficient(0.5, 3, 1)),
+    ),
+    Operator(
+        ("Selu",),
+        lambda x: _elu(x, _SELU_ALPHA, _SELU_SCALE, 1),
+        lambda t, x, out: t.selu_(x) if out is x else t.selu(x),
+        arithmetic(_TAILS),
+    ),
+    Operator(
+        ("Celu",),
+        _celu,
+        lambda t, x, alpha, out: t.celu_(x, alpha) if out is x else t.celu(x, alpha),
+        arithmetic(_TAILS, coefficient(1.5, 2, 1, 0.1, -2, 0)),
+    ),
+    Operator(
+        ("LeakyRelu",),
+        lambda x, slope: np.maximum(0, x) + slope * np.minimum(0, x),
+        _nn("leaky_relu"),
+        arithmetic(Input(), coefficient(0.01, 2, 1, 0.5, -3, 0)),
+        # The formula multiplies a slope that is not finite by 0.
+        leeway=lambda x, slope: Leeway(also=(np.where(x > 0, x, slope * x),)),
+    ),
+    Operator(
+        ("Softplus",),
+        _softplus_scaled,
+        _nn("softplus"),
+        arithmetic(_TAILS, coefficient(2, 1, 0.5, -1), coefficient(4, 20, 1, 2.5)),
+        leeway=_softplus_in_steps,
+    ),
+    Operator(
+        ("Softshrink",),
+        lambda x, limit: np.where(x > limit, x - limit, np.where(x < -limit, x + limit, 0)),
+        _nn("softshrink"),
+        arithmetic(near(-0.5, -2.0, -0.1), coefficient(0.5, 2, 1, 0.1, 0, -1)),
+    ),
+    Operator(("Hardsigmoid",), lambda x: np.clip((x + 3.0) / 6, 0, 1), _nn("hardsigmoid"), _KNEES),
+    Operator(
+        ("Hardswish",), lambda x: np.where(x >= 3, x, np.where(x <= -3, 0, x * (x + 3.0) / 6)), _nn("hardswish"), _KNEES
+    ),
+)

@@ -1,0 +1,175 @@
+"""What torch computes where it departs from a page. The listed differences in `known/torch*.toml` name these.
+
+torch's vector loops and its scalar loops disagree on a few inputs, so that the result depends on an element's position.
+Only those elements are left open here.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from math import log
+from typing import Any
+
+import numpy as np
+
+from aclnn_cts.cases.model.convert import convert, float_limits
+from aclnn_cts.cases.model.dtypes import REAL_PART, Array
+from aclnn_cts.oracles.operators.definition import Dtypes, Formula, Operator, Partial, bound, either, rounding
+from aclnn_cts.oracles.operators.pointwise.transcendental import special
+
+_SHORT = ("FLOAT16", "BFLOAT16")
+_WIDER_THAN_FLOAT = ("DOUBLE", "COMPLEX128", "INT32", "UINT32", "INT64", "UINT64")
+
+
+def _largest(dtypes: Dtypes) -> float:
+    """Of the dtype that torch's kernel works in."""
+    return float_limits("DOUBLE" if dtypes.compute == "DOUBLE" else "FLOAT")[3]
+
+
+def _partial(formula: Formula, arguments: tuple[Any, ...], dtypes: Dtypes) -> Partial:
+    answer = bound(formula, dtypes)(*arguments)
+    return answer if isinstance(answer, Partial) else Partial(answer)
+
+
+def _except(formula: Formula, where: Callable[..., Array], value: float | None = None) -> Formula:
+    """The page's formula, but with `value`, or with anything, at some elements. `where` gets the dtypes first."""
+
+    def changed(*arguments: Any, dtypes: Dtypes) -> Partial:
+        answer, chosen = _partial(formula, arguments, dtypes), where(dtypes, *arguments)
+        if value is None:
+            return answer._replace(open=either(answer.open, chosen))
+        return answer._replace(values=np.where(chosen, value, answer.values))
+
+    return changed
+
+
+def _rounding_twice(formula: Formula) -> Formula:
+    def changed(*arguments: Any, dtypes: Dtypes) -> Partial:
+        answer = _partial(formula, arguments, dtypes)
+        if dtypes.output not in _SHORT or dtypes.compute not in _WIDER_THAN_FLOAT:
+            return answer
+        return answer._replace(values=convert(answer.values, "FLOAT"))
+
+    return changed
+
+
+def _threshold(x: Array, threshold: Array, value: Array, *, dtypes: Dtypes) -> Array:
+    return np.where(x <= threshold, convert(convert(value, dtypes.inputs[0] or ""), dtypes.compute), x)
+
+
+def _clamp(x: Array, low: Array | None, high: Array | None) -> Partial:
+    raised = x if low is None else np.maximum(x, low)
+    values = raised if high is None else np.minimum(raised, high)
+    return Partial(values, open_sign=values == 0)
+
+
+def _hardswish(x: Array, *, dtypes: Dtypes) -> Array:
+    rounded = rounding("DOUBLE" if dtypes.compute == "DOUBLE" else "FLOAT")
+    return np.asarray(rounded(x * np.clip(x + 3.0, 0, 6)) / 6)
+
+
+def _lerp(start: Array, end: Array, weight: Array) -> Array:
+    low = np.abs(weight) < 0.5
+    return np.asarray(np.where(low, start, end) + np.where(low, weight, weight - 1) * (end - start))
+
+
+def _is_close(formula: Formula) -> Formula:
+    def changed(a: Array, b: Array, *rest: Any) -> Array:
+        return np.asarray((a == b) | formula(convert(a, "FLOAT"), convert(b, "FLOAT"), *rest))
+
+    return changed
+
+
+def _floor_divide(a: Array, b: Array, mode: int = 2, *, dtypes: Dtypes) -> Partial:
+    """As Python divides floats. Beside a single divisor, 16-bit floats are worked in FLOAT."""
+    rounded = rounding("FLOAT" if dtypes.compute in _SHORT and b.size == 1 else dtypes.compute)
+    rest = np.fmod(a, b)
+    quotient = rounded(rounded(rounded(a - rest) / b) - ((rest != 0) & ((b < 0) != (rest < 0))))
+    values = np.where(b == 0, a / b, np.floor(quotient) + (quotient - np.floor(quotient) > 0.5))
+    overflows = np.isfinite(a) & (b != 0) & (np.abs(a / b) > _largest(dtypes))
+    return Partial(values, overflows, values == 0, exact=True)
+
+
+def _floor_divide_narrowed(*arguments: Any, dtypes: Dtypes) -> Partial:
+    answer = _floor_divide(*arguments, dtypes=dtypes)
+    return answer._replace(values=convert(answer.values, dtypes.inputs[0] or ""))
+
+
+def _right_shift(formula: Formula) -> Formula:
+    def changed(x: Array, count: Array, *, dtypes: Dtypes) -> Partial:
+        answer = _partial(formula, (x, count), dtypes)
+        return answer._replace(values=np.where(count < 0, -(x < 0).astype(x.dtype), answer.values))
+
+    return changed
+
+
+def _exp_overflows(dtypes: Dtypes, x: Array) -> Array:
+    edge = log(_largest(dtypes))
+    return np.asarray((np.abs(x.real) > edge - 0.75) & (np.abs(x.real) < edge + 0.75))
+
+
+def _subnormal(dtypes: Dtypes, x: Array) -> Array:
+    return np.asarray(np.abs(x) < float_limits(REAL_PART.get(dtypes.compute, dtypes.compute))[1])
+
+
+def _just_fits(dtypes: Dtypes, values: Array) -> Array:
+    return np.asarray((values > 0.98 * _largest(dtypes)) & (values <= _largest(dtypes)))
+
+
+def _times_rounded(logarithm: Callable[[Array], Array]) -> Formula:
+    def changed(x: Array, y: Array, *, dtypes: Dtypes) -> Array:
+        return np.where((x == 0) & ~np.isnan(y), 0, x * rounding(dtypes.compute)(logarithm(y)))
+
+    return changed
+
+
+def _lowest(dtypes: Dtypes, a: Array, b: Array) -> Array:
+    lowest = np.iinfo(a.dtype).min
+    return np.asarray(((a == lowest) | (b == lowest)) & (lowest < 0))
+
+
+def _formulas(name: str, page: Formula) -> dict[str, Formula]:
+    match name:
+        case "Threshold":
+            return {"nan-kept-in-own-dtype": _threshold}
+        case "Clamp" | "Hardtanh":
+            return {"upper-bound-last": _clamp}
+        case "Hardshrink":
+            return {"nan-kept": lambda x, limit: np.where((x >= -limit) & (x <= limit), np.zeros_like(x), x)}
+        case "Softshrink":
+            return {"nan-kept": _except(page, lambda dtypes, x, limit: np.isnan(x), np.nan)}
+        case "Hardswish":
+            return {"one-product": _hardswish}
+        case "GeluV2":
+            return {"huge-spoiled": _except(page, lambda dtypes, x, mode: x > _largest(dtypes) / 2)}
+        case "Sinh" | "Cosh":
+            return {"early-overflow": _except(page, _exp_overflows)}
+        case "Lerp" | "Lerps":
+            return {"from-nearer-end": _lerp}
+        case "FloorDivide" | "DivMod":
+            return {"through-remainder": _floor_divide, "through-remainder-to-own-dtype": _floor_divide_narrowed}
+        case "Rsqrt":
+            return {"complex-subnormals-spoiled": _except(page, _subnormal)}
+        case "Lgamma":
+            return {"early-overflow": _except(page, lambda dtypes, x: _just_fits(dtypes, page(x)))}
+        case "XLogYTensor":
+            return {"logarithm-rounded": _times_rounded(np.log)}
+        case "Xlog1py":
+            return {"logarithm-rounded": _times_rounded(np.log1p)}
+        case "Digamma":
+            return {"rounded-reflection": special("psi")}
+        case "IsClose":
+            return {"integers-as-float": _is_close(page)}
+        case "RightShift":
+            return {"negative-count-empties": _right_shift(page)}
+        case "Gcd":
+            return {"lowest-spoiled": _except(page, _lowest)}
+        case "Cast":
+            return {"nan-left-to-host": _except(page, lambda dtypes, x, dtype: np.isnan(x))}
+    return {}
+
+
+def with_torch_formulas(operator: Operator) -> Operator:
+    """Every one of them rounds to 16 bits twice, as torch always does."""
+    formulas = {"rounded-twice": operator.reference, **_formulas(operator.names[0], operator.reference)}
+    variants = {name: _rounding_twice(formula) for name, formula in formulas.items()}
+    return replace(operator, variants={**operator.variants, **variants})

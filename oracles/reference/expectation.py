@@ -1,0 +1,118 @@
+"""What the documents say must happen to a call, and why."""
+
+from functools import lru_cache
+
+from msgspec import Struct
+
+from aclnn_cts.cases.families.rulebook import Check, rulebook
+from aclnn_cts.cases.model.case import Arg, Case, Scalar, Tensor
+from aclnn_cts.cases.model.dtypes import Array
+from aclnn_cts.cases.model.products import holds_on
+from aclnn_cts.cases.specs.conditions import expression, fits
+from aclnn_cts.cases.specs.spec import NULL_STATUS, Limit, Spec
+from aclnn_cts.oracles.judging.result import Form
+from aclnn_cts.oracles.operators.definition import LeftOpen, Operator
+from aclnn_cts.oracles.reference.outputs import Expected, Reading, permitted_readings, reference_outputs
+
+HAZARDOUS_BYTES = 1 << 30
+
+
+class Expectation(Struct):
+    form: Form
+    status: int | None  # None when unspecified
+    why: str
+    broken: tuple[Check, ...] = ()
+    compute: str | None = None
+    also_allowed: tuple[int, ...] = ()  # other statuses that the documents permit
+    readings: tuple[Reading, ...] = ()  # the permitted ways to compute a success, the plainest first
+    outputs: dict[str, Expected] | None = None  # by the first reading, when the inputs were given
+    launch: bool = False
+    limits: tuple[Limit, ...] = ()  # the page's caveats that apply
+    hazardous: bool = False  # launching it may hang or fault a shared card, or needs over 1 GiB
+
+
+@lru_cache(maxsize=1024)
+def _valid_call(page: str, readings: tuple[Reading, ...]) -> tuple[str, tuple[Reading, ...]]:
+    """The clause, and the readings, named after their dtypes where there are several."""
+    computes = dict.fromkeys(reading.compute for reading in readings)
+    if len(computes) > 1:
+        names = (", ".join(filter(None, (f"computed in {each.compute}", each.name))) for each in readings)
+        readings = tuple(each._replace(name=name) for each, name in zip(readings, names, strict=True))
+    return f"{page}, formula: a valid call, computed in {' or '.join(computes)}", readings
+
+
+class Oracle:
+    """One entry point on one product."""
+
+    def __init__(self, spec: Spec, operator: Operator, product: str) -> None:
+        self.spec, self.operator, self.product = spec, operator, product
+        self.rules = rulebook(spec, operator.traits, product)
+        self._limits = [(limit, expression(limit.when)) for limit in spec.limits if holds_on(limit.products, product)]
+        self._page = f"{spec.page} ({spec.borrowed.get(product, spec.release)})"
+
+    def expect(self, case: Case, inputs: dict[str, Array] | None = None) -> Expectation:
+        """Without `inputs`, values are not computed."""
+        args = case.resolved()
+        broken, compute, _, other_computes = self.rules.check(args)
+        errors = [check for check in broken if check.rule.status is not None]
+        supported = self.spec.products.get(self.product)
+        if errors and supported:
+            # The pages give no order to their checks, so a call with two faults may get either status.
+            first = next((check for check in errors if check.rule.status == NULL_STATUS), errors[0])
+            others = {check.rule.status or 0 for check in errors if check.rule.status != first.rule.status}
+            return Expectation("error", first.rule.status, first.clause, broken, compute, tuple(sorted(others)))
+        if not supported:
+            why = f"{self._page}: {self.product} is {'not stated' if supported is None else 'marked as not supported'}"
+            expectation = Expectation("unspecified", None, why, broken, compute)
+        elif broken:
+            expectation = Expectation("unspecified", None, broken[0].clause, broken, compute)
+        else:
+            assert compute is not None
+            readings = self.readings(args, compute)
+            for other in other_computes:
+                # A reading that cannot hold a scalar gives no values, and so permits none.
+                if all(fits(arg.value, other) for arg in args.values() if isinstance(arg, Scalar)):
+                    readings += self.readings(args, other)
+            why, readings = _valid_call(self._page, readings)
+            expectation = Expectation("success", 0, why, (), compute, readings=readings)
+        if not errors:
+            self._plan_launch(expectation, case, args)
+        if inputs is not None and expectation.form == "success":
+            try:
+                expectation.outputs = self.outputs(case, inputs, expectation.readings[0])
+            except LeftOpen as silence:
+                expectation.form, expectation.status, expectation.readings = "unspecified", None, ()
+                expectation.why = f"{self._page}, formula: nothing is stated where {silence}"
+        return expectation
+
+    def readings(self, args: dict[str, Arg], compute: str) -> tuple[Reading, ...]:
+        return permitted_readings(self.operator, self.spec.params, args, self.product, compute)
+
+    def outputs(self, case: Case, inputs: dict[str, Array], reading: Reading) -> dict[str, Expected]:
+        """Raises `LeftOpen`."""
+        args = case.resolved()
+        limits = self._limits_on(args, self.rules.check(args).compute) if self._limits else ()
+        return reference_outputs(self.operator, self.spec.params, args, inputs, reading, limits)
+
+    def _limits_on(self, args: dict[str, Arg], compute: str | None) -> tuple[Limit, ...]:
+        scope = self.rules.scope(args, compute)
+        return tuple([limit for limit, condition in self._limits if condition.holds(scope)])
+
+    def _plan_launch(self, expectation: Expectation, case: Case, args: dict[str, Arg]) -> None:
+        expectation.launch = True
+        expectation.hazardous = case.storage_bytes > HAZARDOUS_BYTES
+        if self._limits:
+            expectation.limits = self._limits_on(args, expectation.compute)
+            expectation.hazardous |= any(limit.kind == "timeout" for limit in expectation.limits)
+        if expectation.broken:
+            tensors = [(param, arg) for param in self.spec.tensors if isinstance(arg := args[param.name], Tensor)]
+            expectation.hazardous |= any(param.role != "in" and tensor.overlaps for param, tensor in tensors)
+            # These would read or write foreign memory, or are documented to fail on the device.
+            expectation.launch = not any(tensor.beyond_storage for _, tensor in tensors) and not any(
+                check.rule.kind == "broadcast" for check in expectation.broken
+            )
+
+
+@lru_cache(maxsize=64)
+def oracle_for(spec: Spec, operator: Operator, product: str) -> Oracle:
+    return Oracle(spec, operator, product)

@@ -1,0 +1,132 @@
+"""How one reading of an operator turns inputs into an output: convert, apply the formula, round once, cast."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from aclnn_cts.cases.families.rulebook import result_dtype
+from aclnn_cts.cases.model.convert import computable, convert, has_no_integer
+from aclnn_cts.cases.model.dtypes import KIND, NUMPY, REAL_PART, Array
+from aclnn_cts.oracles.operators.definition import Dtypes, Leeway, LeftOpen, Operator, Partial, bound, either
+
+_COARSEST_FIRST = ("BFLOAT16", "FLOAT16", "FLOAT", "DOUBLE")
+_WIDE = {"float": np.float64, "complex": np.complex128, "bool": np.int8}
+
+
+class Reading(NamedTuple):
+    """One way to compute a call: the documents' own, a second that they allow, or a known deviation's."""
+
+    compute: str
+    variant: str = ""  # a key of `Operator.variants`
+    name: str = ""  # shown where the documents allow several
+    wide_scalars: bool = False  # scalars keep their own precision instead of being rounded to the compute dtype
+
+
+def may_stay_wide(operator: Operator, position: int, compute: str) -> bool:
+    """The tables settle what becomes of an exact operator's operands; nothing settles the other scalars."""
+    if operator.traits.input(position).part == "operand" and operator.traits.exact:
+        return False
+    return KIND[compute] in ("float", "complex") or (KIND[compute] == "int" and not operator.traits.exact)
+
+
+class Method:
+    """One operator, reading and choice of dtypes. Arguments are arrays of rank 1 or more, or plain values.
+
+    Call its methods with numpy's floating-point warnings off.
+    """
+
+    def __init__(self, operator: Operator, reading: Reading, dtypes: Dtypes, scalars: tuple[bool, ...]) -> None:
+        compute, self.dtypes = reading.compute, dtypes
+        self.result = result_dtype(operator.traits, compute) or dtypes.output
+        self._formula = bound(operator.variants.get(reading.variant, operator.reference), dtypes)
+        self._leeway = operator.leeway and bound(operator.leeway, dtypes)
+        self._exact = operator.traits.exact and (operator.exact_on_complex or KIND[compute] != "complex")
+        floats = [REAL_PART.get(dtype, dtype) for dtype in (self.result, dtypes.output)]
+        self.floats = tuple(dtype for dtype in _COARSEST_FIRST if dtype in floats)  # that the result passes through
+        tolerant = not self._exact and all(KIND[dtype] == "float" for dtype in floats)
+        self.accuracy = self.floats[0] if tolerant else ""
+        masks = [operator.traits.input(position).part == "mask" for position in range(len(scalars))]
+        self._converters = [
+            None
+            if dtype is None
+            else partial(convert, dtype="BOOL")
+            if masks[position]
+            else self._converter(
+                dtype, reading.wide_scalars and scalars[position] and may_stay_wide(operator, position, compute)
+            )
+            for position, dtype in enumerate(dtypes.inputs)
+        ]
+        self._truncated = [
+            position
+            for position, dtype in enumerate(dtypes.inputs)
+            if dtype and KIND[compute] == "int" and KIND[dtype] in ("float", "complex") and not masks[position]
+        ]
+        # No page says what complex arithmetic makes of an infinite or NaN part.
+        self._finite_only = not self._exact and KIND[self.result] == KIND[compute] == "complex"
+
+    def _converter(self, dtype: str, stays_wide: bool) -> Callable[[Array], Array]:
+        target = self.dtypes.compute
+        if stays_wide and (KIND[target] != "int" or KIND[dtype] == "float"):
+            target = "COMPLEX128" if KIND[target] == "complex" else "DOUBLE"
+        wide = None if self._exact else _WIDE.get(KIND[target])
+        if wide is None:
+            return lambda values: computable(convert(values, target))
+        if target == "COMPLEX32":
+            return lambda values: computable(convert(values, target)).astype(wide)
+        return lambda values: convert(values, target).astype(wide, copy=False)
+
+    def prepared(self, arguments: Sequence[Any]) -> list[Any]:
+        return [arg if each is None else each(arg) for each, arg in zip(self._converters, arguments, strict=True)]
+
+    def _stored(self, values: Array) -> tuple[Array, Array | None]:
+        """In the output's dtype, and where a float had no integer to become."""
+        lost = None
+        for dtype in (self.result, self.dtypes.output):
+            if values.dtype != NUMPY[dtype]:
+                if KIND[dtype] == "int" and values.dtype.kind not in "iub":
+                    lost = either(lost, has_no_integer(values, dtype))
+                values = convert(values, dtype)
+        return values, lost
+
+    def evaluate(self, arguments: Sequence[Any]) -> Partial:
+        """The values have the output's dtype, and a shape that broadcasts to the output's. Raises `LeftOpen`."""
+        prepared = self.prepared(arguments)
+        try:
+            answer = self._formula(*prepared)
+        except TypeError:
+            if KIND[self.dtypes.compute] != "complex":
+                raise
+            raise LeftOpen("the formula meets complex numbers") from None
+        raw, unsettled, open_sign, exact = answer if isinstance(answer, Partial) else (answer, None, None, False)
+        values, lost = self._stored(raw)
+        unsettled = either(unsettled, lost)
+        for position in self._truncated:
+            unsettled = either(unsettled, has_no_integer(arguments[position], self.dtypes.compute))
+        if self._finite_only:
+            for array in (computable(values), *prepared):
+                unsettled = either(unsettled, ~np.isfinite(array) if isinstance(array, np.ndarray) else None)
+        return Partial(values, unsettled, open_sign, exact or not self.accuracy)
+
+    @property
+    def has_leeway(self) -> bool:
+        return self._leeway is not None or (not self._exact and KIND[self.dtypes.output] == "int")
+
+    def leeway(self, arguments: Sequence[Any]) -> Leeway:
+        """With the other results in the output's dtype."""
+        prepared = self.prepared(arguments)
+        also, steps, passing = self._leeway(*prepared) if self._leeway else Leeway()
+        if not self._exact and KIND[self.dtypes.output] == "int":
+            answer = self._formula(*prepared)
+            raw = answer.values if isinstance(answer, Partial) else answer
+            # No page says how a fractional result becomes an integer.
+            also += (np.floor(raw), np.ceil(raw)) if raw.dtype.kind == "f" and KIND[self.result] == "int" else ()
+        return Leeway(tuple(self._stored(np.asarray(other))[0] for other in also), steps, passing)
+
+
+@lru_cache(maxsize=4096)
+def method_for(
+    operator: Operator, reading: Reading, inputs: tuple[str | None, ...], scalars: tuple[bool, ...], output: str
+) -> Method:
+    return Method(operator, reading, Dtypes(reading.compute, inputs, output), scalars)

@@ -1,0 +1,1 @@
+"""What a run's results add up to: likely causes, coverage and the summary."""

@@ -1,0 +1,185 @@
+"""Each claim of the documents, and how many judged cases test it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from itertools import filterfalse
+from typing import NamedTuple
+
+from aclnn_cts.cases.families.rulebook import Check, Rulebook, rulebook
+from aclnn_cts.cases.families.traits import Traits
+from aclnn_cts.cases.model.case import Arg, Scalar, Tensor
+from aclnn_cts.cases.model.parameters import Param
+from aclnn_cts.cases.model.products import holds_on
+from aclnn_cts.cases.plumbing.errors import InputError
+from aclnn_cts.cases.specs.conditions import expression
+from aclnn_cts.cases.specs.spec import Spec
+from aclnn_cts.oracles.judging.result import JUDGED
+from aclnn_cts.oracles.operators import operator_for
+from aclnn_cts.reports.analysis.features import parse_segment
+from aclnn_cts.reports.run.records import SYMBOLS
+from aclnn_cts.reports.run.store import Run
+from aclnn_cts.reports.run.tally import Sorted
+from aclnn_cts.reports.text import Words, verbatim
+
+_REPEATED, _PROMOTION = "repeated", "promotion"
+_LIMIT_EXAMPLES = 12
+
+
+class ClaimLabel(NamedTuple):
+    """`key` also selects the cases that test it: see `html/cases.js`."""
+
+    key: str
+    topic: str
+    words: Words
+    source: str
+
+
+class Covered(NamedTuple):
+    claim: ClaimLabel
+    cases: list[int | None]  # on each product of the run; None where it is not claimed
+    examples: list[str]  # ids, for a claim whose cases its key cannot select
+
+
+def _keys(name: str, arg: Arg) -> tuple[str, ...]:
+    """The claims that a valid call with this argument tests."""
+    if isinstance(arg, Scalar):
+        return (f"dtype {name} {arg.dtype}",)
+    if not isinstance(arg, Tensor):
+        return ()
+    special = [f"strided {name}"] * arg.strided + [f"empty {name}"] * (arg.size == 0)
+    return (f"dtype {name} {arg.dtype}", f"rank {name} {len(arg.shape)}", f"format {name} {arg.format}", *special)
+
+
+@lru_cache(maxsize=16384)
+def _segment_keys(segment: str) -> tuple[str, ...]:
+    if ":" not in segment:
+        return (_REPEATED,) if segment.startswith(f"{_REPEATED}+") else ()
+    parsed = parse_segment(segment)
+    return _keys(*parsed) if parsed else ()
+
+
+def _param_claims(param: Param, product: str) -> Iterator[ClaimLabel]:
+    name, source = param.name, f"parameter {param.name}"
+    if param.kind in ("tensor", "scalar"):
+        for dtype in param.dtypes_on(product) or ():
+            yield ClaimLabel(
+                f"dtype {name} {dtype}", "dtype", Words(f"{name} takes {dtype}", f"{name} 支持 {dtype}"), source
+            )
+    if param.kind != "tensor":
+        return
+    for rank in sorted(set(param.rank or ())):
+        words = Words(f"{name} may have rank {rank}", f"{name} 可为 {rank} 维")
+        yield ClaimLabel(f"rank {name} {rank}", "rank", words, source)
+    for format_ in (param.formats or "").split():
+        words = Words(f"{name} takes format {format_}", f"{name} 支持 {format_} 格式")
+        yield ClaimLabel(f"format {name} {format_}", "format", words, source)
+    if param.strided:
+        yield ClaimLabel(f"strided {name}", "contiguity", Words(f"{name} may be strided", f"{name} 可为非连续"), source)
+    if param.empty:
+        yield ClaimLabel(f"empty {name}", "rank", Words(f"{name} may be empty", f"{name} 可为空张量"), source)
+
+
+def _claims(spec: Spec, product: str, checks: tuple[Check, ...]) -> Iterator[ClaimLabel]:
+    for check in checks:
+        if (rule := check.rule).status is not None:
+            yield ClaimLabel(f"rule {check.key}", "error", verbatim(f"{rule.says} → {rule.status}"), rule.source)
+    for place in spec.unread:
+        yield ClaimLabel(
+            f"unread {place}", "error", Words("a condition that the suite cannot read", "无法解析的条件"), place
+        )
+    for param in spec.params:
+        yield from _param_claims(param, product)
+    for promotion in spec.promotions:
+        if holds_on(promotion.products, product):
+            names = ", ".join(promotion.params)
+            yield ClaimLabel(
+                _PROMOTION, "dtype", Words(f"{names} are promoted", f"{names} 做类型推导"), promotion.source
+            )
+    if spec.deterministic:
+        yield ClaimLabel(
+            _REPEATED, "determinism", Words("repeating a call repeats its result", "重复调用结果一致"), "constraints"
+        )
+    for limit in spec.limits:
+        if holds_on(limit.products, product):
+            yield ClaimLabel(f"limit {limit.says}", "limit", verbatim(limit.says), limit.source)
+
+
+def _traits(spec: Spec) -> Traits:
+    operator = operator_for(spec.api)
+    return operator.traits if operator else Traits()
+
+
+def _checks(spec: Spec, products: list[str]) -> Iterator[tuple[Check, ...]]:
+    books: dict[tuple[bool, ...], tuple[Check, ...]] = {}
+    for product in products:
+        # Most products have the same rules, and a rulebook is not cheap.
+        listed = [param.dtypes_on(product) is None for param in spec.params]
+        key = (*listed, *[holds_on(rule.products, product) for rule in spec.rules])
+        if key not in books:
+            books[key] = Rulebook(spec, _traits(spec), product).checks
+        yield books[key]
+
+
+class Coverage:
+    """A claim counts as tested by a case that was judged, whether it passed or not."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._calls = run.calls_by_id
+        self._counts: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+        self._examples: defaultdict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+
+    def add(self, batch: Sorted) -> None:
+        item = batch.item
+        if item.dtype == SYMBOLS:
+            return
+        counts, valid = self._counts[item.api, item.product], set()
+        for number, (variant, count) in enumerate(zip(batch.variants, batch.counts, strict=True)):
+            if variant.outcome in JUDGED and variant.expect == "success":
+                valid.add(number)
+                counts[_PROMOTION] += count * (variant.compute != item.dtype)
+            elif variant.outcome in JUDGED and variant.expect == "error":
+                counts.update({f"rule {claim}": count for claim in variant.claims})
+        ids = [result.id for result, pick in zip(batch.results, batch.picks, strict=True) if pick in valid]
+        for case in filter(None, map(self._calls.get, ids)):
+            counts.update(key for name, arg in case.args.items() for key in _keys(name, arg))
+            counts[_REPEATED] += case.sequence == _REPEATED
+        segments = "/".join(filterfalse(self._calls.__contains__, ids)).split("/")
+        for keys, count in Counter(map(_segment_keys, segments)).items():
+            for key in keys:
+                counts[key] += count
+        self._add_limits(batch, ids, counts)
+
+    def _add_limits(self, batch: Sorted, ids: list[str], counts: Counter[str]) -> None:
+        spec = self._run.documents.specs.get(batch.item.api)
+        limits = [limit for limit in spec.limits if holds_on(limit.products, batch.item.product)] if spec else []
+        if spec is None or not limits or not ids:
+            return
+        book = rulebook(spec, _traits(spec), batch.item.product)
+        computed = {result.id: result.compute or None for result in batch.results}
+        for case_id in ids:
+            with suppress(InputError):
+                scope = book.scope(self._run.case(case_id).resolved(), computed[case_id])
+                for key in {f"limit {limit.says}" for limit in limits if expression(limit.when).holds(scope)}:
+                    counts[key] += 1
+                    if len(examples := self._examples[spec.api, key]) < _LIMIT_EXAMPLES:
+                        examples[case_id] = None
+
+    def table(self) -> dict[str, list[Covered]]:
+        """For every planned entry point, on the products that its page supports."""
+        planned = {item.api for item in self._run.items if item.dtype != SYMBOLS}
+        products, table = self._run.manifest.plan.products, {}
+        for api in sorted(planned & self._run.documents.specs.keys()):
+            spec = self._run.documents.specs[api]
+            rows: dict[str, Covered] = {}
+            supported = [product for product in products if spec.products.get(product)]
+            for product, checks in zip(supported, _checks(spec, supported), strict=True):
+                counts = self._counts[api, product]
+                for claim in _claims(spec, product, checks):
+                    examples = list(self._examples.get((api, claim.key), ()))
+                    row = rows.setdefault(claim.key, Covered(claim, [None] * len(products), examples))
+                    row.cases[products.index(product)] = counts[claim.key]
+            table[api] = list(rows.values())
+        return table

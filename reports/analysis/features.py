@@ -1,0 +1,248 @@
+"""What can be said about a case without running it: the words in which triage explains a group of failures."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from math import isinf
+from typing import NamedTuple
+
+from aclnn_cts.cases.model.case import Alias, Arg, Case, Scalar, Tensor
+from aclnn_cts.cases.model.dtypes import KIND, NUMPY, Number
+from aclnn_cts.cases.model.ids import RECIPES, parse_id
+from aclnn_cts.cases.model.layouts import BLOCK_BYTES
+from aclnn_cts.cases.plumbing.errors import InputError
+from aclnn_cts.oracles.judging.result import Result
+from aclnn_cts.reports.run.records import SYMBOLS, Item
+from aclnn_cts.reports.run.store import Run
+from aclnn_cts.reports.text import Words
+
+_BYTE_STEPS = {"32 bytes": 5, "256 bytes": 8, "4 KiB": 12, "64 KiB": 16, "128 KiB": 17, "1 MiB": 20, "8 MiB": 23}
+_KINDS = {
+    "float": Words("floating-point", "浮点类型"),
+    "int": Words("of an integer type", "整数类型"),
+    "complex": Words("complex", "复数类型"),
+}
+_RECIPES = {"random": "随机值", "edges": "边界值", "sweep": "对数扫描", "patterns": "全部位模式"}
+_INPUT, _OUTPUT = Words("an input", "某个输入"), Words("the output", "输出")
+_TENSOR, _POINTER, _SCALAR = (
+    Words("a tensor", "某个张量"),
+    Words("a pointer", "某个指针"),
+    Words("a scalar", "某个标量"),
+)
+
+
+class Feature(NamedTuple):
+    """A yes-or-no fact. One with a `scope` is one of a set of names; one without words only tells groups apart."""
+
+    name: str
+    scope: str = ""  # api, page, dtype, product, param, expect or symptom
+    present: Words | None = None
+    absent: Words | None = None
+    rank: int = 0  # of two that explain as much, the lower is the plainer
+    param: str = ""  # that it speaks of: its absence means nothing for a call without one
+
+
+def _fact(subject: Words, en: str, zh: str, rank: int, negatable: bool = False) -> Feature:
+    """That `subject` is `en`."""
+    present = Words(f"{subject.en} is {en}", f"{subject.zh}为{zh}")
+    article, _, noun = subject.en.partition(" ")
+    if article in ("a", "an"):
+        absent = Words(f"no {noun} is {en}", f"没有{subject.zh.removeprefix('某个')}为{zh}")
+    else:
+        absent = Words(f"{subject.en} is not {en}", f"{subject.zh}不是{zh}")
+    param = "" if noun else article.strip("`")
+    return Feature(present.en, "", present, absent if negatable else None, rank + bool(noun), param)
+
+
+def _whole(en: str, zh: str, absent: Words | None = None) -> Feature:
+    return Feature(en, "", Words(en, zh), absent, 3)
+
+
+def _dtype_facts(subject: Words, dtype: str) -> Iterator[Feature]:
+    yield _fact(subject, dtype, f" {dtype} ", 2)
+    if kind := _KINDS.get(KIND[dtype]):
+        yield _fact(subject, *kind, 4, True)
+    bits = 8 * NUMPY[dtype].itemsize
+    yield _fact(subject, f"{bits} bits wide", f" {bits} 位宽", 6)
+
+
+def _tensor_facts(subject: Words, tensor: Tensor) -> Iterator[Feature]:
+    yield from _dtype_facts(subject, tensor.dtype)
+    if tensor.strided:
+        yield _fact(subject, "strided", "非连续视图", 0, True)
+    if tensor.layout not in ("dense", "custom"):
+        yield _fact(subject, f"laid out as {tensor.layout}", f" {tensor.layout} 布局", 2)
+    if tensor.offset:
+        yield _fact(subject, "offset in its storage", "带偏移的视图", 2)
+    if tensor.storage_dims != tensor.shape:
+        yield _fact(subject, "a view of another shape than its storage", "与存储形状不同的视图", 4, True)
+    if tensor.format != "ND":
+        yield _fact(subject, f"in format {tensor.format}", f" {tensor.format} 格式", 2)
+    if tensor.size < 2:
+        yield _fact(subject, *(("one element", "单元素"), ("empty", "空"))[tensor.size == 0], 0, True)
+    if not tensor.shape:
+        yield _fact(subject, "0-d", "零维", 0, True)
+
+
+def _size_facts(subject: Words, tensor: Tensor) -> Iterator[Feature]:
+    size = tensor.size * NUMPY[tensor.dtype].itemsize
+    for rank in range(2, min(len(tensor.shape), 9) + 1):
+        yield _fact(subject, f"of rank {rank} or more", f" {rank} 维及以上", 4)
+    for label, power in _BYTE_STEPS.items():
+        if size > 1 << power:
+            yield _fact(subject, f"over {label}", f"大于 {label} ", 4)
+    if size % BLOCK_BYTES and subject == _OUTPUT:
+        yield _fact(subject, f"no multiple of {BLOCK_BYTES} bytes", f"非 {BLOCK_BYTES} 字节对齐", 2)
+
+
+def _number_facts(subject: Words, value: Number) -> Iterator[Feature]:
+    real = value.real
+    if real != real:
+        yield _fact(subject, "NaN", " NaN ", 2)
+    elif isinf(real):
+        yield _fact(subject, "infinite", "无穷", 2)
+    elif real % 1:
+        yield _fact(subject, "no whole number", "非整数", 4)
+    if value == 0:
+        yield _fact(subject, "zero", "零", 4, True)
+    if real < 0:
+        yield _fact(subject, "negative", "负数", 4)
+    if abs(real) > 1 << 24:
+        yield _fact(subject, "beyond 2^24", "绝对值大于 2^24 ", 4)
+
+
+def _arg_facts(name: str, arg: Arg, role: str) -> Iterator[Feature]:
+    named = Words(f"`{name}`", f"`{name}` ")
+    yield Feature(name, "param")
+    if arg is None:
+        yield from (_fact(subject, "null", "空指针", 0) for subject in (named, _POINTER))
+    elif isinstance(arg, Alias):
+        yield _fact(named, f"the same tensor as `{arg.same_as}`", f"与 `{arg.same_as}` 相同的张量", 0)
+    elif isinstance(arg, Tensor):
+        for subject in (named, _TENSOR, *[_INPUT] * (role != "out"), *[_OUTPUT] * (role != "in")):
+            yield from _tensor_facts(subject, arg)
+        for subject in (_TENSOR, *[_OUTPUT] * (role != "in")):
+            yield from _size_facts(subject, arg)
+    elif isinstance(arg, Scalar):
+        for subject in (named, _SCALAR):
+            yield from _dtype_facts(subject, arg.dtype)
+            yield from _number_facts(subject, arg.value)
+    else:
+        yield _fact(named, str(arg), f" {arg} ", 2)
+
+
+_BROADCAST = _whole("the inputs broadcast", "输入需要广播", Words("the inputs have one shape", "输入形状相同"))
+_MIXED = _whole("the inputs differ in dtype", "输入类型不同", Words("the inputs have one dtype", "输入类型相同"))
+_CAST = _whole("the output's dtype is not the first input's", "输出类型与首个输入不同")
+_IN_PLACE = _whole("the call is in place", "原地调用")
+
+
+class _Summed(NamedTuple):
+    """What one argument adds to its case."""
+
+    mask: int
+    size: int
+    shape: tuple[int, ...] | None  # of an input tensor
+    dtype: str | None  # of an input tensor or scalar
+    out_dtype: str | None
+
+
+@lru_cache(maxsize=16384)
+def parse_segment(segment: str) -> tuple[str, Arg] | None:
+    """One argument of an enumerated id; None for any other text."""
+    try:
+        return next(iter(parse_id(f"/{segment}/{RECIPES[0]}").args.items()))
+    except InputError:
+        return None
+
+
+class Vocabulary:
+    """Turns a result into an integer with one bit for each feature that it has."""
+
+    def __init__(self, run: Run) -> None:
+        self._specs, self._calls = run.documents.specs, run.calls_by_id
+        self.features: list[Feature] = []
+        self._bits: dict[Feature, int] = {}
+        self._item = lru_cache(maxsize=64)(self._item_mask)
+        self._rest = lru_cache(maxsize=4096)(self._rest_mask)
+        self._arg = lru_cache(maxsize=16384)(self._arg_summed)
+        self._segment = lru_cache(maxsize=65536)(self._segment_summed)
+        self._broadcast, self._mixed, self._cast = (self.mask(each) for each in (_BROADCAST, _MIXED, _CAST))
+
+    def mask(self, *features: Feature) -> int:
+        mask = 0
+        for feature in features:
+            if feature not in self._bits:
+                self._bits[feature] = 1 << len(self.features)
+                self.features.append(feature)
+            mask |= self._bits[feature]
+        return mask
+
+    def _item_mask(self, item: Item) -> tuple[int, str]:
+        """Also the names of the outputs and their roles, as a key that many entry points share."""
+        spec = self._specs.get(item.api)
+        scopes = {"api": item.api, "page": spec.page if spec else item.api, "dtype": item.dtype}
+        features = [Feature(name, scope) for scope, name in (scopes | {"product": item.product}).items()]
+        outputs = spec.outputs if spec else ()
+        features += [_IN_PLACE] * any(param.role == "inout" for param in outputs)
+        return self.mask(*features), " ".join(f"{param.name}={param.role}" for param in outputs)
+
+    def _rest_mask(self, data: str, expect: str | None, compute: str, claims: tuple[str, ...], symptom: str) -> int:
+        sequence, _, recipe = data.rpartition("+")
+        features = [Feature(str(expect), "expect"), Feature(symptom, "symptom")]
+        if recipe in _RECIPES:
+            absent = Words("the data is not random", "数据不是随机值") if recipe == "random" else None
+            features.append(_whole(f"the data is {recipe}", f"数据为{_RECIPES[recipe]}", absent))
+        if sequence:
+            features.append(_whole("the case is several calls", "用例包含多次调用"))
+            features.append(_whole(f"the sequence is {sequence}", f"调用序列为 {sequence}"))
+        if compute in KIND:
+            features += _dtype_facts(Words("the compute dtype", "计算类型"), compute)
+        for kind in sorted({claim.partition(":")[0] for claim in claims}):
+            features.append(_whole(f"the call breaks a {kind} rule", f"调用违反 {kind} 规则"))
+        return self.mask(*features)
+
+    def _arg_summed(self, name: str, arg: Arg, roles: str) -> _Summed:
+        role = dict(pair.split("=") for pair in roles.split()).get(name, "in")
+        mask = self.mask(*_arg_facts(name, arg, role))
+        if not isinstance(arg, Tensor):
+            return _Summed(mask, 0, None, arg.dtype if isinstance(arg, Scalar) else None, None)
+        # An axis counts for a little, so that the plainest of equal sizes is the smallest.
+        size = 16 * max(arg.size, arg.span) + len(arg.shape) + (arg.layout != "dense")
+        return _Summed(mask, size, *((None, None, arg.dtype) if role == "out" else (arg.shape, arg.dtype, None)))
+
+    def _segment_summed(self, segment: str, roles: str) -> _Summed:
+        parsed = parse_segment(segment)
+        return self._arg_summed(*parsed, roles) if parsed else _Summed(0, 0, None, None, None)
+
+    def _call_parts(self, case: Case, roles: str) -> tuple[list[_Summed], str]:
+        """An alias also has all the features of its tensor."""
+        args = [*case.resolved().items(), *[pair for pair in case.args.items() if isinstance(pair[1], Alias)]]
+        return [self._arg(name, arg, roles) for name, arg in args], f"{case.sequence}+{case.recipe}"
+
+    def describe(self, item: Item, result: Result, symptom: str = "") -> tuple[int, int]:
+        """The mask, and a measure of the case's size."""
+        mask, roles = self._item(item._replace(api=result.id.split("/")[0]) if item.dtype == SYMBOLS else item)
+        case = self._calls.get(result.id)
+        if case is None and ":same_as:" in result.id:
+            with suppress(InputError):
+                case = parse_id(result.id)
+        if case:
+            parts, data = self._call_parts(case, roles)
+        else:
+            *segments, data = result.id.split("/")
+            parts = [self._segment(segment, roles) for segment in segments[1:]]
+        mask |= self._rest(data, result.expect, result.compute, result.claims, symptom)
+        size, first_shape, first_dtype = 0, None, None
+        for bits, elements, shape, dtype, out_dtype in parts:
+            mask |= bits
+            size += elements
+            first_dtype = first_dtype or dtype
+            first_shape = shape if first_shape is None else first_shape
+            if shape is not None and shape != first_shape:
+                mask |= self._broadcast
+            if dtype and dtype != first_dtype:
+                mask |= self._mixed
+            if out_dtype and out_dtype != first_dtype:
+                mask |= self._cast
+        return mask, size

@@ -1,0 +1,99 @@
+"""Whether a run passes, and the few lines that say so."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from aclnn_cts.oracles.judging.result import FAILING, OUTCOMES
+from aclnn_cts.reports.analysis.triage import Group
+from aclnn_cts.reports.run.gate import defects, evidence
+from aclnn_cts.reports.run.records import SYMBOLS
+from aclnn_cts.reports.run.store import Run
+from aclnn_cts.reports.run.tally import UNCHECKED, Tally
+from aclnn_cts.reports.text import Words, counted, indented, joined, some
+
+_MOST_LINES = 5
+
+
+def outcome_counts(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{counts[outcome]:,} {outcome}" for outcome in OUTCOMES if counts.get(outcome)) or "nothing"
+
+
+def abridged(lines: Sequence[str], most: int = _MOST_LINES) -> list[str]:
+    return [*lines[:most], *([f"  and {len(lines) - most:,} more"] if len(lines) > most else [])]
+
+
+@dataclass
+class Summary:
+    run: Run
+    tally: Tally
+    groups: list[Group]
+
+    @cached_property
+    def totals(self) -> Counter[str]:
+        return sum(self.tally.outcomes.values(), Counter())
+
+    @cached_property
+    def defects(self) -> list[Words]:
+        return list(defects(self.run, self.tally.judged))
+
+    @cached_property
+    def reasons(self) -> list[Words]:
+        """Why the gate fails; empty when it passes."""
+        reasons = []
+        if failed := sum(self.totals[outcome] for outcome in FAILING - {"not-run"}):
+            reasons.append(Words(f"{counted(failed, 'case')} failed", f"{failed:,} 个用例失败"))
+        if unrun := self.totals["not-run"]:
+            reasons.append(Words(f"{counted(unrun, 'case')} did not run", f"{unrun:,} 个用例未运行"))
+        return reasons + self.defects
+
+    @property
+    def passed(self) -> bool:
+        return not self.reasons
+
+    @cached_property
+    def scope(self) -> Words:
+        judged = len(set().union(*self.tally.judged.values()))
+        planned = len({item.api for item in self.run.items if item.dtype != SYMBOLS})
+        en, zh = (
+            f"{judged} of {counted(planned, 'planned entry point')} judged",
+            f"计划 {planned} 个接口，已判定 {judged} 个",
+        )
+        if shard := self.run.manifest.plan.shard:
+            en, zh = f"{en} in shard {shard[0]}/{shard[1]}", f"{zh}（分片 {shard[0]}/{shard[1]}）"
+        return Words(en, zh)
+
+    @property
+    def evidence(self) -> tuple[bool, Words]:
+        """With what went unchecked, which bounds it."""
+        hardware, sentence = evidence(self.run.manifest, self.tally.judged)
+        gaps = (
+            Words(
+                f"{name}: {counted(count, 'case')} {UNCHECKED[why].en}.",
+                f"{name}：{count:,} 个用例{UNCHECKED[why].zh}。",
+            )
+            for name, reasons in self.tally.unchecked.items()
+            for why, count in reasons.items()
+        )
+        return hardware, joined([sentence, *gaps], " ", "")
+
+    def _deviation_lines(self) -> Iterator[str]:
+        seen = self.tally.deviations
+        for standing, label in (("fixed", "fixed"), ("different", "failing differently")):
+            if names := [f"{name} ({counts[standing]:,})" for name, counts in seen.items() if counts[standing]]:
+                yield f"Known deviations {label}: {some(names).en}"
+        # Bundled rules idle in any narrow run; only the user's own want tidying.
+        if idle := [each.id for each in self.run.manifest.deviations if each.origin == "user" and each.id not in seen]:
+            yield f"Known deviations matching nothing: {some(idle).en}"
+
+    def lines(self) -> list[str]:
+        reasons = [f"  {reason.en}" for reason in self.reasons]
+        lines = [f"{'PASS' if self.passed else 'FAIL'}: {self.scope.en}", *abridged(reasons)]
+        for backend in self.run.manifest.plan.backends:
+            lines.append(f"{backend}: {outcome_counts(self.tally.outcomes.get(backend, {}))}")
+        lines.append(self.evidence[1].en)
+        if self.groups:
+            lines += ["Failures by likely cause:", *abridged([f"  {group.line}" for group in self.groups])]
+        lines += self._deviation_lines()
+        return indented(lines)

@@ -1,0 +1,51 @@
+"""Write report.html and junit.xml from a stored run."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from aclnn_cts.reports.analysis.coverage import Coverage
+from aclnn_cts.reports.analysis.summary import Summary
+from aclnn_cts.reports.analysis.triage import Triage
+from aclnn_cts.reports.html.chunks import Chunks
+from aclnn_cts.reports.html.index import report_index, run_index
+from aclnn_cts.reports.html.page import replacing, write_page
+from aclnn_cts.reports.publish.junit import JUnit
+from aclnn_cts.reports.run.store import Run
+from aclnn_cts.reports.run.tally import Sorted, Tally, sort_batch
+
+REPORT, JUNIT = "report.html", "junit.xml"
+_SCRIPTS = ("plot", "data", "overview", "matrix", "claims", "cases", "case", "report")
+
+
+def write_report(runs: Sequence[Run], path: Path, also: Callable[[Sorted], None] | None = None) -> list[Summary]:
+    """One pass over each run, which `also` may share. Only entry points that failed are read again, for triage."""
+    summaries, indexes = [], []
+    with TemporaryFile("w+", encoding="ascii") as blocks:
+        for number, run in enumerate(runs):
+            tally, coverage, triage = Tally(), Coverage(run), Triage(run)
+            chunks = Chunks(run, blocks, number, 1 / len(runs))
+            for batch in map(sort_batch, run.batches()):
+                tally.add(batch)
+                coverage.add(batch)
+                chunks.add(batch, len(triage))
+                triage.add(batch.item, batch.failing, len(batch.results))
+                if also:
+                    also(batch)
+            chunks.flush()
+            summaries.append(Summary(run, tally, triage.groups()))
+            indexes.append(run_index(summaries[-1], chunks, coverage, triage.membership()))
+        worst_first = sorted(summaries, key=lambda summary: summary.passed)
+        lines = [line for summary in worst_first for line in summary.lines()]
+        write_page(path, lines, report_index(indexes), _SCRIPTS, blocks)
+    return summaries
+
+
+def publish(run: Run) -> Summary:
+    """Both files go into the run's folder."""
+    with TemporaryFile("w+", encoding="utf-8") as spool:
+        junit = JUnit(run.manifest.plan, spool)
+        [summary] = write_report([run], run.folder / REPORT, junit.add)
+        with replacing(run.folder / JUNIT) as file:
+            junit.write(summary, file)
+    return summary

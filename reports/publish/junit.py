@@ -1,0 +1,71 @@
+"""JUnit XML: a test case for each item, and one for the gate, so that no CI shows green where the gate is red."""
+
+import shutil
+from collections import Counter
+from html import escape
+from typing import IO
+
+from aclnn_cts.oracles.judging.result import FAILING, JUDGED, Result
+from aclnn_cts.reports.analysis.summary import Summary, outcome_counts
+from aclnn_cts.reports.run.command_line import rerun_command
+from aclnn_cts.reports.run.records import Plan
+from aclnn_cts.reports.run.tally import Sorted
+from aclnn_cts.reports.text import counted, one_line, printable
+
+_LISTED = 3
+
+
+def _text(text: str) -> str:
+    return escape(printable(text))
+
+
+def _failure_line(result: Result) -> str:
+    said = [result.detail.message, one_line(result.detail.error_text)] if result.detail else []
+    return "\n  ".join(filter(None, [f"{result.outcome}: {result.id}", *said]))
+
+
+class JUnit:
+    """The totals come first in the file, so the test cases wait in `spool`."""
+
+    def __init__(self, plan: Plan, spool: IO[str]) -> None:
+        self._plan, self._spool = plan, spool
+        self._totals: Counter[str] = Counter()
+
+    def _case(self, group: str, name: str, tag: str, message: str, body: str = "") -> None:
+        self._totals.update(("tests", tag))
+        inner = f'<{tag} message="{_text(one_line(message))}">{_text(body)}</{tag}>' if tag else ""
+        self._spool.write(f'<testcase classname="{_text(group)}" name="{_text(name)}">{inner}</testcase>\n')
+
+    def add(self, batch: Sorted) -> None:
+        item, counts = batch.item, Counter[str]()
+        for variant, count in zip(batch.variants, batch.counts, strict=True):
+            counts[variant.outcome] += count
+        names = f"{item.backend}.{item.api}", f"{item.product}-{item.case or item.dtype}"
+        if batch.failing:
+            lines = [_failure_line(result) for result in batch.failing[:_LISTED]]
+            if len(batch.failing) > _LISTED:
+                lines.append(f"and {counted(len(batch.failing) - _LISTED, 'more case')}")
+            lines.append(rerun_command(self._plan, item, batch.failing[0].id))
+            tag = "error" if counts.keys() & FAILING == {"not-run"} else "failure"
+            self._case(*names, tag, outcome_counts(counts), "\n".join(lines))
+        elif counts.keys() & JUDGED:
+            self._case(*names, "", "")
+        else:
+            self._case(*names, "skipped", outcome_counts(counts))
+
+    def write(self, summary: Summary, file: IO[str]) -> None:
+        reasons = "; ".join(reason.en for reason in summary.reasons)
+        self._case("aclnn-cts", "gate", "" if summary.passed else "failure", reasons, "\n".join(summary.lines()))
+        totals, manifest = self._totals, summary.run.manifest
+        file.write(
+            f'<?xml version="1.0" encoding="UTF-8"?>\n<testsuites>\n<testsuite name="aclnn-cts" '
+            f'tests="{totals["tests"]}" failures="{totals["failure"]}" errors="{totals["error"]}" '
+            f'skipped="{totals["skipped"]}" timestamp="{_text(manifest.started[:19])}">\n<properties>\n'
+        )
+        facts = {name: environment.version for name, environment in manifest.environments.items()}
+        for name, value in (facts | {"docs": manifest.plan.docs, "evidence": summary.evidence[1].en}).items():
+            file.write(f'<property name="{_text(name)}" value="{_text(value)}"/>\n')
+        file.write("</properties>\n")
+        self._spool.seek(0)
+        shutil.copyfileobj(self._spool, file)
+        file.write("</testsuite>\n</testsuites>\n")

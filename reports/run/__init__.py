@@ -1,0 +1,1 @@
+"""A stored run: its records, its gate, and joining several."""
