@@ -214,6 +214,9 @@ def resumed_briefing(run: Run, host: Host) -> Briefing:
     if reason := disagreement(manifest.environments, manifest.suite, host):
         raise InputError(f"{run.folder} cannot be resumed on this machine: {reason}")
     # What stopped the run is over, or will be met again. Bad rows of case files stay.
-    lasting = tuple(problem for problem in manifest.problems if not problem.startswith(UNFINISHED))
-    manifest = replace(manifest, finished=None, problems=lasting)
+    stoppages = manifest.stoppages
+    if stoppages is None:  # the first release marked them by their words alone
+        stoppages = tuple(problem for problem in manifest.problems if problem.startswith(UNFINISHED))
+    lasting = tuple(problem for problem in manifest.problems if problem not in stoppages)
+    manifest = replace(manifest, finished=None, problems=lasting, stoppages=())
     return Briefing(manifest, run.documents, run.calls, read_known(manifest.plan.known_files), run.items)

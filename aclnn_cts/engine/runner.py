@@ -3,6 +3,7 @@
 from aclnn_cts.backends.protocol import BackendOptions
 from aclnn_cts.backends.registry import open_backend
 from aclnn_cts.cases.model.case import Case
+from aclnn_cts.cases.model.environment import Device
 from aclnn_cts.engine.briefing import Briefing
 from aclnn_cts.engine.loop import Loop, Task, reference_result, shuffled
 from aclnn_cts.engine.rerun import PREDECESSORS, label_failures
@@ -23,7 +24,7 @@ class Runner:
         self._known: dict[str, KnownDeviations] = {}
         self._loops: dict[str, tuple[str, Loop]] = {}  # by backend, with its product
         self._last_tasks: dict[str, list[Task]] = {}
-        self._problems: list[str] = []
+        self._dead_cards: list[Device] = []
 
     def loop(self, name: str, product: str) -> Loop:
         if name in self._loops and self._loops[name][0] == product:
@@ -84,17 +85,18 @@ class Runner:
             results.append(result)
         return results
 
+    def take_dead_cards(self) -> list[Device]:
+        """Every card that an open backend has given up, and those of backends closed since the last call."""
+        cards, self._dead_cards = self._dead_cards, []
+        return cards + [card for _, loop in self._loops.values() for card in getattr(loop.backend, "dead_cards", ())]
+
     def take_problems(self) -> list[str]:
-        """What went wrong with the machine since the last call, such as a card that died."""
-        problems, self._problems = self._problems, []
-        for _, loop in self._loops.values():
-            problems += getattr(loop.backend, "problems", ())
-        return problems
+        return [card.problem for card in self.take_dead_cards()]
 
     def _close(self, name: str) -> None:
         if name in self._loops:
             backend = self._loops.pop(name)[1].backend
-            self._problems += getattr(backend, "problems", ())
+            self._dead_cards += getattr(backend, "dead_cards", ())
             self._last_tasks.pop(name, None)
             backend.close()
 

@@ -12,19 +12,20 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 
+from aclnn_cts.cases.model.environment import Device
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem, InputError
 from aclnn_cts.engine.briefing import Briefing, item_name
 from aclnn_cts.engine.host import Host, disagreement, probe
 from aclnn_cts.engine.planning import UNFINISHED, new_briefing, now, request_for, resumed_briefing
 from aclnn_cts.pytest_plugin import remote
-from aclnn_cts.pytest_plugin.worker import DELIVERY, Executor
+from aclnn_cts.pytest_plugin.worker import DELIVERY, Delivery, Executor
 from aclnn_cts.reports.run.store import Run, RunWriter
 from aclnn_cts.reports.text import one_line
 
-_DEAD_CARD = "Environment error"
 _NOTICES_SHOWN = 4
 
 
@@ -57,12 +58,10 @@ def _claim_folder(out: str | None) -> Path:
     raise InputError(f"--out={out} already holds something, and a run is never overwritten: name a new folder")
 
 
-def _abridged(notices: Sequence[str]) -> list[str]:
+def _abridged(notices: Sequence[str], errors: Sequence[str]) -> list[str]:
     """Errors always; of the rest, the first few."""
-    errors = [notice for notice in notices if notice.startswith(_DEAD_CARD)]
-    others = [notice for notice in notices if notice not in errors]
-    more = [f"{len(others) - _NOTICES_SHOWN} more notices are in the report."] * (len(others) > _NOTICES_SHOWN)
-    return [*map(one_line, [*others[:_NOTICES_SHOWN], *more, *errors])]
+    more = [f"{len(notices) - _NOTICES_SHOWN} more notices are in the report."] * (len(notices) > _NOTICES_SHOWN)
+    return [*map(one_line, [*notices[:_NOTICES_SHOWN], *more, *errors])]
 
 
 class Controller:
@@ -72,8 +71,10 @@ class Controller:
         self.writer: RunWriter | None = None
         self._hosts: dict[str, Host] = {}  # by address
         self._seats: Counter[str] = Counter()  # workers so far on each host
-        self._problems: dict[str, None] = {}
+        self._stoppages: dict[str, None] = {}
         self._notices: list[str] = []
+        self._dead_cards: dict[tuple[str, int], str] = {}  # by host and physical number: the notice
+        self._torn = False  # a write failed, after which nothing more could be read back
         self._retried: set[str] = set()
         self._items_settled = bool(self.options.resume)
         self._summary: list[str] = []
@@ -98,15 +99,13 @@ class Controller:
         self._hosts[address] = host
         for device in host.device.devices if host.device else ():
             if device.problem:
-                self._note_dead_card(address, device.problem)
+                self._note_dead_card(address, device)
 
-    def _note_dead_card(self, address: str, problem: str) -> None:
+    def _note_dead_card(self, address: str, card: Device) -> None:
         """It fails no gate by itself: the other cards judge its cases, and what they cannot is `not-run`."""
-        notice = f"{_DEAD_CARD}{f' on {address}' if address else ''}: {problem}"
+        notice = f"Environment error{f' on {address}' if address else ''}: {card.problem}"
         # Two workers may find the same card dead in different ways.
-        card = notice.partition(" is unusable")[0]
-        if not any(each.partition(" is unusable")[0] == card for each in self._notices):
-            self._notices.append(notice)
+        self._dead_cards.setdefault((address, card.physical), notice)
 
     def _begin(self, host: Host) -> None:
         if self.options.resume:
@@ -206,7 +205,7 @@ class Controller:
             report.outcome, report.longrepr = "skipped", (crashitem, 0, "its worker died; it runs again")
 
     def _stop(self, reason: str) -> None:
-        self._problems[UNFINISHED + reason] = None
+        self._stoppages[UNFINISHED + reason] = None
         self.session.shouldstop = reason
         if dsession := self.config.pluginmanager.get_plugin("dsession"):
             dsession.shouldstop = reason
@@ -216,6 +215,7 @@ class Controller:
         try:
             yield
         except OSError as error:
+            self._torn = True
             self._stop(f"the run folder cannot be written: {error.strerror}")
         except (InputError, EnvironmentProblem) as error:
             self._stop(str(error))
@@ -223,17 +223,17 @@ class Controller:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         # Taken off the report, which the terminal keeps until the end.
-        delivery = vars(report).pop(DELIVERY, {})
-        for problem in delivery.get("cards", ()):
-            self._note_dead_card(remote.address(report.node.gateway) if hasattr(report, "node") else "", problem)
-        if "raised" in delivery:
-            self._problems[UNFINISHED + delivery["raised"]] = None
-        if "fatal" in delivery:
-            self._stop(delivery["fatal"])
-        # After a torn write nothing more could be read back.
-        elif "batch" in delivery and self.writer and not any("cannot be written" in each for each in self._problems):
+        encoded = vars(report).pop(DELIVERY, None)
+        delivery = msgspec.msgpack.decode(encoded, type=Delivery) if encoded else Delivery()
+        for card in delivery.dead_cards:
+            self._note_dead_card(remote.address(report.node.gateway) if hasattr(report, "node") else "", card)
+        if delivery.raised:
+            self._stoppages[UNFINISHED + delivery.raised] = None
+        if delivery.fatal:
+            self._stop(delivery.fatal)
+        elif delivery.batch and self.writer and not self._torn:
             with self._writing():
-                self.writer.append(delivery["batch"])
+                self.writer.append(delivery.batch)
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
@@ -242,17 +242,25 @@ class Controller:
         from aclnn_cts.reports.publish.files import publish
 
         manifest, interrupted = self.briefing.manifest, session.exitstatus == pytest.ExitCode.INTERRUPTED
-        problems = tuple(dict.fromkeys((*manifest.problems, *self._problems)))
+        problems = tuple(dict.fromkeys((*manifest.problems, *self._stoppages)))
         notices, finished = tuple(dict.fromkeys((*manifest.notices, *self._notices))), None if interrupted else now()
-        passed = False
+        passed, cards = False, [notice for notice in self._dead_cards.values() if notice not in notices]
         with self._writing():
-            self.writer.write_manifest(replace(manifest, problems=problems, notices=notices, finished=finished))
+            self.writer.write_manifest(
+                replace(
+                    manifest,
+                    problems=problems,
+                    stoppages=tuple(self._stoppages),
+                    notices=(*notices, *cards),
+                    finished=finished,
+                )
+            )
             summary = publish(Run(self.writer.folder))
             passed, report = summary.passed, self.writer.folder / "report.html"
-            self._summary = [*_abridged(notices), *summary.lines(), f"Report: {report}"]
+            self._summary = [*_abridged(notices, cards), *summary.lines(), f"Report: {report}"]
         if not self._summary:
-            self._summary = [*map(one_line, self._problems), f"Finish it with --resume={self.writer.folder}"]
-        if self._problems:
+            self._summary = [*map(one_line, self._stoppages), f"Finish it with --resume={self.writer.folder}"]
+        if self._stoppages:
             session.exitstatus = EnvironmentProblem.exit_status
         elif session.exitstatus in (
             pytest.ExitCode.OK,

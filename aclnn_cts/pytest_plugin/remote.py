@@ -39,7 +39,7 @@ def probe_remote(gateway: Any, request: Request) -> Host:
 
 
 def survive_lost_hosts(dsession: Any, lost: list[str]) -> None:
-    """xdist replaces a dead worker, and ends the whole run if its host no longer answers. It has no hook for that."""
+    """xdist replaces a dead worker, and ends the whole run if its host no longer answers. No hook can decline that."""
     replace_worker = dsession._clone_node
 
     def replace_if_possible(node: Any) -> Any:

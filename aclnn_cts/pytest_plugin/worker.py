@@ -4,8 +4,10 @@ from collections.abc import Generator
 from functools import partial
 from typing import Any
 
+import msgspec
 import pytest
 
+from aclnn_cts.cases.model.environment import Device
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
 from aclnn_cts.engine.briefing import Briefing, item_name
 from aclnn_cts.engine.runner import Runner
@@ -14,9 +16,16 @@ from aclnn_cts.reports.run.records import Batch, Item
 from aclnn_cts.reports.run.store import pack
 from aclnn_cts.reports.text import one_line
 
-# The attribute of a test report that carries the results, dead cards, or why the item could not finish.
+# The attribute of a test report that carries a `Delivery`, encoded.
 DELIVERY = "aclnn_cts"
 _SHOWN = 3
+
+
+class Delivery(msgspec.Struct, omit_defaults=True):
+    batch: bytes = b""  # packed, as it is stored
+    dead_cards: list[Device] = []
+    fatal: str = ""  # why the whole run must stop
+    raised: str = ""  # why this item alone has no results
 
 
 def _complaint(batch: Batch) -> str:
@@ -35,20 +44,20 @@ class Executor:
     def __init__(self, briefing: Briefing, devices: tuple[int, ...], log_folder: str | None) -> None:
         self._items = briefing.items
         self._runner = Runner(briefing, devices, log_folder)
-        self._delivery: dict[str, Any] = {}
+        self._delivery: Delivery | None = None
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         if metafunc.function.__name__ == "test_conforms":
-            trials = [partial(self.conform, item) for item in self._items]
-            metafunc.parametrize("run_and_judge", trials, ids=list(map(item_name, self._items)))
+            tests = [partial(self.conform, item) for item in self._items]
+            metafunc.parametrize("run_and_judge", tests, ids=list(map(item_name, self._items)))
 
     def conform(self, item: Item) -> None:
         try:
             batch = self._runner.run(item)
         except EnvironmentProblem as problem:
-            self._delivery = {"fatal": str(problem), "cards": self._runner.take_problems()}
+            self._delivery = Delivery(dead_cards=self._runner.take_dead_cards(), fatal=str(problem))
             pytest.fail(str(problem), pytrace=False)
-        self._delivery = {"batch": pack(batch), "cards": self._runner.take_problems()}
+        self._delivery = Delivery(pack(batch), self._runner.take_dead_cards())
         if complaint := _complaint(batch):
             pytest.fail(complaint, pytrace=False)
         if all(result.outcome == "unsupported" for result in batch.results):
@@ -58,10 +67,10 @@ class Executor:
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, pytest.TestReport]:
         report: pytest.TestReport = yield
         if call.when == "call":
-            delivery, self._delivery = self._delivery, {}
+            delivery, self._delivery = self._delivery, None
             if not delivery and call.excinfo:
-                delivery = {"raised": f"{report.nodeid.partition('[')[2][:-1]} raised {call.excinfo.exconly()}"}
-            setattr(report, DELIVERY, delivery)
+                delivery = Delivery(raised=f"{report.nodeid.partition('[')[2][:-1]} raised {call.excinfo.exconly()}")
+            setattr(report, DELIVERY, msgspec.msgpack.encode(delivery or Delivery()))
         return report
 
     def pytest_sessionfinish(self) -> None:

@@ -4,7 +4,8 @@ from typing import Literal, TypeAlias, get_args
 
 from msgspec import Struct
 
-Form: TypeAlias = Literal["success", "error", "unspecified"]
+from aclnn_cts.oracles.reference.form import Form
+
 Outcome: TypeAlias = Literal[
     "fail", "crash", "timeout", "flaky", "missing", "not-run", "pass", "known", "observed", "unsupported", "reference"
 ]

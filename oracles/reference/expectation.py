@@ -10,8 +10,8 @@ from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.cases.model.products import holds_on
 from aclnn_cts.cases.specs.conditions import expression, fits
 from aclnn_cts.cases.specs.spec import NULL_STATUS, Limit, Spec
-from aclnn_cts.oracles.judging.result import Form
 from aclnn_cts.oracles.operators.definition import LeftOpen, Operator
+from aclnn_cts.oracles.reference.form import Form
 from aclnn_cts.oracles.reference.outputs import Expected, Reading, permitted_readings, reference_outputs
 
 HAZARDOUS_BYTES = 1 << 30

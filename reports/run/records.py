@@ -83,6 +83,7 @@ class Manifest(Struct, frozen=True):
     problems: tuple[str, ...] = ()  # environment errors and bad rows of case files; any of them fails the gate
     finished: str | None = None
     parts: tuple[Part, ...] = ()  # of a merged run
+    stoppages: tuple[str, ...] | None = None  # those of `problems` that resuming the run ends
 
 
 class Batch(Struct, frozen=True):

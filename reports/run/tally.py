@@ -8,7 +8,8 @@ from zlib import crc32
 
 from msgspec import Struct
 
-from aclnn_cts.oracles.judging.result import FAILING, JUDGED, OUTCOMES, WITHOUT_OUTPUTS, Form, Outcome, Result
+from aclnn_cts.oracles.judging.result import FAILING, JUDGED, OUTCOMES, WITHOUT_OUTPUTS, Outcome, Result
+from aclnn_cts.oracles.reference.form import Form
 from aclnn_cts.reports.run.records import SYMBOLS, Batch, Item
 from aclnn_cts.reports.text import Words
 

@@ -124,5 +124,5 @@ def test_the_backend_loads_neither_the_judge_nor_torch_nor_scipy_until_it_must()
     assert not loaded & {
         "torch",
         "scipy",
-        *(f"aclnn_cts.oracles.{name}" for name in ("reference", "judging.verdict", "known")),
+        *(f"aclnn_cts.oracles.{name}" for name in ("reference.expectation", "judging.verdict", "known")),
     }
