@@ -116,7 +116,7 @@ def _observe(call: Call) -> Observation:
             passed[name] = computable(call.values[name]).item()
         elif arg is None and not param.optional:
             raise _Unsupported("torch has no null pointers")
-        elif isinstance(arg, str):
+        elif isinstance(arg, str) and param.kind == "plain":
             passed[name] = _dtype(arg)
         else:
             passed[name] = as_passed(arg, param.ctype)

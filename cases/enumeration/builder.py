@@ -69,6 +69,8 @@ class Builder:
         hint = self.hints.get(param.name, ANY_INPUT)
         if param.kind == "scalar":
             return tuple(Scalar(dtype, value) for value in scalar_values(hint, self.traits.exact, dtype))
+        if param.kind == "text":
+            return hint.texts
         return (dtype,) if base_type(param.ctype) == "aclDataType" else plain_values(hint, param.ctype)
 
     def args(

@@ -42,7 +42,7 @@ def _param_rules(param: Param, product: str) -> Iterator[Rule]:
         return
     if not param.optional:
         yield _implied("null", f"null({name})", f"{name} is a null pointer", source, NULL_STATUS)
-    if param.dtypes:
+    if param.dtypes and param.is_typed:
         subject, says = (
             ("compute", "the promoted dtype") if param.promoted_list else (f"{name}.dtype", f"the dtype of {name}")
         )
@@ -110,7 +110,7 @@ def _first_output(spec: Spec) -> list[str]:
 
 def _taking_part(spec: Spec, traits: Traits, *parts: str) -> tuple[str, ...]:
     inputs = enumerate(spec.inputs)
-    return tuple(param.name for at, param in inputs if param.kind != "plain" and traits.input(at).part in parts)
+    return tuple(param.name for at, param in inputs if param.is_typed and traits.input(at).part in parts)
 
 
 def _clause(spec: Spec, product: str, rule: Rule) -> str:
@@ -157,7 +157,7 @@ class Rulebook:
             self.constants[f"{param.name}_formats"] = tuple((param.formats or "ND").split())
         # Most checks read only dtypes, only geometry or only scalars, and cases repeat each, so each is remembered.
         self._groups: dict[str, list[int]] = {"dtype": [], "geometry": [], "value": [], "mixed": []}
-        plain = {param.name for param in spec.params if param.kind == "plain"}
+        plain = {param.name for param in spec.params if param.kind in ("plain", "text")}
         for index, check in enumerate(self.checks):
             self._groups[_group(check.condition, plain)].append(index)
         self._by_dtypes: dict[tuple[Any, ...], _ByDtypes] = {}

@@ -23,6 +23,7 @@ class Input(Struct, frozen=True, cache_hash=True):
     integers: Literal["any", "divisor", "modulus", "shift", "exponent"] = "any"
     floating_at: tuple[Number, ...] = ()  # for a plain argument: the values that make the operator `floating`
     single: bool = False  # a tensor that holds one value, so that its usual shape has rank 0
+    texts: tuple[str, ...] = ("",)  # for a `char*`: what to try, the usual text first
 
 
 ANY_INPUT = Input()

@@ -10,17 +10,30 @@ from aclnn_cts.cases.files.fields import (
     Unsupported,
     check_keys,
     json_number,
+    naming,
     read_dtype,
     read_number,
     read_plain,
     read_real,
+    read_text_argument,
     shown,
 )
 from aclnn_cts.cases.files.names import parameter_names
 from aclnn_cts.cases.files.tensors import read_tensor, tensor_json
-from aclnn_cts.cases.model.case import TRAILING, Alias, Arg, Case, Scalar, Tensor
+from aclnn_cts.cases.model.case import (
+    MOST_MEMBERS,
+    TRAILING,
+    Alias,
+    Arg,
+    Case,
+    Members,
+    Scalar,
+    Tensor,
+    tensors_in,
+    with_leaves,
+)
 from aclnn_cts.cases.model.ids import RECIPES, SEQUENCES, make_case
-from aclnn_cts.cases.model.parameters import Param
+from aclnn_cts.cases.model.parameters import ARRAY_ELEMENTS, Param, base_type
 from aclnn_cts.cases.model.products import parse_product
 from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.cases.specs.spec import Spec
@@ -40,6 +53,8 @@ def _arg_json(arg: Arg) -> Any:
         return {"dtype": arg.dtype, "value": json_number(arg.value)}
     if isinstance(arg, Alias):
         return {"same_as": arg.same_as}
+    if isinstance(arg, tuple):
+        return [_arg_json(member) for member in arg]
     return arg if arg is None or isinstance(arg, str) else json_number(arg)
 
 
@@ -68,8 +83,10 @@ def _read_scalar(given: dict[str, Any]) -> Scalar:
 
 def _read_object(given: dict[str, Any], kind: str) -> Tensor | Scalar | Alias:
     if "same_as" in given:
-        if kind != "tensor" or len(given) > 1 or not isinstance(given["same_as"], str):
-            raise InputError('an alias is {"same_as": "<parameter>"} and nothing else, and only tensors have one')
+        if kind not in ("tensor", "tensor-list") or len(given) > 1 or not isinstance(given["same_as"], str):
+            raise InputError(
+                'an alias is {"same_as": "<parameter>"} and nothing else, and only tensors and their lists have one'
+            )
         return Alias(given["same_as"])
     if kind == "scalar" and "shape" in given:
         raise InputError('this is an aclScalar, not a tensor: write {"dtype": ..., "value": ...}')
@@ -84,22 +101,55 @@ def _read_object(given: dict[str, Any], kind: str) -> Tensor | Scalar | Alias:
     return arg
 
 
-def _read_arg(given: object, param: Param) -> Arg:
-    kind = param.kind
-    if kind == "plain":
-        return read_plain(given, param.ctype)
-    if given is None:
-        return None
-    if kind == "other":
-        raise Unsupported(f"the suite makes no argument of type {param.ctype}")
+def _read_single(given: object, kind: str) -> Tensor | Scalar | Alias:
     if not isinstance(given, dict):
         second = "shape" if kind == "tensor" else "value"
         raise InputError(f'a {kind} is {{"dtype": ..., "{second}": ...}} or null, not {shown(given)}')
     return _read_object(given, kind)
 
 
-def _read_untyped(given: object) -> Arg:
+def _read_member(given: object, param: Param) -> Any:
+    if param.kind == "array":
+        return read_plain(given, ARRAY_ELEMENTS[base_type(param.ctype)])
+    member = None if given is None else _read_single(given, param.kind.removesuffix("-list"))
+    if isinstance(member, Alias):
+        raise InputError('a member of a list has no "same_as": give it to the whole list')
+    return member
+
+
+def _read_members(given: object, param: Param) -> Members:
+    if not isinstance(given, list):
+        raise InputError(f"an {base_type(param.ctype).rstrip('*')} is a JSON list or null, not {shown(given)}")
+    if len(given) > MOST_MEMBERS:
+        raise InputError(f"it has {len(given)} members, above the limit of {MOST_MEMBERS}")
+    members = []
+    for position, member in enumerate(given):
+        with naming(f"member {position}"):
+            members.append(_read_member(member, param))
+    return tuple(members)
+
+
+def _read_arg(given: object, param: Param) -> Arg:
+    kind = param.kind
+    if kind == "plain":
+        return read_plain(given, param.ctype)
+    if given is None:
+        return None
+    if kind in ("tensor", "scalar"):
+        return _read_single(given, kind)
+    if kind == "text":
+        return read_text_argument(given)
+    if kind == "other":
+        raise Unsupported(f"the suite makes no argument of type {param.ctype}")
+    if kind == "tensor-list" and isinstance(given, dict) and "same_as" in given:
+        return _read_object(given, kind)
+    return _read_members(given, param)
+
+
+def _read_untyped(given: object, within_list: bool = False) -> Any:
     """An argument of a skipped case, which no prototype describes."""
+    if isinstance(given, list) and not within_list:
+        return tuple([_read_untyped(member, True) for member in given])
     if isinstance(given, dict):
         return _read_object(given, "scalar" if "value" in given else "tensor")
     return given if given is None or (isinstance(given, str) and given not in NON_FINITE) else read_real(given)
@@ -127,8 +177,9 @@ def _alias_target(name: str, args: dict[str, Arg], spec: Spec) -> str:
         if names[arg.same_as] in path:
             raise InputError(f"the aliases go in a circle: {', '.join(path)}, {arg.same_as}")
         path.append(names[arg.same_as])
-    if not isinstance(arg, Tensor):
-        raise InputError(f"{name} is the same as {path[-1]}, which is not a tensor")
+    kind = spec.by_name[name].kind
+    if arg is None or spec.by_name[path[-1]].kind != kind:
+        raise InputError(f"{name} is the same as {path[-1]}, which is not a {kind.replace('-', ' ')}")
     return path[-1]
 
 
@@ -162,9 +213,9 @@ def _read_args(given: dict[str, Any], spec: Spec | None) -> dict[str, Arg]:
     if Alias in map(type, args.values()):
         _settle_aliases(args, spec)
     for param in spec.outputs:
-        arg = args[param.name]
-        if param.role == "out" and isinstance(arg, Tensor) and (arg.values is not None or arg.draw):
-            args[param.name] = replace(arg, values=None, draw=None)
+        tensors = tensors_in({param.name: args[param.name]}) if param.role == "out" else {}
+        if filled := [leaf for leaf, tensor in tensors.items() if tensor.values is not None or tensor.draw]:
+            args = with_leaves(args, {leaf: replace(tensors[leaf], values=None, draw=None) for leaf in filled})
     if len(given) > len(args):
         args.update({name: None for name in TRAILING if name in given})
     return args
@@ -178,8 +229,8 @@ def content_id(api: str, args: dict[str, Arg], recipe: str, sequence: str) -> st
     """The enumerated id where that spells out the whole call; otherwise it ends in a digest of the rest."""
     rest = [
         (name, arg.strides, arg.offset, arg.storage_shape, arg.values, arg.draw)
-        for name, arg in args.items()
-        if isinstance(arg, Tensor) and (arg.values is not None or arg.draw or arg.layout == "custom")
+        for name, arg in tensors_in(args).items()
+        if arg.values is not None or arg.draw or arg.layout == "custom"
     ]
     spelled = make_case(api, args, recipe, sequence).id
     return f"{spelled}-{digest(repr(rest))}" if rest else spelled

@@ -34,6 +34,7 @@ C_DTYPES = {
     "uint64_t": "UINT64",
 }
 NON_FINITE = {sign + word: float(sign + word) for sign in ("", "+", "-") for word in ("nan", "inf", "infinity")}
+MAX_TEXT = 1024
 _BY_CODE = {dtype.code: name for name, dtype in DTYPES.items()}
 
 
@@ -149,3 +150,14 @@ def read_plain(given: object, ctype: str) -> Plain:
         raise InputError(f"{shown(given)} does not fit the C type {base}") from None
     assert not isinstance(number, complex)
     return number
+
+
+def read_text_argument(given: object) -> str:
+    """For a `char*`."""
+    if not isinstance(given, str):
+        raise InputError(f"a char* is a JSON string or null, not {shown(given)}")
+    if len(given) > MAX_TEXT:
+        raise InputError(f"the text is longer than the limit of {MAX_TEXT} characters")
+    if any(letter == "\0" or "\ud800" <= letter <= "\udfff" for letter in given):
+        raise InputError("C cannot take a text with a NUL or half a surrogate pair in it")
+    return given

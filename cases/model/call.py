@@ -21,10 +21,12 @@ class Call(Struct, frozen=True):
     case: Case  # `case.args` describes each argument: see `case.py`
     product: str
     params: tuple[Param, ...]  # name, C type and role, in the prototype's order
-    values: dict[str, Array]  # read-only: each input tensor in its logical shape, each scalar at rank 0
+    values: dict[str, Array]  # read-only: by leaf, each input tensor in its logical shape, each scalar at rank 0
     launch: bool = True  # False: stop after the first phase, whatever it returns
     # Consecutive calls with the same non-empty group run in one process, executor cache on, earlier buffers kept alive.
     group: str = ""
+    # Outputs whose shape the operator sets. Each is described at its largest; report it in the shape that it is given.
+    resized: tuple[str, ...] = ()
 
 
 class Observation(Struct):
@@ -32,7 +34,7 @@ class Observation(Struct):
 
     state: State = "returned"  # "raised" is a refusal by a backend without aclnn statuses
     status: int | None = None  # the first non-zero status of any phase, else 0; None without aclnn statuses
-    outputs: dict[str, Array] | None = None  # by parameter, in logical shape and the parameter's dtype
+    outputs: dict[str, Array] | None = None  # by leaf, in logical shape and the leaf's dtype
     stray: tuple[str, ...] = ()  # each write outside the outputs, in words
     phase: str = ""  # where it went wrong: "first", "second" or "synchronize"
     message: str = ""  # the library's error text, or why the call is unsupported

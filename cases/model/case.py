@@ -1,5 +1,6 @@
 """A case: one frozen call, described but not yet built."""
 
+from collections.abc import Mapping
 from functools import lru_cache
 from math import prod
 from operator import mul
@@ -106,22 +107,61 @@ class Scalar(Struct, frozen=True):
 
 
 class Alias(Struct, frozen=True):
-    """The very tensor that another parameter gets. That parameter is an input, and no alias itself."""
+    """The very tensor or tensors that another parameter gets. That one is an input, and no alias itself."""
 
     same_as: str
 
 
-# None is a null pointer; a `str` is the name of an aclDataType.
+# None is a null pointer; a `str` is the name of an aclDataType, or the text of a `char*`.
 Plain: TypeAlias = bool | int | float | str
-Arg: TypeAlias = Tensor | Scalar | Alias | Plain | None
+# The numbers of an array, or the members of a list. The parameter's C type says which.
+Members: TypeAlias = tuple[Tensor | Scalar | bool | int | float | None, ...]
+Arg: TypeAlias = Tensor | Scalar | Alias | Plain | Members | None
+MOST_MEMBERS = 4096
+
+
+def member_name(name: str, position: int) -> str:
+    return f"{name}[{position}]"
+
+
+def parameter_of(leaf: str) -> str:
+    return leaf.partition("[")[0]
+
+
+def leaves(name: str, arg: Arg) -> list[tuple[str, Tensor | Scalar]]:
+    """The tensors or scalars of one argument, each with its name: `self`, or `x[2]` for a member of a list."""
+    if isinstance(arg, tuple):
+        return [(member_name(name, at), each) for at, each in enumerate(arg) if isinstance(each, Tensor | Scalar)]
+    return [(name, arg)] if isinstance(arg, Tensor | Scalar) else []
+
+
+def tensors_in(args: Mapping[str, Arg]) -> dict[str, Tensor]:
+    """Every tensor among these arguments, by the name of its leaf."""
+    found = {}
+    for name, arg in args.items():
+        if type(arg) is Tensor:
+            found[name] = arg
+        elif type(arg) is tuple:
+            found.update({leaf: each for leaf, each in leaves(name, arg) if type(each) is Tensor})
+    return found
+
+
+def with_leaves(args: Mapping[str, Arg], changed: Mapping[str, Tensor | Scalar]) -> dict[str, Arg]:
+    """The same arguments, but for these leaves."""
+    return {
+        name: tuple([changed.get(member_name(name, at), each) for at, each in enumerate(arg)])
+        if isinstance(arg, tuple)
+        else changed.get(name, arg)
+        for name, arg in args.items()
+    }
 
 
 class Case(Struct, frozen=True):
     id: str
     api: str
     args: dict[str, Arg]  # in the prototype's order
-    recipe: str = "random"  # how tensors without `values` or `draw` are filled: see `values.py`
-    sequence: str = ""  # the case is several calls: see `sequences.py`
+    recipe: str = "random"  # how tensors without `values` or `draw` are filled: see `data/inputs.py`
+    sequence: str = ""  # the case is several calls: see `data/sequences.py`
     product: str | None = None  # a case from a file may hold for one product only
     skip: str = ""  # why a case from a file cannot run; it is listed, not dropped
 
@@ -133,9 +173,9 @@ class Case(Struct, frozen=True):
 
     @property
     def storage_bytes(self) -> int:
-        return sum([arg.storage_bytes for arg in self.args.values() if type(arg) is Tensor])
+        return sum([tensor.storage_bytes for tensor in tensors_in(self.args).values()])
 
     @property
     def lead_dtype(self) -> str:
         """The dtype that files the case in the matrix: its first tensor's, a mask that leads the prototype included."""
-        return next((arg.dtype for arg in self.args.values() if isinstance(arg, Tensor)), "none")
+        return next((tensor.dtype for tensor in tensors_in(self.args).values()), "none")

@@ -2,18 +2,23 @@
 
     aclnnGtTensor/self:FLOAT:3x5:transposed/other:INT8:5/out:BOOL:3x5/edges
     aclnnClampMax/self:INT8:0d/clipValueMax:4:INT8/out:null/random
+    aclnnReduceSum/self:FLOAT:2x3x5/dims:array:0_-1/keepDims:false/dtype:FLOAT/out:FLOAT:3/whole
+    aclnnCat/tensors:list3:FLOAT:3x5__FLOAT:1x5/dim:0/out:FLOAT:7x5/random
+
+A list gives its length, and then members that repeat until it is full. Text is `text:tanh`.
 
 Ids use only characters that need no quoting in a shell, a glob or pytest's `-k`.
 """
 
+import re
 from functools import lru_cache
 
-from aclnn_cts.cases.model.case import Alias, Arg, Case, Scalar, Shape, Tensor
+from aclnn_cts.cases.model.case import MOST_MEMBERS, Alias, Arg, Case, Members, Scalar, Shape, Tensor
 from aclnn_cts.cases.model.dtypes import DTYPES, FORMATS, Number
 from aclnn_cts.cases.model.layouts import lay_out
 from aclnn_cts.cases.plumbing.errors import InputError
 
-RECIPES = ("random", "edges", "sweep", "patterns")
+RECIPES = ("random", "edges", "sweep", "patterns", "whole", "ties", "specials")
 SEQUENCES = ("", "repeated", "then-data", "then-layout", "then-scalar")
 
 
@@ -31,6 +36,22 @@ def _tensor_text(tensor: Tensor) -> str:
     return ":".join((tensor.dtype, shape_text(tensor.shape), *extras))
 
 
+def _period(texts: list[str]) -> list[str]:
+    return next(texts[:length] for length in range(1, len(texts) + 1) if texts[length:] == texts[:-length])
+
+
+def _members_text(members: Members) -> str:
+    texts = [arg_text(member) for member in members]
+    if all(isinstance(member, int | float) for member in members):
+        return f"array:{'_'.join(texts) or 'empty'}"
+    return f"list{len(texts)}:{'__'.join(_period(texts))}"
+
+
+def _escaped(text: str) -> str:
+    """Each byte but letters, digits and `_` is a dash and two hexadecimal digits."""
+    return re.sub(rb"\W", lambda byte: b"-%02x" % byte[0][0], text.encode(errors="replace")).decode()
+
+
 def arg_text(arg: Arg) -> str:
     if isinstance(arg, Tensor):
         return _tensor_text(arg)
@@ -38,7 +59,11 @@ def arg_text(arg: Arg) -> str:
         return f"{number_text(arg.value)}:{arg.dtype}"
     if isinstance(arg, Alias):
         return f"same_as:{arg.same_as}"
-    return "null" if arg is None else arg if isinstance(arg, str) else number_text(arg)
+    if isinstance(arg, tuple):
+        return _members_text(arg)
+    if isinstance(arg, str):
+        return arg if arg in DTYPES else f"text:{_escaped(arg)}"
+    return "null" if arg is None else number_text(arg)
 
 
 def make_case(api: str, args: dict[str, Arg], recipe: str = "random", sequence: str = "") -> Case:
@@ -56,25 +81,50 @@ def _parse_number(text: str) -> Number:
     return int(text) if text.lstrip("-").isdigit() else float(text)
 
 
+def _parse_real(text: str) -> bool | int | float:
+    number = _parse_number(text)
+    if isinstance(number, complex):
+        raise ValueError(text)
+    return number
+
+
+def _parse_member(text: str) -> Tensor | Scalar | None:
+    if text == "null":
+        return None
+    first, second, *words = text.split(":")
+    if first not in DTYPES:
+        if second not in DTYPES:
+            raise ValueError(text)
+        return Scalar(second, _parse_number(first))
+    shape = () if second == "0d" else tuple(map(int, second.split("x")))
+    if min(shape, default=0) < 0:
+        raise ValueError(text)
+    layout = next((word for word in words if word not in FORMATS), "dense")
+    return lay_out(first, shape, layout, next((word for word in words if word in FORMATS), "ND"))
+
+
+def _parse_value(text: str) -> Arg:
+    form, colon, rest = text.partition(":")
+    if not colon:
+        return None if text == "null" else text if text in DTYPES else _parse_real(text)
+    if form == "same_as":
+        return Alias(rest.partition(":")[0])
+    if form == "text":
+        return re.sub(rb"-(..)", lambda byte: bytes.fromhex(byte[1].decode()), rest.encode()).decode()
+    if form == "array":
+        return () if rest == "empty" else tuple(map(_parse_real, rest.split("_")))
+    if form.startswith("list"):
+        length, period = int(form.removeprefix("list")), [_parse_member(each) for each in rest.split("__")]
+        if not len(period) <= length <= MOST_MEMBERS:
+            raise ValueError(text)
+        return tuple([period[at % len(period)] for at in range(length)])
+    return _parse_member(text)
+
+
 @lru_cache(maxsize=65536)
 def _parse_arg(segment: str) -> tuple[str, Arg]:
-    name, first, *rest = segment.split(":")
-    if not rest:
-        plain = None if first == "null" else first if first in DTYPES else _parse_number(first)
-        if isinstance(plain, complex):
-            raise ValueError(segment)
-        return name, plain
-    if first == "same_as":
-        return name, Alias(rest[0])
-    if first not in DTYPES:
-        if rest[0] not in DTYPES:
-            raise ValueError(segment)
-        return name, Scalar(rest[0], _parse_number(first))
-    shape = () if rest[0] == "0d" else tuple(map(int, rest[0].split("x")))
-    if min(shape, default=0) < 0:
-        raise ValueError(segment)
-    layout = next((word for word in rest[1:] if word not in FORMATS), "dense")
-    return name, lay_out(first, shape, layout, next((word for word in rest[1:] if word in FORMATS), "ND"))
+    name, text = segment.split(":", 1)
+    return name, _parse_value(text)
 
 
 def parse_id(case_id: str) -> Case:

@@ -7,8 +7,18 @@ from msgspec import Struct
 
 from aclnn_cts.cases.model.products import holds_on
 
-ParamKind: TypeAlias = Literal["tensor", "scalar", "plain", "other"]
+ParamKind: TypeAlias = Literal["tensor", "scalar", "plain", "text", "array", "tensor-list", "scalar-list", "other"]
 PLAIN_TYPES = frozenset({"bool", "int", "int8_t", "int32_t", "int64_t", "uint64_t", "float", "double", "aclDataType"})
+# The C type of each kind of array's elements.
+ARRAY_ELEMENTS = {"aclIntArray*": "int64_t", "aclFloatArray*": "float", "aclBoolArray*": "bool"}
+_POINTER_KINDS: dict[str, ParamKind] = {
+    "aclTensor*": "tensor",
+    "aclScalar*": "scalar",
+    "aclTensorList*": "tensor-list",
+    "aclScalarList*": "scalar-list",
+    "char*": "text",
+    **dict.fromkeys(ARRAY_ELEMENTS, "array"),
+}
 
 
 @cache
@@ -36,6 +46,19 @@ class Param(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     def kind(self) -> ParamKind:
         return _kind(self.ctype)
 
+    @property
+    def holds_tensors(self) -> bool:
+        return self.kind in ("tensor", "tensor-list")
+
+    @property
+    def is_list(self) -> bool:
+        return self.kind in ("tensor-list", "scalar-list")
+
+    @property
+    def is_typed(self) -> bool:
+        """Its argument carries a dtype of its own."""
+        return self.kind in ("tensor", "scalar", "tensor-list", "scalar-list")
+
     def dtypes_on(self, product: str) -> tuple[str, ...] | None:
         return next((tuple(names.split()) for key, names in self.dtypes.items() if holds_on(key, product)), None)
 
@@ -43,6 +66,4 @@ class Param(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
 @cache
 def _kind(ctype: str) -> ParamKind:
     base = base_type(ctype)
-    if base in PLAIN_TYPES:
-        return "plain"
-    return "tensor" if base == "aclTensor*" else "scalar" if base == "aclScalar*" else "other"
+    return "plain" if base in PLAIN_TYPES else _POINTER_KINDS.get(base, "other")

@@ -2,6 +2,7 @@
 
     not castable(promote(self.dtype, other.dtype), out.dtype)
     self.dtype in INTS and other.rank == 0 and mode in (1, 2)
+    out.shape != x.shape[:-1] + (x.shape[-1] // 2,)
 
 It is written like Python, but only the syntax and names listed here exist, and nothing reaches `eval`.
 A part that has no value (a null pointer's dtype, an impossible promotion) leaves the condition undecided, and an
@@ -14,7 +15,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any, NamedTuple, TypeAlias
 
 from aclnn_cts.cases.model import dtypes
@@ -91,8 +92,48 @@ def _rounded(value: dtypes.Number, dtype: str) -> dtypes.Number:
     return to_numbers(convert(from_numbers([value.real], "DOUBLE"), dtype))[0]
 
 
+def _on_numbers(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """Bounded, so that no condition can fill the memory."""
+
+    def worked(left: Any, right: Any) -> Any:
+        if not isinstance(left, int | float | complex) or not isinstance(right, int | float | complex):
+            raise Undecided
+        result = function(left, right)
+        if isinstance(result, int) and abs(result) > _MAX_SIZE:
+            raise Undecided
+        return result
+
+    return worked
+
+
+def _plus(left: Any, right: Any) -> Any:
+    return left + right if isinstance(left, tuple) else _on_numbers(operator.add)(left, right)
+
+
 def _difference(left: Any, right: Any) -> Any:
     return left - right if isinstance(left, int | float | complex) else frozenset(left).difference(right)
+
+
+def _listed(axes: Any) -> tuple[int, ...]:
+    return axes if isinstance(axes, tuple) else (operator.index(axes),)
+
+
+def _are_axes(axes: Any, rank: int) -> bool:
+    """One axis or several, counted from either end. A tensor of rank 0 counts as having one."""
+    return all(-max(rank, 1) <= axis < max(rank, 1) for axis in _listed(axes))
+
+
+def _repeats(axes: Any, rank: int) -> bool:
+    return _are_axes(axes, rank) and len({axis % max(rank, 1) for axis in _listed(axes)}) < len(_listed(axes))
+
+
+def _extents(shape: tuple[int, ...], axes: Any) -> tuple[int, ...]:
+    return tuple((shape or (1,))[axis] for axis in _listed(axes))
+
+
+def _without(shape: tuple[int, ...], axes: Any) -> tuple[int, ...]:
+    dropped = {range(max(len(shape), 1))[axis] for axis in _listed(axes)}
+    return tuple(extent for axis, extent in enumerate(shape) if axis not in dropped)
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -117,6 +158,13 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "same": lambda first, *others: all(other == first for other in others),
     "size": _size,
     "any_below": lambda items, bounds: any(item < bound for item, bound in zip(items, bounds, strict=True)),
+    "are_axes": _are_axes,
+    "repeats": _repeats,
+    "extents": _extents,
+    "without": _without,
+    "has_null": lambda members: any(member is None for member in members),
+    "sum": lambda numbers: reduce(_on_numbers(operator.add), numbers, 0),
+    "min": min,
     "max": max,
     "len": len,
     "abs": abs,
@@ -137,8 +185,11 @@ ATTRIBUTES = {
     "shapes": "shape",
     "ranks": "shape",
     "sizes": "shape",
+    "formats": "view",
+    "values": "value",
 }
-_OF_EACH = ("dtypes", "shapes", "ranks", "sizes")  # of a list of tensors or scalars
+_OF_EACH = ("dtypes", "shapes", "ranks", "sizes", "formats", "values")  # of a list of tensors or scalars
+_OF_ANY = ("strided", "overlaps", "beyond_storage")  # true of a list if true of a member
 _COMPARISONS: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
@@ -151,7 +202,11 @@ _COMPARISONS: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
 }
 _BINARY: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
     ast.BitOr: lambda left, right: frozenset(left).union(right),
+    ast.Add: _plus,
     ast.Sub: _difference,
+    ast.Mult: _on_numbers(operator.mul),
+    ast.FloorDiv: _on_numbers(operator.floordiv),
+    ast.Mod: _on_numbers(operator.mod),
 }
 
 
@@ -246,6 +301,8 @@ class _Compiler:
                 return self.name(name)
             case ast.Attribute(value=ast.Name(id=name), attr=attribute):
                 return self.attribute(self.name(name), attribute)
+            case ast.Attribute(value=ast.Subscript() as member, attr=attribute):
+                return self.attribute(self.compile(member), attribute)
             case ast.Call(func=ast.Name(id="null"), args=[ast.Name(id=name)], keywords=[]):
                 self.facets.add("null")
                 pointer = self.name(name)
@@ -297,6 +354,9 @@ class _Compiler:
         if attribute in _OF_EACH:
             of_one = self.attribute(lambda item: item, attribute[:-1])
             return lambda scope: tuple(map(of_one, owner(scope)))
+        if attribute in _OF_ANY:
+            read = operator.attrgetter(attribute)
+            return lambda scope: any(map(read, arg)) if type(arg := owner(scope)) is tuple else read(arg)
         if attribute == "rank":
             return lambda scope: len(owner(scope).shape)
         return lambda scope: getattr(owner(scope), attribute)

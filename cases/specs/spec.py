@@ -76,7 +76,7 @@ class Spec(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, 
 
     @cached_property
     def inputs(self) -> tuple[Param, ...]:
-        """In the prototype's order: tensors, scalars and plain arguments."""
+        """In the prototype's order: all but the pure outputs."""
         return tuple(param for param in self.params if param.role != "out")
 
     @cached_property
@@ -86,6 +86,19 @@ class Spec(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, 
     @cached_property
     def tensors(self) -> tuple[Param, ...]:
         return tuple(param for param in self.params if param.kind == "tensor")
+
+    def named(self, *names: str) -> str:
+        """The first parameter that has one of these names, in any letter case; empty if there is none."""
+        return next((self._by_lower_case[name] for name in names if name in self._by_lower_case), "")
+
+    @cached_property
+    def _by_lower_case(self) -> dict[str, str]:
+        return {param.name.lower(): param.name for param in self.params}
+
+    @cached_property
+    def tensor_holders(self) -> tuple[Param, ...]:
+        """Tensors and lists of tensors."""
+        return tuple(param for param in self.params if param.holds_tensors)
 
     @cached_property
     def input_tensors(self) -> tuple[Param, ...]:

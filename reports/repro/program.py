@@ -68,6 +68,7 @@ def _passed(name: str, arg: Arg) -> str:
         return f"{arg.same_as if isinstance(arg, Alias) else name}Arg->tensor"
     if isinstance(arg, Scalar):
         return f"{name}Arg"
+    assert not isinstance(arg, tuple)
     return "nullptr" if arg is None else acl_dtype(arg) if isinstance(arg, str) else number(arg)
 
 

@@ -11,7 +11,7 @@ from aclnn_cts.cases.documents import load_documents
 from aclnn_cts.cases.model.convert import convert, to_numbers
 from aclnn_cts.cases.model.dtypes import DTYPES
 from aclnn_cts.cases.plumbing.errors import InputError
-from aclnn_cts.oracles.known.deviant import Values, alike, deviant_outputs, holds_all
+from aclnn_cts.oracles.known.deviant import DeviantValues, alike, deviant_outputs, holds_all
 from aclnn_cts.oracles.known.deviations import api_globs, bundled, read_known, vocabulary
 from tests.oracle.calls import Scalar, book, listed, tensor, trial
 
@@ -172,5 +172,7 @@ def test_holds_all_agrees_with_converting_the_edge_values(source):
 def test_dtypes_called_alike_give_the_same_outputs(name, dtype, one, other, scalar):
     oracle, case, inputs, _ = trial(name, tensor(dtype, shape=(99,)), scalar, tensor(one, shape=(99,)), docs="9.1.0")
     if one != other and alike(oracle, case.args, one, other):
-        first, second = (listed(next(deviant_outputs(oracle, case, inputs, Values(each)))) for each in (one, other))
+        first, second = (
+            listed(next(deviant_outputs(oracle, case, inputs, DeviantValues(each)))) for each in (one, other)
+        )
         np.testing.assert_array_equal(first, second)

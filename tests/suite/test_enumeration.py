@@ -162,8 +162,9 @@ def test_shards_part_the_items_evenly(count):
 
 def test_enumeration_the_adapter_judging_and_reports_name_no_operator():
     named = re.compile("|".join(rf"\b{api}\b" for api in load_documents("9.1.0").specs))
-    sources = [*ROOT.glob("cases/enumeration/*.py"), *ROOT.glob("reports/**/*.py"), *ROOT.glob("oracles/*.py")]
+    folders = ("cases/enumeration", "cases/families", "reports", "oracles/judging", "oracles/reference")
+    sources = [path for folder in (*folders, "aclnn_cts/engine") for path in ROOT.glob(f"{folder}/**/*.py")]
     # The known-good call that tells a healthy card from a dead one has to be some operator.
-    sources += [path for path in ROOT.glob("backends/npu/**/*.py") if path.name != "probe.py"]
-    code = {path.name: re.sub(r'(?s)""".*?"""|#[^\n]*', "", path.read_text()) for path in sources}
+    sources += [path for path in ROOT.glob("backends/npu/**/*.py") if path.name != "known_good.py"]
+    code = {path: re.sub(r'(?s)""".*?"""|#[^\n]*', "", path.read_text()) for path in sources}
     assert [name for name, text in code.items() if named.search(text)] == []

@@ -68,7 +68,7 @@ def argument_values(builder: Builder, typing: Typing) -> Iterator[Case]:
     """Each scalar and plain argument through its values."""
     shape = edge_shape(builder)
     for param in builder.spec.inputs:
-        if param.kind == "plain":
+        if param.kind in ("plain", "text"):
             args = builder.args(typing, shape)
             for value in builder.choices(param, typing[builder.output]):
                 for recipe in ("edges", "random"):

@@ -13,7 +13,7 @@ _UNLIKE_SMALL: tuple[Shape, ...] = ((3, 4), (5, 3), (15,), (1, 3, 5), (2, 3, 5),
 
 def null_pointers(builder: Builder, typing: Typing) -> Iterator[Case]:
     args = builder.args(typing)
-    for name in (*(param.name for param in builder.typed), *TRAILING):
+    for name in (*(param.name for param in builder.spec.params if param.kind != "plain"), *TRAILING):
         yield builder.case({**args, name: None})
     optional = [param.name for param in builder.typed if param.optional]
     if len(optional) > 1:
@@ -42,5 +42,5 @@ def wrong_target_dtype(builder: Builder, typing: Typing) -> Iterator[Case]:
     """An aclDataType argument that disagrees with the output."""
     args = builder.args(typing)
     for name, arg in args.items():
-        if isinstance(arg, str):
+        if isinstance(arg, str) and builder.spec.by_name[name].kind == "plain":
             yield builder.case({**args, name: "INT32" if arg != "INT32" else "FLOAT"})
