@@ -317,6 +317,8 @@ class _Compiler:
                 return _connective([self.compile(part) for part in parts], isinstance(connective, ast.Or))
             case ast.UnaryOp(op=ast.Not() | ast.USub() as sign, operand=operand):
                 return self.apply(operator.not_ if isinstance(sign, ast.Not) else operator.neg, operand)
+            case ast.BinOp(left=ast.Constant(value=str())) | ast.BinOp(right=ast.Constant(value=str())):
+                raise InputError("the condition language has no arithmetic on text")
             case ast.BinOp(left=left, op=between, right=right) if type(between) in _BINARY:
                 return self.apply(_BINARY[type(between)], left, right)
             case ast.Compare(left=left, ops=tests, comparators=rights) if all(type(t) in _COMPARISONS for t in tests):
