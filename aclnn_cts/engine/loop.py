@@ -131,7 +131,8 @@ def _in_stretches(observations: Iterable[Observation]) -> Iterator[Observation]:
 
 def _call(built: BuiltCase, whole: Case) -> Call:
     oracle, group = built.oracle, whole.id if whole.sequence else ""
-    return Call(built.case, oracle.product, oracle.spec.params, built.inputs, built.expectation.launch, group)
+    resized = oracle.rules.family.resized(oracle.spec)
+    return Call(built.case, oracle.product, oracle.spec.params, built.inputs, built.expectation.launch, group, resized)
 
 
 def _spared(result: Result) -> Result:

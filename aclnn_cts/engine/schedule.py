@@ -4,9 +4,9 @@ import heapq
 import re
 from collections.abc import Iterable
 
-from aclnn_cts.cases.enumeration.builder import lead_dtypes
 from aclnn_cts.cases.enumeration.levels import estimated_cases
 from aclnn_cts.cases.enumeration.selection import Selection, matches_op
+from aclnn_cts.cases.enumeration.typings import lead_dtypes
 from aclnn_cts.cases.model.case import Case
 from aclnn_cts.cases.specs.spec import Documents
 from aclnn_cts.oracles.operators import traits_of

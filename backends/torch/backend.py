@@ -11,21 +11,25 @@ from typing import Any
 import numpy as np
 
 from aclnn_cts.backends.protocol import BackendOptions
+from aclnn_cts.cases.families.pointwise import Pointwise
 from aclnn_cts.cases.model.call import Call, Observation, new_storage, view_of
-from aclnn_cts.cases.model.case import TRAILING, Alias, Scalar, Tensor
+from aclnn_cts.cases.model.case import TRAILING, Alias, Arg, Scalar, Tensor, leaves, member_name
 from aclnn_cts.cases.model.convert import as_passed, computable
 from aclnn_cts.cases.model.dtypes import DTYPES, Array
 from aclnn_cts.cases.model.environment import Environment
+from aclnn_cts.cases.model.parameters import Param
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
 from aclnn_cts.cases.specs.promotion import broadcast
 from aclnn_cts.oracles.operators import operator_for
 
 _NAMES = {"FLOAT": "float32", "DOUBLE": "float64"}
-_REFUSALS = (RuntimeError, TypeError, ValueError, ArithmeticError)
+_REFUSALS = (RuntimeError, TypeError, ValueError, ArithmeticError, IndexError)
 # How torch says that it has no kernel for a dtype, as opposed to refusing a call on purpose.
 _NO_KERNEL = ("not implemented for", "not yet implemented", "Promotion for uint16", "ComplexHalf", "Unsupported input")
 _ADVICE = "install it, or leave it out with --backend"
 _JUNK_BYTES = 1 << 28
+# A function of the inputs and of the output view, or None for a fresh output.
+_Function = Callable[[list[Any], Any], Any]
 
 
 class _Unsupported(Exception):
@@ -57,10 +61,16 @@ def _dtype(name: str) -> Any:
 
 
 @cache
-def _counterpart(api: str) -> Callable[[list[Any], Any], Any]:
-    """A function of the inputs and of the output view, or None for a fresh output."""
-    operator, torch = operator_for(api), _torch()
-    call = operator and operator.torch
+def _counterpart(api: str) -> tuple[_Function, bool]:
+    """Also whether it writes one output, element by element."""
+    operator = operator_for(api)
+    return _function(operator and operator.torch), operator is not None and isinstance(
+        operator.traits.family, Pointwise
+    )
+
+
+def _function(call: object) -> _Function:
+    torch = _torch()
     if isinstance(call, str) and hasattr(torch, call):
         function = getattr(torch, call)
         return lambda inputs, out: function(*inputs) if out is None else function(*inputs, out=out)
@@ -81,7 +91,7 @@ def _view(tensor: Tensor, storage: Array) -> Any:
     return flat.as_strided(tensor.shape, tensor.view_strides, tensor.offset)
 
 
-def _apply(function: Callable[[list[Any], Any], Any], inputs: list[Any], out: Any, converts: bool) -> None:
+def _apply(function: _Function, inputs: list[Any], out: Any, converts: bool) -> None:
     """Into the view itself where torch can; many of its operators write only their result's own dtype."""
     try:
         answer = function(inputs, out)
@@ -95,43 +105,93 @@ def _apply(function: Callable[[list[Any], Any], Any], inputs: list[Any], out: An
         out.copy_(answer)
 
 
+class _Arguments:
+    """A call's arguments as torch takes them, with the storage behind each tensor."""
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self.storages: dict[str, tuple[Tensor, Array]] = {}
+        args = call.case.args
+        self.passed = {param.name: self._argument(param, args[param.name]) for param in call.params}
+        for name, arg in args.items():
+            if isinstance(arg, Alias):
+                self.passed[name] = self.passed[arg.same_as]
+                for leaf, _ in leaves(arg.same_as, args[arg.same_as]):
+                    self.storages[name + leaf.removeprefix(arg.same_as)] = self.storages[leaf]
+
+    def _leaf(self, name: str, leaf: object) -> Any:
+        if isinstance(leaf, Scalar):
+            return computable(self._call.values[name]).item()
+        if not isinstance(leaf, Tensor):
+            raise _Unsupported("torch has no null pointers")
+        if leaf.beyond_storage:
+            raise _Unsupported("torch has no such view")
+        storage = new_storage(leaf, self._call.values.get(name), junk=leaf.span < _JUNK_BYTES)
+        self.storages[name] = leaf, storage
+        return _view(leaf, storage)
+
+    def _argument(self, param: Param, arg: Arg) -> Any:
+        if isinstance(arg, Tensor | Scalar) or (arg is None and not param.optional):
+            return self._leaf(param.name, arg)
+        if isinstance(arg, tuple) and param.is_list:
+            return [self._leaf(member_name(param.name, at), member) for at, member in enumerate(arg)]
+        return _dtype(arg) if isinstance(arg, str) and param.kind == "plain" else as_passed(arg, param.ctype)
+
+    def held(self, leaf: str) -> Array:
+        return view_of(*self.storages[leaf])
+
+
+def _pointwise(call: Call, function: _Function, arguments: _Arguments, inputs: list[Any]) -> dict[str, Array]:
+    written = next((param.name for param in call.params if param.role != "in" and param.kind == "tensor"), "")
+    if written not in arguments.storages:
+        raise _Unsupported("the call has no output tensor")
+    shape = arguments.storages[written][0].shape
+    shapes = [
+        arguments.storages[p.name][0].shape for p in call.params if p.role != "out" and p.name in arguments.storages
+    ]
+    # torch would resize the output instead.
+    if shapes.count(shape) < len(shapes) and broadcast(tuple(shapes)) != shape:
+        raise ValueError("the inputs do not broadcast to the output's shape")
+    _apply(function, inputs, arguments.passed[written], str in map(type, call.case.args.values()))
+    return {written: arguments.held(written)}
+
+
+def _copy(answer: Any, out: Any) -> None:
+    """Axes of extent 1 aside, where the pages and torch differ, the shapes must agree."""
+    if answer.squeeze().shape != out.squeeze().shape:
+        raise ValueError(f"the result has the shape {list(answer.shape)}, the output {list(out.shape)}")
+    if not _torch().can_cast(answer.dtype, out.dtype):
+        raise TypeError(f"the result type {answer.dtype} cannot be cast to the output type {out.dtype}")
+    if answer is not out:
+        out.copy_(answer.reshape(out.shape))
+
+
+def _whole(call: Call, function: _Function, arguments: _Arguments, inputs: list[Any]) -> dict[str, Array]:
+    """torch makes its own outputs, which are then copied into the views."""
+    params, given = [param for param in call.params if param.role != "in"], function(inputs, None)
+    outputs = {}
+    for param, answer in zip(params, given if len(params) > 1 else [given], strict=True):
+        name, out = param.name, arguments.passed[param.name]
+        if out is None or answer is None:
+            continue
+        if name in call.resized:
+            outputs[name] = answer.to(out.dtype).contiguous().numpy()
+            continue
+        for position, pair in enumerate(zip(answer, out, strict=True) if param.is_list else [(answer, out)]):
+            _copy(*pair)
+            leaf = member_name(name, position) if param.is_list else name
+            outputs[leaf] = arguments.held(leaf)
+    return outputs
+
+
 def _observe(call: Call) -> Observation:
-    function, args = _counterpart(call.case.api), call.case.args
+    (function, pointwise), args = _counterpart(call.case.api), call.case.args
     if len(args) > len(call.params) and any(name in args for name in TRAILING):
         raise _Unsupported("torch has no null pointers")
-    storages: dict[str, tuple[Tensor, Array]] = {}
-    passed: dict[str, Any] = {}
-    shapes, written = [], ""
-    for param in call.params:
-        name = param.name
-        arg = args[name]
-        written = written or (name if param.role != "in" and param.kind == "tensor" else "")
-        if isinstance(arg, Tensor):
-            if arg.beyond_storage:
-                raise _Unsupported("torch has no such view")
-            storage = new_storage(arg, call.values.get(name), junk=arg.span < _JUNK_BYTES)
-            storages[name], passed[name] = (arg, storage), _view(arg, storage)
-            shapes += [arg.shape] if param.role != "out" else []
-        elif isinstance(arg, Scalar):
-            passed[name] = computable(call.values[name]).item()
-        elif arg is None and not param.optional:
-            raise _Unsupported("torch has no null pointers")
-        elif isinstance(arg, str) and param.kind == "plain":
-            passed[name] = _dtype(arg)
-        else:
-            passed[name] = as_passed(arg, param.ctype)
-    for name, arg in args.items():
-        if isinstance(arg, Alias):
-            storages[name], passed[name] = storages[arg.same_as], passed[arg.same_as]
-    if written not in storages:
-        raise _Unsupported("the call has no output tensor")
-    output, storage = storages[written]
-    # torch would resize the output instead.
-    if shapes.count(output.shape) < len(shapes) and broadcast(tuple(shapes)) != output.shape:
-        raise ValueError("the inputs do not broadcast to the output's shape")
-    inputs = [passed[param.name] for param in call.params if param.role != "out"]
-    _apply(function, inputs, passed[written], str in map(type, args.values()))
-    return Observation(outputs={written: view_of(output, storage)} if call.launch else None)
+    arguments = _Arguments(call)
+    inputs = [arguments.passed[param.name] for param in call.params if param.role != "out"]
+    outputs = (_pointwise if pointwise else _whole)(call, function, arguments, inputs)
+    return Observation(outputs=outputs if call.launch else None)
 
 
 class TorchBackend:

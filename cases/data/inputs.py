@@ -10,11 +10,15 @@ import numpy as np
 
 from aclnn_cts.cases.data import noise
 from aclnn_cts.cases.data.edges import edge_values
+from aclnn_cts.cases.data.recipes import SHAPED
+from aclnn_cts.cases.families.family import Filling
+from aclnn_cts.cases.families.pointwise import Pointwise
 from aclnn_cts.cases.families.traits import Input, Traits
 from aclnn_cts.cases.model.call import through_storage
-from aclnn_cts.cases.model.case import Alias, Arg, Case, Draw, Scalar, Shape, Tensor
+from aclnn_cts.cases.model.case import Alias, Arg, Case, Draw, Scalar, Shape, Tensor, leaves, parameter_of
 from aclnn_cts.cases.model.convert import convert, float_limits, from_numbers
 from aclnn_cts.cases.model.dtypes import INT_RANGE, KIND, NUMPY, REAL_PART, Array, Number
+from aclnn_cts.cases.specs.conditions import NO_VALUE
 from aclnn_cts.cases.specs.spec import Spec
 
 # Large tensors repeat a pool. Its length is prime, so no tile or core boundary lines up with the repetition.
@@ -30,7 +34,8 @@ _MOST_EXPONENT = 300
 class _Slot(NamedTuple):
     """Which input tensor is being filled."""
 
-    name: str
+    spec: Spec
+    name: str  # of the leaf
     hint: Input
     operand: int  # counts the tensors before it
 
@@ -190,7 +195,22 @@ def _generated(arg: Tensor, shape: Shape, case: Case, traits: Traits, slot: _Slo
         flat = paired(arg.dtype, case.recipe, _anchors(traits, case), count, slot.operand)
     if slot.hint.integers != "any" and flat.dtype.kind in "iub" and arg.draw is None:
         flat = _harmless(flat, slot.hint, listed)
+    if arg.draw is None and (case.recipe in SHAPED or not isinstance(traits.family, Pointwise)):
+        return _fitted(flat.reshape(shape), arg.dtype, case, traits, slot, seed)
     return flat.reshape(shape)
+
+
+def _fitted(ordinary: Array, dtype: str, case: Case, traits: Traits, slot: _Slot, seed: int) -> Array:
+    """As the recipe shapes ordinary values, and then as the family needs them."""
+    key = crc32(slot.name.encode(), crc32(case.id.encode())) + (seed << 32)
+    chance, other = noise.unit(2 * ordinary.size, key).reshape(2, *ordinary.shape)
+    if case.recipe in SHAPED and ordinary.size:
+        ordinary = SHAPED[case.recipe](ordinary, dtype, slot.hint, traits.exact, np.asarray(other))
+    filling = Filling(parameter_of(slot.name), slot.hint, case.recipe, ordinary, np.asarray(chance))
+    try:
+        return convert(np.asarray(traits.family.data(slot.spec, case.resolved(), filling)), dtype)
+    except NO_VALUE:  # the arguments do not fit together, so no values would suit them better
+        return ordinary
 
 
 def _tensor_values(arg: Tensor, case: Case, traits: Traits, slot: _Slot, seed: int) -> Array:
@@ -215,7 +235,7 @@ def _hints(spec: Spec, traits: Traits) -> dict[str, Input]:
 
 
 def input_values(spec: Spec, traits: Traits, case: Case, seed: int = 0) -> dict[str, Array]:
-    """Each input tensor in its logical shape, and each scalar as a rank-0 array. Treat them as read-only."""
+    """By leaf, each input tensor in its logical shape, and each scalar as a rank-0 array. Treat them as read-only."""
     values: dict[str, Array] = {}
     hints, aliases = _hints(spec, traits), {}
     if Alias in map(type, case.args.values()):
@@ -228,7 +248,14 @@ def input_values(spec: Spec, traits: Traits, case: Case, seed: int = 0) -> dict[
         if isinstance(arg, Scalar):
             values[name] = _scalar(arg.dtype, arg.value, repr(arg.value))
         elif isinstance(arg, Tensor):
-            values[name] = _tensor_values(arg, case, traits, _Slot(name, hint, operand), seed)
+            values[name] = _tensor_values(arg, case, traits, _Slot(spec, name, hint, operand), seed)
+            operand += 1
+        elif isinstance(arg, tuple):
+            for leaf, member in leaves(name, arg):
+                if isinstance(member, Scalar):
+                    values[leaf] = _scalar(member.dtype, member.value, repr(member.value))
+                else:
+                    values[leaf] = _tensor_values(member, case, traits, _Slot(spec, leaf, hint, operand), seed)
             operand += 1
     for dividend, divisor in pairwise(hints) if traits.inputs else ():
         if hints[divisor].integers in ("divisor", "modulus") and dividend in values and divisor in values:
@@ -236,7 +263,7 @@ def input_values(spec: Spec, traits: Traits, case: Case, seed: int = 0) -> dict[
             if not (given and _is_given(case.args[dividend])):
                 _without_overflow(values, dividend, divisor, given)
     for name, first in aliases.items():
-        values[name] = values[first]
+        values |= {name + leaf.removeprefix(first): values[leaf] for leaf, _ in leaves(first, case.args[first])}
     return values
 
 

@@ -9,10 +9,10 @@ from functools import lru_cache
 from itertools import chain, islice
 from typing import Protocol
 
-from aclnn_cts.cases.enumeration.builder import lead_dtypes, lead_param
 from aclnn_cts.cases.enumeration.levels import enumerate_cases
+from aclnn_cts.cases.enumeration.typings import lead_dtypes, lead_param
 from aclnn_cts.cases.families.traits import Traits, TraitsOf
-from aclnn_cts.cases.model.case import Case, Level, Tensor
+from aclnn_cts.cases.model.case import Arg, Case, Level, tensors_in
 from aclnn_cts.cases.model.ids import parse_id
 from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.cases.specs.spec import Documents
@@ -39,6 +39,11 @@ def matches_op(api: str, globs: Sequence[str]) -> bool:
     return not globs or any(fnmatchcase(name, glob.lower()) for glob in globs for name in names)
 
 
+def _dtype_of(arg: Arg) -> str:
+    """Of a tensor, or of a list's first."""
+    return next((tensor.dtype for tensor in tensors_in({"": arg}).values()), "")
+
+
 class Selection:
     """`calls` are the cases that are not enumerated: those from files, or the pages' samples."""
 
@@ -53,7 +58,7 @@ class Selection:
     def _lead_dtype(self, case: Case) -> str:
         spec, traits = self.documents.specs.get(case.api), self._traits_of(case.api)
         lead = case.resolved().get(lead_param(spec, traits).name) if spec and traits else None
-        return lead.dtype if isinstance(lead, Tensor) else case.lead_dtype
+        return _dtype_of(lead) or case.lead_dtype
 
     def is_withheld(self, api: str, product: str) -> bool:
         """The page marks the product as not supported, and the plan leaves it at that."""
@@ -79,7 +84,7 @@ class Selection:
                 case = parse_id(glob)
                 fits = list(case.args) == list(self.documents.specs[api].by_name)
                 lead = case.args.get(lead_param(self.documents.specs[api], self._traits_of(api) or Traits()).name)
-                if fits and isinstance(lead, Tensor) and lead.dtype == dtype:
+                if fits and _dtype_of(lead) == dtype:
                     named.append(case)
         return named
 

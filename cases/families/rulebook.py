@@ -4,119 +4,28 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
+from aclnn_cts.cases.families.family import Shapes
+from aclnn_cts.cases.families.pointwise import Pointwise
 from aclnn_cts.cases.families.traits import Traits
-from aclnn_cts.cases.model.case import TRAILING, Arg, Scalar, Tensor
-from aclnn_cts.cases.model.dtypes import DTYPES, KIND, REAL_PART
-from aclnn_cts.cases.model.parameters import Param
+from aclnn_cts.cases.model.case import TRAILING, Arg, Scalar, Tensor, leaves
+from aclnn_cts.cases.model.dtypes import KIND, REAL_PART
 from aclnn_cts.cases.model.products import holds_on
-from aclnn_cts.cases.specs.conditions import Expression, expression
-from aclnn_cts.cases.specs.promotion import COMPLEX_OF, MERGED_AXES_LIMIT, promote, promote_scalar
-from aclnn_cts.cases.specs.spec import INVALID_STATUS, NULL_STATUS, Rule, RuleKind, Spec
+from aclnn_cts.cases.specs.conditions import NO_VALUE, Expression, expression
+from aclnn_cts.cases.specs.promotion import COMPLEX_OF, promote, promote_scalar
+from aclnn_cts.cases.specs.rules import Check, clause, implied, listed_on, param_rules
+from aclnn_cts.cases.specs.spec import NULL_STATUS, Rule, Spec
 
-USUAL_MAX_RANK = 8
 MOST_REMEMBERED = 4096
 _DERIVED = {"compute", "result", "result_dtype", "promotable_inputs"}
 _T = TypeVar("_T")
 
 
-class Check(NamedTuple):
-    key: str  # names the claim within its entry point, in stored runs too
-    rule: Rule
-    condition: Expression
-    clause: str  # the page, the release, the place and the claim
-
-
-def _implied(kind: RuleKind, when: str, says: str, source: str, status: int | None = INVALID_STATUS) -> Rule:
-    return Rule(kind=kind, when=when, says=says, source=source, status=status, inferred=status is not None)
-
-
-def _listed(param: Param, product: str) -> tuple[str, ...]:
-    """Where the page has no list for this product, whatever it lists for any."""
-    anywhere = tuple(dict.fromkeys(" ".join(param.dtypes.values()).split()))
-    return param.dtypes_on(product) or anywhere or tuple(DTYPES)
-
-
-def _param_rules(param: Param, product: str) -> Iterator[Rule]:
-    name, source = param.name, f"parameter {param.name}"
-    if param.kind == "plain":
-        return
-    if not param.optional:
-        yield _implied("null", f"null({name})", f"{name} is a null pointer", source, NULL_STATUS)
-    if param.dtypes and param.is_typed:
-        subject, says = (
-            ("compute", "the promoted dtype") if param.promoted_list else (f"{name}.dtype", f"the dtype of {name}")
-        )
-        yield _implied("dtype", f"{subject} not in {name}_dtypes", f"{says} is not listed", source)
-        if param.dtypes_on(product) is None:
-            # BFLOAT16 is what most often sets one product's list apart from another's.
-            lists = [set(names.split()) for names in param.dtypes.values()]
-            doubtful = ", ".join(sorted(set.union(*lists) - (set.intersection(*lists) - {"BFLOAT16"})))
-            if doubtful:
-                says = f"{says} is listed only for other products"
-                yield _implied("dtype", f"{subject} in ({doubtful},)", says, source, None)
-    if param.kind != "tensor":
-        return
-    if param.rank is None:
-        yield _implied("rank", f"{name}.rank > {USUAL_MAX_RANK}", f"no rank limit is stated for {name}", source, None)
-    else:
-        low, high = param.rank
-        yield _implied("rank", f"not {low} <= {name}.rank <= {high}", f"{name} lacks a rank of {low} to {high}", source)
-    if param.formats is None:
-        yield _implied("format", f"{name}.format != ND", f"no format is stated for {name}", source, None)
-    else:
-        yield _implied("format", f"{name}.format not in {name}_formats", f"the format of {name} is not listed", source)
-    if not param.strided:
-        yield _implied("view", f"{name}.strided", f"{name} is not said to take a non-contiguous view", source, None)
-    if param.empty is False:
-        yield _implied("empty", f"{name}.size == 0", f"{name} may not be empty", source)
-    yield _implied("view", f"{name}.beyond_storage", f"{name} reaches beyond its storage", "rules on views", None)
-    if param.role != "in":
-        yield _implied("view", f"{name}.overlaps", f"elements of the output {name} overlap", "rules on views", None)
-
-
-def _shape_of(param: Param) -> str:
-    return f"(() if null({param.name}) else {param.name}.shape)" if param.optional else f"{param.name}.shape"
-
-
-def _general_rules(spec: Spec, traits: Traits) -> Iterator[Rule]:
-    """From the general pages, which hold for every elementwise operator."""
+def _general_rules(spec: Spec, operands: tuple[str, ...]) -> Iterator[Rule]:
+    """From the general pages, which hold for every operator."""
     for name in TRAILING:
-        yield _implied("null", f"null({name})", f"{name} is a null pointer", "rules on statuses", NULL_STATUS)
-    if len(_taking_part(spec, traits, "operand")) > 1:
-        yield _implied("promotion", "not promotable_inputs", "the inputs have no common dtype", "rules on promotion")
-    shapes = ", ".join(map(_shape_of, spec.input_tensors))
-    if len(spec.input_tensors) > 1:
-        source = "rules on broadcasting"
-        yield _implied("broadcast", f"not broadcastable({shapes})", "the inputs do not broadcast", source)
-        narrow = " or ".join(f"{param.name}.dtype in LIMITED_BROADCAST" for param in spec.input_tensors)
-        when = f"merged_axes({shapes}) >= {MERGED_AXES_LIMIT} and ({narrow} or compute in LIMITED_BROADCAST)"
-        yield _implied("broadcast", when, "this dtype fails, with no stated status, at six merged axes", source, None)
-    for name in _first_output(spec):
-        if spec.input_tensors:
-            says = f"{name} lacks the result's shape"
-            yield _implied("shape", f"broadcast({shapes}) != {name}.shape", says, "formula")
-        if traits.result != "converted":
-            says = f"the result cannot be cast to {name}"
-            yield _implied("cast", f"not castable(result_dtype, {name}.dtype)", says, "rules on casting")
-    for name in _taking_part(spec, traits, "operand", "coefficient"):
-        if spec.by_name[name].kind == "scalar":
-            says = f"nothing is stated where the integer compute dtype cannot hold {name}"
-            yield _implied("value", f"not fits({name}.value, compute)", says, "rules on promotion", None)
-
-
-def _first_output(spec: Spec) -> list[str]:
-    return [param.name for param in spec.outputs if param.kind == "tensor"][:1]
-
-
-def _taking_part(spec: Spec, traits: Traits, *parts: str) -> tuple[str, ...]:
-    inputs = enumerate(spec.inputs)
-    return tuple(param.name for at, param in inputs if param.is_typed and traits.input(at).part in parts)
-
-
-def _clause(spec: Spec, product: str, rule: Rule) -> str:
-    origin = f"{spec.page} ({spec.borrowed.get(product, spec.release)}), {rule.source}"
-    notes = [f"taken from the {rule.taken_from}"] * bool(rule.taken_from) + ["status inferred"] * rule.inferred
-    return f"{origin}: {rule.says}" + (f" ({'; '.join(notes)})" if notes else "")
+        yield implied("null", f"null({name})", f"{name} is a null pointer", "rules on statuses", NULL_STATUS)
+    if len(operands) > 1 or any(spec.by_name[name].is_list for name in operands):
+        yield implied("promotion", "not promotable_inputs", "the inputs have no common dtype", "rules on promotion")
 
 
 class Findings(NamedTuple):
@@ -138,24 +47,26 @@ class Rulebook:
     def __init__(self, spec: Spec, traits: Traits, product: str) -> None:
         self.spec, self.traits, self.product = spec, traits, product
         stated = [rule for rule in spec.rules if holds_on(rule.products, product)]
-        implied = [rule for param in spec.params for rule in _param_rules(param, product)]
+        self.family = family = traits.family
+        self.operands = family.operands(spec, traits)
+        tabled = [rule for param in spec.params for rule in param_rules(spec, param, product)]
         rules: dict[str, Rule] = {}
-        for rule in (*stated, *implied, *_general_rules(spec, traits)):
+        for rule in (*stated, *tabled, *_general_rules(spec, self.operands), *family.rules(spec, traits)):
             rules.setdefault(rule.when, rule)
         ordered = sorted(rules.values(), key=lambda rule: (rule not in stated, rule.inferred))
         self.checks = tuple(
-            Check(f"{rule.kind}: {rule.says}", rule, expression(rule.when), _clause(spec, product, rule))
+            Check(f"{rule.kind}: {rule.says}", rule, expression(rule.when), clause(spec, product, rule))
             for rule in ordered
         )
-        self.output = "".join(_first_output(spec))
-        self.operands = _taking_part(spec, traits, "operand")
+        self.output = next((param.name for param in spec.outputs if param.holds_tensors), "")
+        self._pointwise = isinstance(family, Pointwise)
         self._promotion = next((each for each in spec.promotions if holds_on(each.products, product)), None)
         self._has_modes = any(hint.floating_at for hint in traits.inputs)  # which change the compute dtype
         self.constants: dict[str, Any] = dict.fromkeys(TRAILING, True)
         for param in spec.params:
-            self.constants[f"{param.name}_dtypes"] = _listed(param, product)
+            self.constants[f"{param.name}_dtypes"] = listed_on(param, product)
             self.constants[f"{param.name}_formats"] = tuple((param.formats or "ND").split())
-        # Most checks read only dtypes, only geometry or only scalars, and cases repeat each, so each is remembered.
+        # Most pointwise checks read only dtypes, only geometry or only scalars, so each is remembered.
         self._groups: dict[str, list[int]] = {"dtype": [], "geometry": [], "value": [], "mixed": []}
         plain = {param.name for param in spec.params if param.kind in ("plain", "text")}
         for index, check in enumerate(self.checks):
@@ -165,7 +76,7 @@ class Rulebook:
         self._by_values: dict[tuple[Any, ...], tuple[int, ...]] = {}
 
     def _promoted(self, args: dict[str, Arg], with_scalar: Callable[[str, str], str | None]) -> str | None:
-        operands = [args[name] for name in self.operands]
+        operands = [leaf for name in self.operands for _, leaf in leaves(name, args[name])]
         tensors = [arg.dtype for arg in operands if isinstance(arg, Tensor)]
         scalars = [arg.dtype for arg in operands if isinstance(arg, Scalar)]
         if not tensors:
@@ -194,7 +105,7 @@ class Rulebook:
                 output = args.get(self.output)
                 readings += ["FLOAT", *["DOUBLE"] * (isinstance(output, Tensor) and output.dtype == "DOUBLE")]
             else:
-                readings.append(dtype)
+                readings += self.family.compute_dtypes(self.spec, args, dtype, self.product)
         return tuple(dict.fromkeys(readings))
 
     def compute_dtype(self, args: dict[str, Arg]) -> str | None:
@@ -202,8 +113,21 @@ class Rulebook:
 
     def _derived(self, args: dict[str, Arg], compute: str | None) -> dict[str, Any]:
         result = result_dtype(self.traits, compute)
-        promotable = compute is not None or all(args[name] is None for name in self.operands)
-        return {"compute": compute, "result": result, "result_dtype": result, "promotable_inputs": promotable}
+        promotable = compute is not None or not any(leaves(name, args[name]) for name in self.operands)
+        derived = {"compute": compute, "result": result, "result_dtype": result, "promotable_inputs": promotable}
+        if self._pointwise:
+            return derived
+        shapes = self.output_shapes(args)
+        due = {f"{name}_shape": tuple(shape) for name, shape in (shapes or {}).items()}
+        return derived | due | {"inputs_fit": shapes is not None}
+
+    def output_shapes(self, args: dict[str, Arg]) -> dict[str, Shapes] | None:
+        """None where the inputs do not fit together."""
+        try:
+            shapes = self.family.output_shapes(self.spec, args)
+        except NO_VALUE:
+            return None
+        return None if shapes is None else {p.name: shape for p, shape in zip(self.spec.outputs, shapes, strict=False)}
 
     def scope(self, args: dict[str, Arg], compute: str | None) -> dict[str, Any]:
         """The names that conditions may use. A parameter that is called `result` keeps its name."""
@@ -222,6 +146,12 @@ class Rulebook:
 
     def check(self, args: dict[str, Arg]) -> Findings:
         """`args` has its aliases resolved."""
+        if not self._pointwise:
+            computes = self.compute_dtypes(args)
+            derived = self._derived(args, computes[0] if computes else None)
+            scope = {**self.constants, **derived, **args}
+            broken = tuple([check for check in self.checks if check.condition.holds(scope)])
+            return Findings(broken, derived["compute"], derived["result"], computes[1:])
         dtypes: list[Any] = [*args]
         geometry: list[Any] = [*args]
         values: list[Any] = []
@@ -269,8 +199,8 @@ def result_dtype(traits: Traits, compute: str | None) -> str | None:
     """The dtype of the operator's result before it is cast to the output."""
     if compute is None or traits.result in ("same", "converted"):
         return compute
-    if traits.result == "bool":
-        return "BOOL"
+    if traits.result in ("bool", "index"):
+        return "BOOL" if traits.result == "bool" else "INT64"
     return (REAL_PART if traits.result == "real" else COMPLEX_OF).get(compute, compute)
 
 

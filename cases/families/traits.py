@@ -6,6 +6,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from aclnn_cts.cases.families.family import Family
+from aclnn_cts.cases.families.pointwise import Pointwise
 from aclnn_cts.cases.model.dtypes import Number
 
 
@@ -24,6 +26,7 @@ class Input(Struct, frozen=True, cache_hash=True):
     floating_at: tuple[Number, ...] = ()  # for a plain argument: the values that make the operator `floating`
     single: bool = False  # a tensor that holds one value, so that its usual shape has rank 0
     texts: tuple[str, ...] = ("",)  # for a `char*`: what to try, the usual text first
+    arrays: tuple[tuple[bool | int | float, ...], ...] = ((),)  # likewise for an array that no sample fixes
 
 
 ANY_INPUT = Input()
@@ -32,9 +35,10 @@ ANY_INPUT = Input()
 class Traits(Struct, frozen=True, cache_hash=True):
     inputs: tuple[Input, ...] = ()  # in the prototype's order; the rest are `ANY_INPUT`
     # The result's dtype from the compute dtype. A "converted" result may go to an output of any dtype.
-    result: Literal["same", "bool", "real", "complex", "converted"] = "same"
+    result: Literal["same", "bool", "real", "complex", "converted", "index"] = "same"
     floating: bool = False  # integers and BOOL are computed as FLOAT
     exact: bool = True  # selects, compares, rounds to an integer or moves bits
+    family: Family = Pointwise()
 
     def input(self, position: int) -> Input:
         return self.inputs[position] if position < len(self.inputs) else ANY_INPUT

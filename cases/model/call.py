@@ -12,7 +12,9 @@ from aclnn_cts.cases.model.parameters import Param
 # In every dtype this byte makes a large, finite, improbable number, and it is no valid BOOL.
 JUNK = 0x5A
 
-State: TypeAlias = Literal["returned", "raised", "crash", "timeout", "missing", "unsupported", "no-memory"]
+State: TypeAlias = Literal[
+    "returned", "raised", "crash", "timeout", "missing", "unsupported", "no-memory", "no-executor"
+]
 
 
 class Call(Struct, frozen=True):

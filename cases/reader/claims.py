@@ -14,11 +14,13 @@ from aclnn_cts.cases.reader.markup import Block, Table, cell_text
 from aclnn_cts.cases.reader.rulemaking import ErrorCondition
 from aclnn_cts.cases.reader.statements import Collector, Statement
 from aclnn_cts.cases.reader.vocabulary import MAX_PARAMS, PRODUCT, Lexicon, products_in
-from aclnn_cts.cases.specs.spec import Rule, Spec
+from aclnn_cts.cases.specs.conditions import expression
+from aclnn_cts.cases.specs.spec import INVALID_STATUS, Rule, Spec
 
 MAX_ENTRY_POINTS = 32  # on one page; a real one has a few
 MARKS = {r"[√✓✔]|支持|是|yes": True, r"[×x✗✘]|不支持|否|no|不在支持范围": False, "": True}
 _ABOUT_SHAPES = re.compile("shape|size|dimension|维|轴|形状|长度", re.I)
+_ANY_OTHER_FAULT = re.compile("参数不满足参数说明中的要求")
 _OTHER_INTERFACE = re.compile(r"aclnn\w+", re.A)
 
 
@@ -53,12 +55,25 @@ class _EntryReader:
         self.api = entry.prototype.api
         self.correction = corrections.for_api(self.api)
         self.rows = parameters.described(entry)
-        self.params = parameters.declared(entry.prototype, self.rows)
+        self.params = [self._corrected(param) for param in parameters.declared(entry.prototype, self.rows)]
         aliases = parameters.other_names(self.params, self.rows) | self.correction.names
         self.lexicon = Lexicon([param.name for param in self.params], aliases)
         self.collector = Collector(self.lexicon)
         self.findings: list[Finding] = []
         self.unread: dict[str, None] = {}
+
+    def _corrected(self, param: Param) -> Param:
+        role = "out" if param.name in self.correction.outputs else param.role
+        return replace(param, role=role, optional=param.optional or param.name in self.correction.optional)
+
+    def _restated(self) -> list[Rule]:
+        names = {param.name + suffix for param in self.params for suffix in ("", "_dtypes")}
+        return [rule for rule in self.correction.rules if expression(rule.when).names <= {*names, "compute"}]
+
+    def _other_faults(self) -> int:
+        """The status of an error row that only points at the parameter text."""
+        rows = (row for row in self.entry.errors if _ANY_OTHER_FAULT.search(cell_text(row.lines)))
+        return next((row.statuses[0] for row in rows if len(row.statuses) == 1), INVALID_STATUS)
 
     def report(self, kind: FindingKind, line: int, text: str, source: str = "") -> None:
         self.findings.append(Finding(self.file, line, self.api, kind, text))
@@ -150,7 +165,9 @@ class _EntryReader:
         claims = {p: rulemaking.on_product(params, rows, statements, tables, page, as_) for p, as_ in products.items()}
         rules = rulemaking.merged({product: found.rules for product, found in claims.items()})
         order = {source: position for position, source in enumerate(errors)}
-        kept = [rule for rule in rules if rule.when not in self.correction.drop]
+        kept = [rule for rule in rules if rule.when not in self.correction.drop] + self._restated()
+        other_faults = self._other_faults()
+        kept = [replace(rule, status=other_faults) if rule.inferred and rule.kind == "shape" else rule for rule in kept]
         self._report_unread(claims.values(), errors, kept)
         spec = Spec(
             self.api,
@@ -164,6 +181,7 @@ class _EntryReader:
             self._deterministic(),
             tuple(sorted({status for row in self.entry.errors for status in row.statuses})),
             tuple(self.unread),
+            other_faults=other_faults,
         )
         for line, text in slips.contradictions(spec, self.entry, self.rows, self.collector):
             self.report("contradiction", line, text)

@@ -1,4 +1,4 @@
-"""Evident slips of the pages, kept apart from the reader as data with reasons."""
+"""Evident slips of the pages, and requirements restated for the reader: kept apart from it, as data."""
 
 from fnmatch import fnmatchcase
 from functools import cache
@@ -6,23 +6,30 @@ from functools import cache
 import msgspec
 
 from aclnn_cts.cases.specs.releases import BUNDLED
+from aclnn_cts.cases.specs.spec import Rule
 
 FILE = BUNDLED / "corrections.toml"
+RESTATED = BUNDLED / "restated.toml"
 
 
 class Correction(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Each kind changes nothing on a page that no longer has the slip, so none needs to name releases."""
 
     apis: tuple[str, ...]  # globs
-    why: str
+    why: str = ""
     names: dict[str, str] = {}  # a name that the text uses: the parameter that it means
     notes_of: dict[str, str] = {}  # a supported product that no note names: the product whose notes hold for it
     drop: tuple[str, ...] = ()  # conditions of rules that cannot be meant
+    outputs: tuple[str, ...] = ()  # parameters that the table calls inputs
+    optional: tuple[str, ...] = ()  # parameters that the text lets be null pointers
+    # What the page requires in words that the reader cannot parse. Each holds where the page has its names.
+    rules: tuple[Rule, ...] = ()
 
 
 @cache
 def load() -> tuple[Correction, ...]:
-    return tuple(msgspec.toml.decode(FILE.read_bytes(), type=dict[str, list[Correction]])["correction"])
+    tables = (msgspec.toml.decode(file.read_bytes(), type=dict[str, list[Correction]]) for file in (FILE, RESTATED))
+    return tuple(correction for table in tables for correction in table["correction"])
 
 
 def for_api(api: str) -> Correction:
@@ -34,4 +41,12 @@ def for_api(api: str) -> Correction:
         {word: name for correction in found for word, name in correction.names.items()},
         {product: other for correction in found for product, other in correction.notes_of.items()},
         tuple(when for correction in found for when in correction.drop),
+        tuple(name for correction in found for name in correction.outputs),
+        tuple(name for correction in found for name in correction.optional),
+        # TOML has no null.
+        tuple(
+            msgspec.structs.replace(rule, status=rule.status or None)
+            for correction in found
+            for rule in correction.rules
+        ),
     )

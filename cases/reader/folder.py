@@ -133,7 +133,7 @@ def _read(texts: dict[str, str], findings: list[Finding], release: str, bundling
 def _cache_file(texts: dict[str, str], findings: list[Finding], release: str, bundling: bool) -> Path:
     cases = Path(__file__).parent.parent
     code = (path for folder in ("reader", "specs", "model") for path in sorted(cases.glob(f"{folder}/**/*.py")))
-    sources = [*code, corrections.FILE]
+    sources = [*code, corrections.FILE, corrections.RESTATED]
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources))
     digest.update(repr((release, bundling, findings, texts)).encode())
     return cache_folder() / "pages" / f"{digest.hexdigest()}.json"

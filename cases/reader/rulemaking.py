@@ -206,8 +206,8 @@ class _ProductReader:
                 for name in fact.a:
                     self._requirement(statement._replace(fact=fact._replace(a=(name,))))
             else:
-                # No page gives a status for a view that it does not support.
-                status = None if condition.kind == "view" else INVALID_STATUS
+                # No page gives a status for a view that it does not support, or for a list that is too long.
+                status = None if condition.kind in ("view", "length") else INVALID_STATUS
                 self._add(condition, statement.source, status, inferred=status is not None)
 
     def _limit(self, statement: Statement) -> Limit:

@@ -18,6 +18,7 @@ _CLAIMS_SOMETHING = re.compile(
     rf"{ASPECT}|{DTYPE}|支持|范围|大于|小于|等于|一致|满足|精度|超时|空|不可|仅|整除|倍数|长度"
 )
 _DESCRIBES = re.compile(r"(?:对应|即)?(?:计算)?公式中|表示|device侧|host侧")
+_RELATED_DTYPES = re.compile(rf"({PARAM})(?:类型与)?{PARAM}类型具有一定对应关系:")
 
 
 class Scope(NamedTuple):
@@ -79,6 +80,8 @@ class Collector:
             text, scope = text[products.end() :], scope._replace(products=products_in(products[1]))
         if names := _SUBJECT_LABEL.match(text):
             text, scope = text[names.end() :], scope._replace(subject=names[1])
+        if (related := _RELATED_DTYPES.fullmatch(text)) and not scope.subject:
+            return "", scope._replace(subject=related[1])
         head, colon, rest = text.partition(":")
         if (
             colon

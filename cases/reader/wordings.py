@@ -92,6 +92,12 @@ FAULTS: Wordings = (
     ("value-at-most", "<a>(?:值(?:范围)?)?<not>大于<n>"),
     ("value-exceeds", "<a>值?<never>大于<b>值?"),
     ("value-is", "<a>值?<only-requirement>不可(?:是|等于)<n>"),
+    ("axes-repeated", "<a>(?:数组)?(?:中|指定)(?:元素|值|轴)<never>重复"),
+    ("axes-unsound", f"<a>值<only-error>不合法\\({PARAM}中数据指向同一个维度、{PARAM}超出<b>维度\\)"),
+    ("axis-outside", "<a>数组中(?:维度|元素)<only-error>超出(?:输入tensor|<b>)维度"),
+    ("axis-outside", "<a>指定维度<only-error>不在合法范围内"),
+    ("axis-empty", "<b>中reduce维度size<only-error>是0|<a>指定轴<only-error>是空轴"),
+    ("too-many", "(?:<a>(?:与出参y)?)?<only-requirement>支持(?:包含)?最大(?:tensor个数|长度)均?是<n>个?"),
     ("axis-outside", "<a>值?<only-error>(?:超出|不在)<b>(?:合理)?维度(?:范围)?内?"),
     (
         "axis-outside",

@@ -39,7 +39,7 @@ class Undecided(Exception):
 
 
 # What a name without a value, a null pointer or an argument of another kind raises on the way.
-_NO_VALUE = (Undecided, AttributeError, LookupError, TypeError, ValueError, ArithmeticError)
+NO_VALUE = (Undecided, AttributeError, LookupError, TypeError, ValueError, ArithmeticError)
 
 
 def _fold(table: Callable[[str, str], str | None]) -> Callable[..., str]:
@@ -236,7 +236,7 @@ class Expression(NamedTuple):
         """None when undecided."""
         try:
             return self.code(scope)
-        except _NO_VALUE:
+        except NO_VALUE:
             return None
 
     def holds(self, scope: Scope) -> bool:
@@ -255,7 +255,7 @@ def _connective(parts: list[_Code], settles: bool) -> _Code:
             try:
                 if bool(part(scope)) is settles:
                     return settles
-            except _NO_VALUE:
+            except NO_VALUE:
                 undecided = True
         if undecided:
             raise Undecided
@@ -366,7 +366,7 @@ class _Compiler:
     def apply(self, function: Callable[..., Any], *nodes: ast.expr) -> _Code:
         parts = [self.compile(node) for node in nodes]
         if all(isinstance(part, _Constant) for part in parts):
-            with suppress(*_NO_VALUE):
+            with suppress(*NO_VALUE):
                 return _Constant(function(*[part({}) for part in parts]))
         match parts:
             case [only]:

@@ -11,7 +11,19 @@ NULL_STATUS = 161001
 INVALID_STATUS = 161002
 
 RuleKind: TypeAlias = Literal[
-    "null", "dtype", "same-dtype", "promotion", "cast", "rank", "shape", "broadcast", "format", "empty", "view", "value"
+    "null",
+    "dtype",
+    "same-dtype",
+    "promotion",
+    "cast",
+    "rank",
+    "shape",
+    "broadcast",
+    "format",
+    "empty",
+    "view",
+    "value",
+    "length",
 ]
 
 
@@ -64,6 +76,7 @@ class Spec(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, 
     unread: tuple[str, ...] = ()  # places such as "error row 5" whose condition did not become a rule
     borrowed: dict[str, str] = {}  # product: the release whose claims stand in where this one states none
     taken_from: dict[str, str] = {}  # field name: the other page that filled it
+    other_faults: int = INVALID_STATUS  # the status for a broken requirement that has no error row of its own
 
     @cached_property
     def supported(self) -> tuple[str, ...]:

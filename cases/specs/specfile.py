@@ -63,7 +63,7 @@ def problems(spec: Spec) -> Iterator[str]:
         yield from _unknown("dtype", " ".join(param.dtypes.values()).split(), (*DTYPES, *UNRUNNABLE_DTYPES))
         yield from _unknown("format", (param.formats or "").split(), FORMATS)
     yield from _unknown("parameter", (name for promotion in spec.promotions for name in promotion.params), names)
-    scope = [name + suffix for name in names for suffix in ("", "_dtypes", "_formats")]
+    scope = [name + suffix for name in names for suffix in ("", "_dtypes", "_formats", "_shape")]
     scope += ["compute", "result", "result_dtype", "workspaceSize", "executor"]
     for when in (claim.when for claim in claims if isinstance(claim, Rule | Limit)):
         try:

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from aclnn_cts.cases.model.convert import computable, float_limits, to_numbers
+from aclnn_cts.cases.model.convert import computable, convert, float_limits, to_numbers
 from aclnn_cts.cases.model.dtypes import FLOATS, KIND, Array
 from aclnn_cts.oracles.judging.accuracy import ALLOWANCE, RUN, STANDARDS
 from aclnn_cts.oracles.judging.grading import Grade, Grader, widest_error
 from aclnn_cts.oracles.operators.definition import Leeway
 from aclnn_cts.oracles.reference.blocks import BLOCK, Index, blocks, spread
-from aclnn_cts.oracles.reference.outputs import Expected
+from aclnn_cts.oracles.reference.expected import Expected
 
 PRECISIONS = {name: standard.description for name, standard in STANDARDS.items()}
 CURVE_POINTS = 48
@@ -51,6 +51,11 @@ def describe_precision(name: str) -> str:
 
 def allowed_error(expected: Expected, policy: Policy) -> Array | None:
     """The absolute error that each element may have, in the output's shape; None where it is judged exactly."""
+    if expected.between:
+        gaps = (np.abs(convert(end, "COMPLEX128") - convert(expected.values, "COMPLEX128")) for end in expected.between)
+        tolerance = allowed_error(expected._replace(between=None), policy)
+        with np.errstate(all="ignore"):
+            return np.asarray(np.nan_to_num(np.fmax(*gaps)) + (0 if tolerance is None else tolerance))
     if not expected.accuracy:
         return None
     shape = expected.values.shape or (1,)
@@ -141,6 +146,8 @@ def compare(
     expected: Expected, actual: Array, inputs: dict[str, Array], policy: Policy, plot: bool = False
 ) -> Comparison:
     """`plot` asks for the curve of error against the first input that has the output's shape."""
+    if expected.between or expected.others:
+        expected = expected.nearest_to(actual)
     plot = plot and bool(expected.accuracy) and actual.size <= _MOST_PLOTTED
     if not plot and actual.size <= BLOCK and expected.values.tobytes() == actual.tobytes():
         return _NO_ERROR if expected.accuracy else AGREE

@@ -14,7 +14,7 @@ from aclnn_cts.oracles.known.format import Deviation
 from aclnn_cts.oracles.known.prediction import Prediction
 from aclnn_cts.oracles.operators.definition import LeftOpen
 from aclnn_cts.oracles.reference.expectation import Expectation, Oracle
-from aclnn_cts.oracles.reference.outputs import Expected
+from aclnn_cts.oracles.reference.expected import Expected
 
 Answer: TypeAlias = dict[str, Any]
 

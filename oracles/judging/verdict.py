@@ -15,7 +15,7 @@ from aclnn_cts.oracles.known.deviations import KnownDeviations
 from aclnn_cts.oracles.known.prediction import DEVICE_ERRORS, Prediction
 from aclnn_cts.oracles.operators.definition import LeftOpen
 from aclnn_cts.oracles.reference.expectation import Expectation, Oracle
-from aclnn_cts.oracles.reference.outputs import Expected
+from aclnn_cts.oracles.reference.expected import Expected
 
 _ERROR_TEXT_LIMIT = 2000
 
@@ -81,6 +81,8 @@ def _mishap(built: BuiltCase, seen: Observation) -> tuple[Outcome, str, str] | N
             return "missing", "", "no library exports this documented entry point"
         case "missing":
             return "unsupported", "product", "no library exports it, and the page does not promise it here"
+        case "no-executor":
+            return "fail", "no-executor", "the first phase returned 0 without setting the executor"
         case "crash":
             return "crash", "", f"the process died ({seen.signal or 'no signal'})"
         case "timeout":
@@ -112,24 +114,33 @@ def _against_documents(result: Result, built: BuiltCase, seen: Observation, poli
         _mark(result, seen, "fail", "rejected", f"refused a valid call{f' with {seen.status}' if seen.status else ''}")
     elif seen.outputs is None:
         result.outcome, result.reading = "observed", WITHOUT_OUTPUTS
+    elif reason := _incomparable(expectation.outputs or {}, policy):
+        result.outcome, result.reading = "observed", reason
     else:
         _against_values(result, built, seen, policy)
+
+
+def _incomparable(expected: dict[str, Expected], policy: Policy) -> str:
+    if policy.saturating and any(output.needs_inf_nan for output in expected.values()):
+        return "the device saturates Inf and NaN"
+    return "" if expected else "no output is stated"
 
 
 def _worst(
     expected: dict[str, Expected], built: BuiltCase, seen: Observation, policy: Policy
 ) -> tuple[str, Comparison]:
-    """The output that disagrees, or else the first."""
+    """The output that disagrees, or else the one that is furthest off."""
     comparisons = []
     for name, output in expected.items():
         actual = (seen.outputs or {}).get(name)
         if actual is None or actual.shape != output.values.shape or actual.dtype != output.values.dtype:
             return name, Comparison("wrong-values")
-        comparison = compare(output, actual, built.inputs, policy, built.case.recipe in ("sweep", "patterns"))
+        inputs = built.inputs if output.shown is None else output.shown
+        comparison = compare(output, actual, inputs, policy, built.case.recipe in ("sweep", "patterns"))
         if not _acceptable(comparison, policy):
             return name, comparison
         comparisons.append((name, comparison))
-    return comparisons[0]
+    return max(comparisons, key=lambda pair: (bool(pair[1].kind), pair[1].ulp or 0, pair[1].ulp is not None))
 
 
 def _acceptable(comparison: Comparison, policy: Policy) -> bool:
@@ -158,7 +169,9 @@ def _against_values(result: Result, built: BuiltCase, seen: Observation, policy:
         count = int(np.count_nonzero(comparison.wrong))
         detail = _mark(result, seen, "fail", comparison.kind, f"{count} of {actual.size} elements of {name} are wrong")
         detail.wrong = count
-        detail.mismatches = first_mismatches(name, expected[name].values, actual, comparison.wrong, built.inputs)
+        output = expected[name]
+        inputs = built.inputs if output.shown is None else output.shown
+        detail.mismatches = first_mismatches(name, output.values, actual, comparison.wrong, inputs)
 
 
 def _bears_out(prediction: Prediction, built: BuiltCase, seen: Observation, policy: Policy) -> bool:

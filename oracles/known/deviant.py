@@ -12,7 +12,7 @@ from aclnn_cts.cases.model.dtypes import INT_RANGE, KIND, REAL_PART, Array, Numb
 from aclnn_cts.cases.specs.promotion import promote
 from aclnn_cts.oracles.operators.definition import LeftOpen
 from aclnn_cts.oracles.reference.expectation import Oracle
-from aclnn_cts.oracles.reference.outputs import Expected
+from aclnn_cts.oracles.reference.expected import Expected
 
 
 class DeviantValues(NamedTuple):

@@ -41,7 +41,7 @@ class Deviation(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
     cases: tuple[str, ...] = ()  # globs of case ids
     when: str = "True"
     # The other behaviour, outright:
-    state: Literal["returned", "raised", "crash", "timeout", "missing"] = "returned"
+    state: Literal["returned", "raised", "crash", "timeout", "missing", "no-executor"] = "returned"
     status: int | None = None  # with `replaces`, the status of a refusal
     signal: str = ""
     stray: str = ""

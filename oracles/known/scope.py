@@ -4,9 +4,11 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-from aclnn_cts.cases.families.rulebook import USUAL_MAX_RANK, result_dtype
-from aclnn_cts.cases.model.case import Arg, Case, Scalar, Tensor
+from aclnn_cts.cases.families.pointwise import Pointwise
+from aclnn_cts.cases.families.rulebook import result_dtype
+from aclnn_cts.cases.model.case import Arg, Case, Scalar, Tensor, leaves, tensors_in
 from aclnn_cts.cases.specs.promotion import broadcast, promote
+from aclnn_cts.cases.specs.rules import USUAL_MAX_RANK
 from aclnn_cts.oracles.reference.expectation import Expectation, Oracle
 
 
@@ -24,11 +26,11 @@ class CallScope(dict[str, Any]):
         value = self[name] = GENERIC[name](self) if name in GENERIC else self.oracle.rules.constants[name]
         return value
 
-    def inputs(self) -> list[Arg]:
-        return [self.args[param.name] for param in self.oracle.spec.inputs]
+    def inputs(self) -> list[Tensor | Scalar]:
+        return [leaf for param in self.oracle.spec.inputs for _, leaf in leaves("", self.args[param.name])]
 
     def tensors(self) -> list[Tensor]:
-        return [arg for arg in self.args.values() if isinstance(arg, Tensor)]
+        return list(tensors_in(self.args).values())
 
 
 def _input(position: int) -> Callable[[CallScope], Arg]:
@@ -36,11 +38,14 @@ def _input(position: int) -> Callable[[CallScope], Arg]:
 
 
 def _operands(call: CallScope) -> tuple[str, ...]:
-    operands = (call.args[name] for name in call.oracle.rules.operands)
-    return tuple(arg.dtype for arg in operands if isinstance(arg, Tensor | Scalar))
+    return tuple(leaf.dtype for name in call.oracle.rules.operands for _, leaf in leaves(name, call.args[name]))
 
 
 def _shapes_fit(call: CallScope) -> bool:
+    rules = call.oracle.rules
+    if not isinstance(rules.family, Pointwise):
+        geometric = ("null", "rank", "shape", "broadcast", "empty", "value")
+        return not any(check.rule.kind in geometric for check in call.expectation.broken)
     shape = broadcast(tuple(arg.shape for arg in call.inputs() if isinstance(arg, Tensor)))
     return isinstance(call["out"], Tensor) and call["out"].shape == shape
 
@@ -67,7 +72,7 @@ GENERIC: dict[str, Callable[[CallScope], Any]] = {
     "operands": _operands,
     "tensors": lambda call: tuple(arg.dtype for arg in call.inputs() if isinstance(arg, Tensor)),
     "scalars": lambda call: tuple(arg.dtype for arg in call.inputs() if isinstance(arg, Scalar)),
-    "dtypes": lambda call: tuple(arg.dtype for arg in call.args.values() if isinstance(arg, Tensor | Scalar)),
+    "dtypes": lambda call: tuple(leaf.dtype for arg in call.args.values() for _, leaf in leaves("", arg)),
     "promoted": lambda call: reduce(lambda a, b: a and promote(a, b), call["operands"]),
     # Of every tensor, outputs included.
     "ranks": lambda call: tuple(len(tensor.shape) for tensor in call.tensors()),

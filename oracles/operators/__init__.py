@@ -5,21 +5,12 @@ from pathlib import Path
 
 from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
+from aclnn_cts.oracles.operators import lists, matmul, movement, pointwise
+from aclnn_cts.oracles.operators.along_axes import normalise, order, sums
 from aclnn_cts.oracles.operators.definition import Operator
 from aclnn_cts.oracles.operators.plugins import plugin_operators
-from aclnn_cts.oracles.operators.pointwise import (
-    activation,
-    arithmetic,
-    bitwise,
-    comparison,
-    division,
-    rounding,
-    selection,
-    transcendental,
-)
-from aclnn_cts.oracles.operators.pointwise.torch_formulas import with_torch_formulas
 
-FAMILIES = (arithmetic, division, transcendental, rounding, activation, comparison, bitwise, selection)
+FAMILIES = (*pointwise.GROUPS, sums, order, normalise, movement, matmul, lists)  # the modules, by their subject
 
 
 def _entry_points(operator: Operator) -> list[str]:
@@ -28,8 +19,10 @@ def _entry_points(operator: Operator) -> list[str]:
 
 @cache
 def _by_entry_point() -> dict[str, Operator]:
-    own = [with_torch_formulas(operator) for family in FAMILIES for operator in family.OPERATORS]
+    own = [each for module in (pointwise, *FAMILIES[len(pointwise.GROUPS) :]) for each in module.OPERATORS]
     known = {api: operator for operator in own for api in _entry_points(operator)}
+    # An in-place form that is declared by name has a prototype of its own.
+    known |= {f"aclnn{name}": operator for operator in own for name in operator.names}
     for plugin, operator in plugin_operators():
         for api in _entry_points(operator):
             if known.setdefault(api, operator) is not operator:

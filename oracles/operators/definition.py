@@ -1,18 +1,22 @@
-"""What one operator family costs beyond its spec."""
+"""What one operator costs beyond its spec."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from msgspec.structs import replace as replace_fields
 
+from aclnn_cts.cases.families.family import Family
 from aclnn_cts.cases.families.traits import Input, Traits
 from aclnn_cts.cases.model.convert import convert, float_limits
 from aclnn_cts.cases.model.dtypes import KIND, REAL_PART, Array, Number
 
 Formula: TypeAlias = Callable[..., Any]
+# How an entry point is judged, the deepest first: see docs/architecture.md.
+Depth: TypeAlias = Literal["values", "properties", "contract", "symbol"]
 
 
 class Partial(NamedTuple):
@@ -49,11 +53,16 @@ class LeftOpen(Exception):
     """The documents do not say what this call does with these values. The message says why."""
 
 
+class Hazard(LeftOpen):
+    """Moreover, launching it may fault a card, as an index out of range does."""
+
+
 @dataclass(frozen=True, eq=False)
 class Operator:
     """Formulas take the inputs in the prototype's order: arrays, plain Python values, None for a null pointer.
 
-    Arrays hold values of the compute dtype. For arithmetic they are widened to float64 or complex128.
+    Arrays hold values of the compute dtype. For arithmetic they are widened to float64 or complex128. A family that is
+    not pointwise may hand them over otherwise, and its formulas give a tuple where there are several outputs.
     """
 
     names: tuple[str, ...]  # without "aclnn"; each name's in-place form is included
@@ -68,6 +77,18 @@ class Operator:
     stated: dict[str, str] = field(default_factory=dict)  # {"910 310p": the variant that the page states for them}
     exact_on_complex: bool = True  # False: exact on real numbers, but arithmetic on complex ones
     documents: Path | str | None = None  # for an operator from a plugin: its page or spec file
+    family: Family | None = None  # short for giving it to `traits`; without either it is pointwise
+    depth: Depth = "values"
+
+    def __post_init__(self) -> None:
+        if self.family is not None and isinstance(self.traits, Traits):
+            object.__setattr__(self, "traits", replace_fields(self.traits, family=self.family))
+        if self.reference is unsettled:
+            object.__setattr__(self, "depth", "contract")
+
+
+def unsettled(*inputs: object) -> None:
+    """The reference of an operator whose page does not settle the outputs, which gives it the depth `contract`."""
 
 
 def either(a: Array | None, b: Array | None) -> Array | None:

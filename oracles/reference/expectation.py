@@ -4,15 +4,19 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from aclnn_cts.cases.families.rulebook import Check, rulebook
-from aclnn_cts.cases.model.case import Arg, Case, Scalar, Tensor
+from aclnn_cts.cases.families.rulebook import rulebook
+from aclnn_cts.cases.model.case import Arg, Case, Scalar, tensors_in
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.cases.model.products import holds_on
+from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
 from aclnn_cts.cases.specs.conditions import expression, fits
+from aclnn_cts.cases.specs.rules import Check
 from aclnn_cts.cases.specs.spec import NULL_STATUS, Limit, Spec
-from aclnn_cts.oracles.operators.definition import LeftOpen, Operator
+from aclnn_cts.oracles.operators.definition import Hazard, LeftOpen, Operator
+from aclnn_cts.oracles.reference.expected import Expected
 from aclnn_cts.oracles.reference.form import Form
-from aclnn_cts.oracles.reference.outputs import Expected, Reading, permitted_readings, reference_outputs
+from aclnn_cts.oracles.reference.outputs import Reading, member_outputs, permitted_readings, reference_outputs
+from aclnn_cts.oracles.reference.whole import UnfitAnswer, contract_outputs, whole_outputs
 
 HAZARDOUS_BYTES = 1 << 30
 
@@ -83,6 +87,7 @@ class Oracle:
             except LeftOpen as silence:
                 expectation.form, expectation.status, expectation.readings = "unspecified", None, ()
                 expectation.why = f"{self._page}, formula: nothing is stated where {silence}"
+                expectation.hazardous |= isinstance(silence, Hazard)
         return expectation
 
     def readings(self, args: dict[str, Arg], compute: str) -> tuple[Reading, ...]:
@@ -91,8 +96,16 @@ class Oracle:
     def outputs(self, case: Case, inputs: dict[str, Array], reading: Reading) -> dict[str, Expected]:
         """Raises `LeftOpen`."""
         args = case.resolved()
+        if self.operator.depth == "contract":
+            return contract_outputs(self.rules, args)
+        if not self.rules.family.in_pieces:
+            try:
+                return whole_outputs(self.operator, self.rules, args, inputs, reading)
+            except UnfitAnswer as flaw:
+                raise EnvironmentProblem(f"the reference does not fit its family in {case.id}: {flaw}") from None
         limits = self._limits_on(args, self.rules.check(args).compute) if self._limits else ()
-        return reference_outputs(self.operator, self.spec.params, args, inputs, reading, limits)
+        compute = member_outputs if self.spec.by_name[self.rules.output].is_list else reference_outputs
+        return compute(self.operator, self.spec.params, args, inputs, reading, limits)
 
     def _limits_on(self, args: dict[str, Arg], compute: str | None) -> tuple[Limit, ...]:
         scope = self.rules.scope(args, compute)
@@ -105,11 +118,12 @@ class Oracle:
             expectation.limits = self._limits_on(args, expectation.compute)
             expectation.hazardous |= any(limit.kind == "timeout" for limit in expectation.limits)
         if expectation.broken:
-            tensors = [(param, arg) for param in self.spec.tensors if isinstance(arg := args[param.name], Tensor)]
+            holders = self.spec.tensor_holders
+            tensors = [(param, each) for param in holders for each in tensors_in({"": args[param.name]}).values()]
             expectation.hazardous |= any(param.role != "in" and tensor.overlaps for param, tensor in tensors)
             # These would read or write foreign memory, or are documented to fail on the device.
             expectation.launch = not any(tensor.beyond_storage for _, tensor in tensors) and not any(
-                check.rule.kind == "broadcast" for check in expectation.broken
+                check.rule.kind in ("broadcast", "shape", "null") for check in expectation.broken
             )
 
 

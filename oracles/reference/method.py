@@ -11,7 +11,7 @@ from aclnn_cts.cases.model.convert import computable, convert, has_no_integer
 from aclnn_cts.cases.model.dtypes import KIND, NUMPY, REAL_PART, Array
 from aclnn_cts.oracles.operators.definition import Dtypes, Leeway, LeftOpen, Operator, Partial, bound, either
 
-_COARSEST_FIRST = ("BFLOAT16", "FLOAT16", "FLOAT", "DOUBLE")
+COARSEST_FIRST = ("BFLOAT16", "FLOAT16", "FLOAT", "DOUBLE")
 _WIDE = {"float": np.float64, "complex": np.complex128, "bool": np.int8}
 
 
@@ -44,7 +44,7 @@ class Method:
         self._leeway = operator.leeway and bound(operator.leeway, dtypes)
         self._exact = operator.traits.exact and (operator.exact_on_complex or KIND[compute] != "complex")
         floats = [REAL_PART.get(dtype, dtype) for dtype in (self.result, dtypes.output)]
-        self.floats = tuple(dtype for dtype in _COARSEST_FIRST if dtype in floats)  # that the result passes through
+        self.floats = tuple(dtype for dtype in COARSEST_FIRST if dtype in floats)  # that the result passes through
         tolerant = not self._exact and all(KIND[dtype] == "float" for dtype in floats)
         self.accuracy = self.floats[0] if tolerant else ""
         masks = [operator.traits.input(position).part == "mask" for position in range(len(scalars))]

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from aclnn_cts.cases.model.case import Arg, Scalar, Shape, Tensor
+from aclnn_cts.cases.model.case import Arg, Scalar, Shape, Tensor, leaves, member_name
 from aclnn_cts.cases.model.convert import as_passed, computable, convert, from_numbers, to_numbers
 from aclnn_cts.cases.model.dtypes import INT_RANGE, KIND, NUMPY, Array
 from aclnn_cts.cases.model.parameters import Param
@@ -14,30 +14,13 @@ from aclnn_cts.cases.model.products import holds_on
 from aclnn_cts.cases.specs.spec import Limit
 from aclnn_cts.oracles.operators.definition import LeftOpen, Operator, Partial, either
 from aclnn_cts.oracles.reference.blocks import BLOCK, blocks, spread
+from aclnn_cts.oracles.reference.expected import Expected, Source
 from aclnn_cts.oracles.reference.method import Method, Reading, may_stay_wide, method_for
 
 __all__ = ["Expected", "Reading", "Source", "permitted_readings", "reference_outputs"]
 
 _FLOAT_HOLDS = 2**24
 _TYPED = (Tensor, Scalar)
-
-
-class Source(NamedTuple):
-    """Lets the comparison ask the formula about single elements."""
-
-    method: Method
-    arguments: list[Any]
-
-
-class Expected(NamedTuple):
-    """One output. The masks broadcast to its shape."""
-
-    values: Array  # in the output's dtype and shape
-    dtype: str
-    open: Array | None = None  # elements that may hold anything
-    open_sign: Array | None = None  # zeros that may have either sign
-    accuracy: str = ""  # the float dtype whose tolerance applies; empty for bit for bit
-    source: Source | None = None
 
 
 @lru_cache(maxsize=4096)
@@ -65,10 +48,15 @@ def permitted_readings(
     operator: Operator, params: Sequence[Param], args: dict[str, Arg], product: str, compute: str
 ) -> tuple[Reading, ...]:
     """The plainest first. A scalar may be rounded to the compute dtype or kept wide, where that differs."""
-    wide = False
+    if not operator.traits.family.in_pieces:
+        return _readings(operator, product, compute, False)
+    wide, lifted = False, params[0].is_list or params[-1].is_list
     for position, arg in enumerate([args[param.name] for param in params if param.role != "out"]):
         if isinstance(arg, Scalar) and may_stay_wide(operator, position, compute):
             wide = wide or _rounds(arg, compute)
+        elif lifted and may_stay_wide(operator, position, compute):
+            coefficients = arg if isinstance(arg, tuple) else (arg,)
+            wide = wide or any(isinstance(each, _TYPED) and each.dtype != compute for each in coefficients)
     return _readings(operator, product, compute, wide)
 
 
@@ -142,7 +130,7 @@ def reference_outputs(
     dtypes: list[str | None] = []
     scalars, tensors, name = [], [], ""
     for param in params:
-        name = name or (param.name if param.role != "in" and param.kind == "tensor" else "")
+        name = name or (param.name if param.role != "in" and param.holds_tensors else "")
         if param.role == "out":
             continue
         arg = args[param.name]
@@ -172,3 +160,30 @@ def reference_outputs(
         values = values.reshape(shape) if values.size == output.size == 1 else np.broadcast_to(values, shape)
     accuracy = "" if exact else method.accuracy
     return {name: Expected(values, output.dtype, _mask(unsettled, shape), _mask(open_sign, shape), accuracy, source)}
+
+
+def member_outputs(
+    operator: Operator,
+    params: Sequence[Param],
+    args: dict[str, Arg],
+    inputs: dict[str, Array],
+    reading: Reading,
+    limits: Sequence[Limit] = (),
+) -> dict[str, Expected]:
+    """A pointwise formula on the matching members of lists. A tensor beside them holds their coefficients."""
+    output = next(param.name for param in params if param.role != "in")
+    expected = {}
+    for position in range(len(leaves(output, args[output]))):
+        own_args, own_inputs = dict(args), {}
+        for name, arg in args.items():
+            leaf = member_name(name, position) if isinstance(arg, tuple) else name
+            if isinstance(arg, tuple):
+                own_args[name] = arg[position]
+            if leaf in inputs:
+                own_inputs[name] = inputs[leaf]
+            if isinstance(arg, Tensor):
+                own_inputs[name] = inputs[name].reshape(-1)[position % arg.size :][:1].reshape(())
+                own_args[name] = Scalar(arg.dtype, to_numbers(own_inputs[name])[0])
+        (member,) = reference_outputs(operator, params, own_args, own_inputs, reading, limits).values()
+        expected[member_name(output, position)] = member._replace(shown=own_inputs)
+    return expected

@@ -7,13 +7,14 @@ from functools import lru_cache
 from itertools import filterfalse
 from typing import NamedTuple
 
-from aclnn_cts.cases.families.rulebook import Check, Rulebook, rulebook
+from aclnn_cts.cases.families.rulebook import Rulebook, rulebook
 from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.case import Arg, Scalar, Tensor
 from aclnn_cts.cases.model.parameters import Param
 from aclnn_cts.cases.model.products import holds_on
 from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.cases.specs.conditions import expression
+from aclnn_cts.cases.specs.rules import Check
 from aclnn_cts.cases.specs.spec import Spec
 from aclnn_cts.oracles.judging.result import JUDGED
 from aclnn_cts.oracles.operators import operator_for

@@ -37,6 +37,7 @@ _SYMPTOMS = {
     "rejected": Words("valid call refused", "合法调用被拒绝"),
     "accepted": Words("invalid call accepted", "非法调用被接受"),
     "stray-write": Words("stray write", "越界写入"),
+    "no-executor": Words("success without an executor", "返回成功但未设置执行器"),
     "device-error": Words("device error", "设备错误"),
     "documented-limit": Words("timeout at a documented limit", "在文档注明的限制处超时"),
     "crash": Words("crash", "崩溃"),

@@ -16,7 +16,7 @@ from aclnn_cts.cases.model.parameters import Param, base_type
 from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.oracles.judging.compare import Policy, allowed_error
 from aclnn_cts.oracles.judging.verdict import BuiltCase
-from aclnn_cts.oracles.reference.outputs import Expected
+from aclnn_cts.oracles.reference.expected import Expected
 from aclnn_cts.reports.repro.literals import acl_dtype, c_type, initialiser, number, part_of, parts
 
 _DECODERS = {"FLOAT16": "FromHalf", "BFLOAT16": "FromBfloat16"}

@@ -16,6 +16,7 @@ _SYMPTOMS = {
     "rejected": Words("refuses a documented call", "拒绝了文档支持的调用"),
     "accepted": Words("accepts a call that the documents forbid", "接受了文档禁止的调用"),
     "stray-write": Words("writes outside its output", "写入了输出以外的内存"),
+    "no-executor": Words("returns 0 without setting the executor", "返回 0 但未设置执行器"),
     "nondeterministic": Words("gives different results for the same call", "相同调用的结果不一致"),
     "inaccurate": Words("misses the accuracy standard", "精度不达标"),
     "crash": Words("crashes", "发生崩溃"),

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from aclnn_cts.cases.documents import load_documents
-from aclnn_cts.cases.enumeration.builder import builder_for
+from aclnn_cts.cases.enumeration.pointwise.builder import builder_for
 from aclnn_cts.cases.model.dtypes import DTYPES, KIND
 from aclnn_cts.cases.model.products import PRODUCTS
 from aclnn_cts.engine.loop import prepare

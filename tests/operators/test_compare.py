@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aclnn_cts.cases.documents import load_documents
-from aclnn_cts.cases.enumeration.builder import builder_for
+from aclnn_cts.cases.enumeration.pointwise.builder import builder_for
 from aclnn_cts.cases.model.call import new_storage
 from aclnn_cts.cases.model.case import Tensor
 from aclnn_cts.cases.model.convert import computable, convert

@@ -8,7 +8,7 @@ import pytest
 from aclnn_cts.backends.protocol import BackendOptions
 from aclnn_cts.backends.torch.backend import TorchBackend
 from aclnn_cts.cases.documents import load_documents
-from aclnn_cts.cases.enumeration.builder import builder_for
+from aclnn_cts.cases.enumeration.pointwise.builder import builder_for
 from aclnn_cts.cases.enumeration.pointwise.by_dtype import edge_shape
 from aclnn_cts.cases.model.call import Call
 from aclnn_cts.cases.model.case import Alias, Scalar, Tensor

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from itertools import combinations, product
 from math import prod
 
-from aclnn_cts.cases.enumeration.builder import COMMON_DTYPES, Builder, Typing
+from aclnn_cts.cases.enumeration.pointwise.builder import Builder
+from aclnn_cts.cases.enumeration.typings import COMMON_DTYPES, Typing
 from aclnn_cts.cases.model.case import Case, Level, Shape
 from aclnn_cts.cases.model.dtypes import KIND, NUMPY
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from aclnn_cts.cases.enumeration.builder import SMALL, Builder, Typing
+from aclnn_cts.cases.enumeration.pointwise.builder import SMALL, Builder
+from aclnn_cts.cases.enumeration.typings import Typing
 from aclnn_cts.cases.model.case import TRAILING, Case, Shape, Tensor
 
 _RANK_8: Shape = (2, 1, 2, 1, 2, 1, 2, 3)

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from itertools import permutations
 from math import prod
 
-from aclnn_cts.cases.enumeration.builder import Builder, Typing
+from aclnn_cts.cases.enumeration.pointwise.builder import Builder
+from aclnn_cts.cases.enumeration.typings import Typing
 from aclnn_cts.cases.model.case import Alias, Case, Level, Shape
 from aclnn_cts.cases.model.dtypes import NUMPY
 from aclnn_cts.cases.model.layouts import BLOCK_BYTES

@@ -11,7 +11,7 @@ from aclnn_cts.cases.reader.wordings import Fact
 class ListWriter(BaseWriter):
     def _data(self, fact: Fact) -> list[str]:
         named = [param for param in self.params.values() if param.name in fact.a + fact.b]
-        return [param.name for param in named if param.kind in ("tensor", "scalar") or self.is_list(param.name)]
+        return [param.name for param in named if param.is_typed]
 
     def _tensor_lists(self, fact: Fact) -> list[str]:
         names = self._data(fact)
@@ -51,6 +51,17 @@ class ListWriter(BaseWriter):
     def dtype_is(self, fact: Fact) -> Condition:
         tests = tuple(among(self._first_dtype(name), fact.dtypes) for name in fact.a)
         return Condition("dtype", tests, f"{either(fact.a)} is {either(fact.dtypes)}")
+
+    def dtype_not(self, fact: Fact) -> Condition:
+        listed = f"({', '.join(fact.dtypes)},)"
+        tests = tuple(f"not all_in({name}.dtypes, {listed})" for name in fact.a)
+        return Condition("dtype", tests, f"a dtype of {either(fact.a)} is not {either(fact.dtypes)}")
+
+    def too_many(self, fact: Fact) -> Condition:
+        names, limit = self._tensor_lists(fact), literal(fact.numbers[0])
+        return Condition(
+            "length", tuple(f"len({name}) > {limit}" for name in names), f"{either(names)} has over {limit} members"
+        )
 
     def rank_above(self, fact: Fact) -> Condition:
         limit = literal(fact.numbers[0])

@@ -58,11 +58,34 @@ class ValueWriter(BaseWriter):
         test = f"not fits({{}}, {self._promoted(fact.a)})"
         return self._values(fact._replace(a=fact.b), test.format, "does not fit the promoted dtype")
 
+    def _axes(self, fact: Fact) -> tuple[str, str]:
+        """The parameter that names axes, and the tensor that they are of."""
+        arrays = [name for name in self.params if name.lower() in ("dim", "dims", "axes")]
+        if len(fact.a or arrays) != 1 or not (tensors := fact.b or self._tensors("in")):
+            raise Uncheckable
+        return (fact.a or arrays)[0], self._having("rank", tensors[:1])[0]
+
     def axis_outside(self, fact: Fact) -> Condition:
         """Pages differ on whether a tensor of rank 0 has an axis, so that is left open."""
-        tensor = self._target(fact, "rank")
+        name, tensor = self._axes(fact)
+        if self.params[name].kind == "array":
+            test = f"{tensor}.rank > 0 and not are_axes({name}, {tensor}.rank)"
+            return Condition("value", (test,), f"{name} is no axis of {tensor}")
         test = f"{tensor}.rank > 0 and not -{tensor}.rank <= {{}} < {tensor}.rank"
         return self._values(fact, test.format, f"is no axis of {tensor}")
+
+    def axes_repeated(self, fact: Fact) -> Condition:
+        name, tensor = self._axes(fact)
+        if self.params[name].kind != "array":
+            raise Uncheckable
+        return Condition("value", (f"repeats({name}, {tensor}.rank)",), f"{name} names an axis twice")
+
+    def axes_unsound(self, fact: Fact) -> list[Condition]:
+        return [self.axes_repeated(fact), self.axis_outside(fact)]
+
+    def axis_empty(self, fact: Fact) -> Condition:
+        name, tensor = self._axes(fact)
+        return Condition("empty", (f"0 in extents({tensor}.shape, {name})",), f"an axis that {name} names is empty")
 
     def null(self, fact: Fact) -> Condition:
         named = [p for p in self.params.values() if p.name in fact.a and p.kind != "plain"]

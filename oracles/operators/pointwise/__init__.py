@@ -1,1 +1,16 @@
 """Operators whose every output element depends on the matching input elements alone."""
+
+from aclnn_cts.oracles.operators.pointwise import (
+    activation,
+    arithmetic,
+    bitwise,
+    comparison,
+    division,
+    rounding,
+    selection,
+    transcendental,
+)
+from aclnn_cts.oracles.operators.pointwise.torch_formulas import with_torch_formulas
+
+GROUPS = (arithmetic, division, transcendental, rounding, activation, comparison, bitwise, selection)
+OPERATORS = tuple(with_torch_formulas(operator) for group in GROUPS for operator in group.OPERATORS)

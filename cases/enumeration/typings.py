@@ -1,25 +1,22 @@
-"""Assemble the arguments of a call, valid unless asked otherwise."""
+"""Which dtypes go together in a valid call."""
 
-from collections.abc import Mapping
-from functools import cached_property, lru_cache
+from abc import ABC, abstractmethod
+from functools import cached_property
 from itertools import islice, product
 from typing import TypeAlias
 
 from aclnn_cts.cases.enumeration.scalars import plain_values, scalar_values
 from aclnn_cts.cases.families.rulebook import result_dtype, rulebook
 from aclnn_cts.cases.families.traits import ANY_INPUT, Traits
-from aclnn_cts.cases.model.case import Arg, Case, Scalar, Shape
+from aclnn_cts.cases.model.case import Arg, Case, Scalar
 from aclnn_cts.cases.model.dtypes import DTYPES, KIND, NUMPY
 from aclnn_cts.cases.model.ids import make_case
-from aclnn_cts.cases.model.layouts import lay_out
 from aclnn_cts.cases.model.parameters import Param, base_type
-from aclnn_cts.cases.specs.promotion import broadcast
 from aclnn_cts.cases.specs.spec import Spec
 
 # A dtype for each tensor and scalar parameter.
 Typing: TypeAlias = dict[str, str]
 
-SMALL: Shape = (3, 5)
 # COMPLEX32 is tried only where a page lists it.
 COMMON_DTYPES = tuple(dtype for dtype in DTYPES if dtype != "COMPLEX32")
 _SEARCH_LIMIT = 300
@@ -27,8 +24,8 @@ _SEARCH_LIMIT = 300
 
 def lead_param(spec: Spec, traits: Traits) -> Param:
     """The tensor whose dtype files a case in the matrix: the first that is no mask."""
-    operands = (p for i, p in enumerate(spec.inputs) if p.kind == "tensor" and traits.input(i).part != "mask")
-    return next(operands, spec.tensors[0])
+    operands = (p for i, p in enumerate(spec.inputs) if p.holds_tensors and traits.input(i).part != "mask")
+    return next(operands, spec.tensor_holders[0])
 
 
 def lead_dtypes(spec: Spec, traits: Traits) -> tuple[str, ...]:
@@ -42,21 +39,23 @@ def listed_dtypes(param: Param, product: str) -> tuple[str, ...]:
     return tuple(dtype for dtype in DTYPES if dtype in named) or COMMON_DTYPES
 
 
-class Builder:
-    """One entry point on one product."""
+class Typings(ABC):
+    """The dtypes and the everyday attributes that one entry point takes on one product."""
 
     def __init__(self, spec: Spec, traits: Traits, product: str) -> None:
         self.spec, self.traits, self.product = spec, traits, product
         self.rules = rulebook(spec, traits, product)
         self.lead = lead_param(spec, traits)
         self.hints = {param.name: traits.input(position) for position, param in enumerate(spec.inputs)}
-        self.typed = tuple(param for param in spec.params if param.kind in ("tensor", "scalar"))
+        self.typed = tuple(param for param in spec.params if param.is_typed)
         self.listed = {param.name: listed_dtypes(param, product) for param in self.typed}
-        # Tensors that stand for one value, whatever shape the others have.
-        self.single = {p.name for p in spec.input_tensors if p.rank == (0, 0) or self.hints[p.name].single}
         self.output = spec.outputs[0].name
         self._typings: dict[str, Typing | None] = {}
         self._usual: dict[tuple[str, str], Arg] = {}
+
+    @abstractmethod
+    def everyday(self, typing: Typing) -> dict[str, Arg]:
+        """A small call with these dtypes, sound in every other way."""
 
     def usual(self, param: Param, typing: Typing) -> Arg:
         """The everyday value of a scalar or plain argument."""
@@ -67,34 +66,11 @@ class Builder:
 
     def choices(self, param: Param, dtype: str) -> tuple[Arg, ...]:
         hint = self.hints.get(param.name, ANY_INPUT)
-        if param.kind == "scalar":
+        if param.kind in ("scalar", "scalar-list"):
             return tuple(Scalar(dtype, value) for value in scalar_values(hint, self.traits.exact, dtype))
         if param.kind == "text":
             return hint.texts
         return (dtype,) if base_type(param.ctype) == "aclDataType" else plain_values(hint, param.ctype)
-
-    def args(
-        self,
-        typing: Typing,
-        shape: Shape = SMALL,
-        shapes: Mapping[str, Shape] | None = None,
-        layouts: Mapping[str, str] | None = None,
-    ) -> dict[str, Arg]:
-        """Inputs have `shape` unless `shapes` names them; outputs, unless named, have what the inputs broadcast to."""
-        common = broadcast([shapes.get(param.name, shape) for param in self.spec.input_tensors]) if shapes else None
-        out_shape = shape if common is None else common
-        args: dict[str, Arg] = {}
-        for param in self.spec.params:
-            name = param.name
-            if param.kind != "tensor":
-                args[name] = self.usual(param, typing)
-                continue
-            own = out_shape if param.role == "out" else shape
-            own = shapes.get(name, own) if shapes else own
-            if name in self.single and not (shapes and name in shapes):
-                own = ()
-            args[name] = lay_out(typing[name], own, layouts.get(name, "dense") if layouts and own else "dense")
-        return args
 
     def case(self, args: dict[str, Arg], recipe: str = "random", sequence: str = "") -> Case:
         return make_case(self.spec.api, args, recipe, sequence)
@@ -110,8 +86,9 @@ class Builder:
 
     def with_natural_outputs(self, typing: Typing) -> Typing:
         """Pure outputs in the result's own dtype."""
-        result = result_dtype(self.traits, self.rules.compute_dtype(self.args(typing)))
-        return typing | {param.name: result for param in self.typed if param.role == "out" and result}
+        result = result_dtype(self.traits, self.rules.compute_dtype(self.everyday(typing)))
+        natural = self.traits.family.output_dtype
+        return typing | {param.name: natural(param, result) for param in self.typed if param.role == "out" and result}
 
     def typing(self, dtype: str) -> Typing | None:
         """The valid typing nearest to `plain_typing` whose lead has `dtype`; None where there is none."""
@@ -127,7 +104,7 @@ class Builder:
             for name in names
         ]
         typings = (dict(zip(names, choice, strict=True)) for choice in islice(product(*options), _SEARCH_LIMIT))
-        return next((typing for typing in typings if self.is_valid(self.args(typing))), None)
+        return next((typing for typing in typings if self.is_valid(self.everyday(typing))), None)
 
     @cached_property
     def valid_dtypes(self) -> tuple[str, ...]:
@@ -142,8 +119,3 @@ class Builder:
 
 def _distance(dtype: str, wanted: str) -> tuple[bool, bool]:
     return dtype != wanted, KIND[dtype] != KIND[wanted]
-
-
-@lru_cache(maxsize=8)
-def builder_for(spec: Spec, traits: Traits, product: str) -> Builder:
-    return Builder(spec, traits, product)

@@ -1,0 +1,87 @@
+"""Turn a family's sample and a choice of dtypes into the arguments of a call."""
+
+from collections.abc import Mapping
+from itertools import product
+from typing import Any
+
+from aclnn_cts.cases.enumeration.typings import Typing, Typings
+from aclnn_cts.cases.families.family import Args, Shapes
+from aclnn_cts.cases.families.traits import Traits
+from aclnn_cts.cases.model.case import Alias, Arg, Scalar, Shape, Tensor, tensors_in
+from aclnn_cts.cases.model.layouts import lay_out
+from aclnn_cts.cases.model.parameters import Param, base_type
+from aclnn_cts.cases.specs.spec import Spec
+
+_MOST_SETTINGS = 64
+_SCALARS_IN_A_LIST = 3
+
+
+def _tensor(dtype: str, shape: Shape, layout: str) -> Tensor:
+    return lay_out(dtype, tuple(shape), layout if shape else "dense")
+
+
+def _placed(param: Param, dtype: str, shapes: Shapes | Alias | None, layout: str) -> Arg:
+    if shapes is None or isinstance(shapes, Alias):
+        return shapes
+    if isinstance(shapes, list):
+        return tuple([_tensor(dtype, shape, layout) for shape in shapes])
+    return (_tensor(dtype, shapes, layout),) if param.is_list else _tensor(dtype, shapes, layout)
+
+
+class Assembler(Typings):
+    def __init__(self, spec: Spec, traits: Traits, product: str) -> None:
+        super().__init__(spec, traits, product)
+        self.samples = list(traits.family.samples(spec))
+        self.first = self.samples[0].args
+        # What no sample fixes is tried through all of its values.
+        self.attributes = [
+            param
+            for param in spec.inputs
+            if not param.holds_tensors and param.name not in self.first and base_type(param.ctype) != "aclDataType"
+        ]
+
+    def everyday(self, typing: Typing) -> dict[str, Arg]:
+        """With the first setting of the attributes that is valid, since that can depend on the dtypes."""
+        usual = self.args(typing, self.first)
+        settings = (self.args(typing, {**setting, **self.first}) for setting in self.settings(typing)[:4])
+        return usual if self.is_valid(usual) else next(filter(self.is_valid, settings), usual)
+
+    def choices(self, param: Param, dtype: str) -> tuple[Arg, ...]:
+        return self.hints[param.name].arrays if param.kind == "array" else super().choices(param, dtype)
+
+    def settings(self, typing: Typing) -> list[dict[str, Any]]:
+        """Every combination of the attributes' values, the usual one first."""
+        choices = [self.choices(param, typing.get(param.name, "")) for param in self.attributes]
+        names = [param.name for param in self.attributes]
+        return [dict(zip(names, values, strict=True)) for values in product(*choices)][:_MOST_SETTINGS]
+
+    def _attribute(self, param: Param, typing: Typing, sample: Args) -> Any:
+        value = sample[param.name] if param.name in sample else self.usual(param, typing)
+        if param.kind == "scalar" and isinstance(value, int | float):
+            return Scalar(typing[param.name], value)
+        if param.kind != "scalar-list" or not isinstance(value, Scalar):
+            return value
+        # Neighbours differ, so that a kernel which takes one for all is caught.
+        others = [each for each in self.choices(param, value.dtype) if each != value]
+        period = [value, *others][:_SCALARS_IN_A_LIST]
+        return tuple([period[at % len(period)] for at in range(len(sample[self.lead.name]))])
+
+    def args(self, typing: Typing, sample: Args, layouts: Mapping[str, str] | None = None) -> dict[str, Arg]:
+        """Outputs that the sample leaves out get the shapes that are due, or where none are, the lead's."""
+        layouts, args = layouts or {}, dict[str, Arg].fromkeys(self.spec.by_name)
+        for param in self.spec.inputs:
+            name = param.name
+            if param.holds_tensors:
+                args[name] = _placed(param, typing[name], sample[name], layouts.get(name, "dense"))
+            else:
+                args[name] = self._attribute(param, typing, sample)
+        due = self.rules.output_shapes(args) or self._any_shapes(args)
+        for param in self.spec.outputs:
+            if param.role == "out":
+                name = param.name
+                args[name] = _placed(param, typing[name], sample.get(name, due[name]), layouts.get(name, "dense"))
+        return args
+
+    def _any_shapes(self, args: dict[str, Arg]) -> dict[str, Shapes]:
+        shapes = [tensor.shape for tensor in tensors_in({"": args[self.lead.name]}).values()]
+        return {param.name: shapes if param.is_list else next(iter(shapes), (1,)) for param in self.spec.outputs}

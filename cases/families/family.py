@@ -1,0 +1,112 @@
+"""What a family says of its operators. Subclass `Family` for arguments that fit together in a new way."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
+
+from aclnn_cts.cases.model.case import Level, Shape
+from aclnn_cts.cases.model.dtypes import Array
+from aclnn_cts.cases.model.parameters import Param
+from aclnn_cts.cases.specs.rules import open_rule, required
+from aclnn_cts.cases.specs.spec import Rule, Spec
+
+if TYPE_CHECKING:
+    from aclnn_cts.cases.families.traits import Input, Traits
+
+# A call's arguments by parameter: tensors, scalars, tuples of them, tuples of numbers, plain values or None.
+Args: TypeAlias = Mapping[str, Any]
+# The shape of a tensor, or a list with one for each member of a tensor list.
+Shapes: TypeAlias = Shape | list[Shape]
+_POSITION_DTYPES = {"INT32", "INT64"}
+
+
+class Sample(NamedTuple):
+    """Shapes and attributes, by parameter. Outputs follow from them, and other attributes take their usual values."""
+
+    args: Args  # a shape for a tensor, a list of shapes for a tensor list, None for a null pointer, else the value
+    level: Level = "standard"  # the lowest that runs it
+    recipes: tuple[str, ...] = ()  # in place of the family's own
+    large: bool = False  # below the nightly level, integers of one dtype for each width stand for the others
+
+
+class Filling(NamedTuple):
+    """One input tensor that is being given its values."""
+
+    name: str  # of its parameter
+    hint: "Input"
+    recipe: str
+    ordinary: Array  # what the recipe gives, in the tensor's shape and dtype
+    chance: Array  # seeded numbers, uniform on [0, 1), in the same shape
+
+
+class Family(ABC):
+    name: ClassVar[str] = "custom"
+    # Each output element depends on the matching input elements alone, so the reference may be computed in pieces.
+    in_pieces: ClassVar[bool] = False
+
+    @abstractmethod
+    def samples(self, spec: Spec) -> Iterable[Sample]:
+        """Valid calls, small to large. The first is the everyday one, which is also run in every layout and dtype."""
+
+    @abstractmethod
+    def output_shapes(self, spec: Spec, args: Args) -> Sequence[Shapes] | None:
+        """In the prototype's order. None, or an error from reading an argument, says that the inputs do not fit."""
+
+    def misfit(self, spec: Spec) -> str:
+        """Why this prototype cannot be one of the family; empty when it can."""
+        return "" if spec.outputs and spec.inputs else "it lacks an input or an output"
+
+    def breakages(self, spec: Spec) -> Iterable[Sample]:
+        """Calls that are wrong in the family's own ways. The rules say what each must return."""
+        return ()
+
+    def input_rules(self, spec: Spec) -> Iterable[Rule]:
+        """How the inputs must fit together, beyond what the page's own rules say."""
+        return ()
+
+    def output_rules(self, spec: Spec) -> Iterator[Rule]:
+        for param in spec.outputs:
+            own = f"{param.name}.shapes" if param.is_list else f"{param.name}.shape"
+            yield required(spec, "shape", f"{own} != {param.name}_shape", f"{param.name} lacks the result's shape")
+
+    def rules(self, spec: Spec, traits: "Traits") -> Iterator[Rule]:
+        yield from self.input_rules(spec)
+        yield from self.output_rules(spec)
+        yield open_rule("shape", "not inputs_fit", "the formula has no meaning for these arguments")
+        for param in spec.outputs:
+            if self.output_dtype(param, "") == "" and traits.result != "converted":
+                own = f"{param.name}.dtypes[0]" if param.is_list else f"{param.name}.dtype"
+                says = f"the result cannot be cast to {param.name}"
+                yield required(spec, "cast", f"not castable(result_dtype, {own})", says, "rules on casting")
+
+    def operands(self, spec: Spec, traits: "Traits") -> tuple[str, ...]:
+        """The inputs that are promoted to the compute dtype. The others are read at their own precision."""
+        return tuple(param.name for param in spec.inputs if param.holds_tensors)[:1]
+
+    def compute_dtypes(self, spec: Spec, args: Args, promoted: str, product: str) -> tuple[str, ...]:
+        """Every permitted reading, the plainest first."""
+        return (promoted,)
+
+    def output_dtype(self, param: Param, result: str) -> str:
+        """The dtype that an output's values have before they are cast to its tensor's."""
+        listed = set(" ".join(param.dtypes.values()).split())
+        return "INT64" if listed and listed <= _POSITION_DTYPES else result
+
+    def resized(self, spec: Spec) -> tuple[str, ...]:
+        """The outputs whose shape depends on the data. `output_shapes` gives their largest."""
+        return ()
+
+    def recipes(self, traits: "Traits") -> tuple[str, ...]:
+        return ("random",) if traits.exact else ("random", "whole")
+
+    def data(self, spec: Spec, args: Args, filling: Filling) -> Array:
+        """Values that suit the argument, such as indices in range. They must be the same on every host."""
+        return filling.ordinary
+
+    def arguments(self, spec: Spec, args: Args, inputs: Args) -> Sequence[Any]:
+        """What the reference is given. `inputs` holds each input's values, in the prototype's order."""
+        return list(inputs.values())
+
+
+def tensor_inputs(spec: Spec) -> list[str]:
+    return [param.name for param in spec.inputs if param.holds_tensors]

@@ -1,0 +1,89 @@
+"""Products of matrices, with batches that broadcast."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from aclnn_cts.cases.families.family import Args, Family, Filling, Sample, Shapes, tensor_inputs
+from aclnn_cts.cases.families.traits import Traits
+from aclnn_cts.cases.model.case import Shape
+from aclnn_cts.cases.model.dtypes import Array
+from aclnn_cts.cases.specs.promotion import broadcast
+from aclnn_cts.cases.specs.rules import required
+from aclnn_cts.cases.specs.spec import Rule, Spec
+
+_ALLOW_LOWER_PRECISION, _USE_FLOAT16 = 1, 2  # values of cubeMathType
+_WITHOUT_HF32 = ("910", "310p")
+# On this grid, ordinary products add up exactly in float64, so the reference is the same in whatever order BLAS sums.
+_GRID = 2.0**14
+_AROUND_TILES = (15, 16, 17, 127, 128, 129, 255, 256, 257)
+_BATCHED: tuple[tuple[Shape, Shape], ...] = (
+    *(((7,), (7,)), ((7,), (7, 5)), ((3, 7), (7,)), ((7,), (2, 7, 5)), ((2, 3, 7), (7,))),
+    *(((2, 3, 7), (7, 5)), ((3, 7), (2, 7, 5)), ((1, 3, 7), (4, 7, 5)), ((2, 1, 3, 7), (3, 7, 5))),
+    *(((2, 1, 3, 1, 3, 7), (1, 2, 1, 2, 7, 5)), ((49, 17, 33), (49, 33, 17))),
+    *(((0, 7), (7, 5)), ((3, 7), (7, 0)), ((3, 0), (0, 5)), ((0, 3, 7), (0, 7, 5))),
+    *(((1, 7), (7, 5)), ((3, 7), (7, 1)), ((3, 1), (1, 5)), ((1, 1), (1, 1))),
+)
+_MISFITS: tuple[tuple[Shape, Shape], ...] = (
+    *(((3, 7), (6, 5)), ((7,), (6,)), ((2, 3, 7), (3, 7, 5)), ((), (7, 5))),
+    ((1, 1, 1, 1, 2, 3, 7), (7, 5)),
+)
+
+
+class Matmul(Family):
+    """The first two tensors are multiplied. One of rank 1 is a row on the left and a column on the right."""
+
+    name = "matmul"
+
+    def misfit(self, spec: Spec) -> str:
+        return super().misfit(spec) if len(spec.input_tensors) == 2 else "it must take two tensors"
+
+    def operands(self, spec: Spec, traits: Traits) -> tuple[str, ...]:
+        return tuple(tensor_inputs(spec))
+
+    def output_shapes(self, spec: Spec, args: Args) -> Sequence[Shapes] | None:
+        left, right = (args[name].shape for name in tensor_inputs(spec))
+        batch = broadcast((left[:-2], right[:-2]))
+        if batch is None or left[-1] != right[-min(len(right), 2)]:
+            return None
+        return [(*batch, *left[-2:-1], *right[1:][-1:])]
+
+    def _sample(self, spec: Spec, *shapes: Shape) -> dict[str, Shape]:
+        return dict(zip(tensor_inputs(spec), shapes, strict=True))
+
+    def _product(self, spec: Spec, m: int, k: int, n: int) -> dict[str, Shape]:
+        return self._sample(spec, (m, k), (k, n))
+
+    def samples(self, spec: Spec) -> Iterator[Sample]:
+        yield from (Sample(self._product(spec, *extents), "smoke") for extents in ((3, 7, 5), (17, 67, 33)))
+        yield Sample(self._sample(spec, (2, 3, 7), (2, 7, 5)), "smoke")
+        yield Sample(self._product(spec, 24, 5, 17), recipes=("specials",))
+        yield from (Sample(self._sample(spec, *shapes)) for shapes in _BATCHED)
+        for extent in _AROUND_TILES:
+            for extents in ((extent, 19, 5), (3, extent, 5), (3, 19, extent)):
+                yield Sample(self._product(spec, *extents))
+        for extents in ((3, 2049, 5), (2, 16385, 3), (1, 1024, 257), (4099, 3, 2), (129, 257, 131)):
+            yield Sample(self._product(spec, *extents), large=True)
+        for extents in ((1, 65537, 2), (513, 513, 513), (70001, 2, 3), (12, 2048, 1280)):
+            yield Sample(self._product(spec, *extents), "nightly", large=True)
+
+    def breakages(self, spec: Spec) -> Iterator[Sample]:
+        return (Sample(self._sample(spec, *shapes)) for shapes in _MISFITS)
+
+    def input_rules(self, spec: Spec) -> Iterator[Rule]:
+        left, right = tensor_inputs(spec)
+        inner = f"{left}.shape[-1] != {right}.shape[-min({right}.rank, 2)]"
+        yield required(spec, "shape", inner, f"{left} and {right} differ on the axis that is summed")
+        batches = f"not broadcastable({left}.shape[:-2], {right}.shape[:-2])"
+        yield required(spec, "broadcast", batches, "the batches do not broadcast")
+
+    def compute_dtypes(self, spec: Spec, args: Args, promoted: str, product: str) -> tuple[str, ...]:
+        """A mode lets FLOAT be lowered. Nothing obliges a kernel to lose the digits."""
+        mode = args.get(spec.named("cubemathtype"))
+        lowered = mode == _USE_FLOAT16 or (mode == _ALLOW_LOWER_PRECISION and product in _WITHOUT_HF32)
+        return ("FLOAT16", promoted) if lowered and promoted == "FLOAT" else (promoted,)
+
+    def data(self, spec: Spec, args: Args, filling: Filling) -> Array:
+        if filling.ordinary.dtype.kind in "iubc" or filling.ordinary.dtype.names:
+            return filling.ordinary
+        return np.asarray(np.rint(filling.ordinary.astype(np.float64) * _GRID) / _GRID)

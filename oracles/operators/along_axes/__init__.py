@@ -1,0 +1,1 @@
+"""Operators that combine, accumulate, order or normalise the elements along axes."""

@@ -1,0 +1,73 @@
+"""What a reference may give for an output instead of plain values: a sum with its terms, or one answer of many."""
+
+from collections.abc import Callable
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from aclnn_cts.cases.model.dtypes import Array
+
+
+class Sum(NamedTuple):
+    """Values that a kernel accumulates in an order of its own. They may be off by `length` roundings of `size`."""
+
+    values: Array
+    size: Array  # the sum of the terms' magnitudes
+    length: Array | float  # how many terms there are
+    whole: bool = False  # all terms are whole numbers, so that the sum is exact while the accumulator holds `size`
+    then: Callable[[Array], Array] | None = None  # a monotonic function that turns the sum into the output
+    open: Array | None = None  # elements that may hold anything
+
+    def followed_by(self, function: Callable[[Array], Array]) -> "Sum":
+        return self._replace(then=function)
+
+
+def is_whole(*arrays: Array) -> bool:
+    return all(array.dtype.kind in "iub" or bool((np.rint(array) == array).all()) for array in arrays)
+
+
+def count(terms: Array, axes: tuple[int, ...]) -> int:
+    return prod(terms.shape[axis] for axis in axes)
+
+
+def magnitudes(terms: Array) -> Array:
+    return np.asarray(np.abs(terms if terms.dtype.kind in "fc" else terms.astype(np.float64)))
+
+
+def summed(terms: Array, axes: tuple[int, ...]) -> Sum:
+    """The sum over `axes`, which are kept at extent 1."""
+    total, size = (np.asarray(each.sum(axes, keepdims=True)) for each in (terms, magnitudes(terms)))
+    return Sum(total, size, count(terms, axes), is_whole(terms))
+
+
+class Positions(NamedTuple):
+    """Indices along an axis of `keys`. Any others that point at equal keys are as right."""
+
+    values: Array  # with the rank of `keys`
+    keys: Array
+    axis: int
+    running: bool = False  # each lies at or before its own place, and they may repeat; otherwise none repeats in a row
+
+    def allows(self, given: Array) -> Array:
+        given = given.astype(np.int64)
+        inside = (given >= 0) & (given < self.keys.shape[self.axis])
+        wanted, found = (
+            np.take_along_axis(self.keys, at, self.axis) for at in (self.values, np.where(inside, given, 0))
+        )
+        right = inside & ((wanted == found) | ((wanted != wanted) & (found != found)))
+        if self.running:
+            return np.asarray(right & (given <= np.indices(given.shape, sparse=True)[self.axis]))
+        order = np.argsort(given, self.axis, kind="stable")
+        steps = np.diff(np.take_along_axis(given, order, self.axis), axis=self.axis, prepend=-1, append=-1)
+        before, after = (np.delete(steps, end, self.axis) != 0 for end in (-1, 0))
+        alone = np.empty(given.shape, bool)
+        np.put_along_axis(alone, order, before & after, self.axis)
+        return np.asarray(right & alone)
+
+
+class AnyOf(NamedTuple):
+    """One right answer, and the property that tells the others."""
+
+    values: Array
+    allows: Callable[[Array], Array]  # from an output in the shape of `values`: which of its elements are right

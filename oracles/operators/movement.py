@@ -1,0 +1,49 @@
+"""Operators that move elements without changing them, or say where they are."""
+
+from typing import Any
+
+import numpy as np
+
+from aclnn_cts.cases.families.indexing import Gather, Search
+from aclnn_cts.cases.families.lists import Join
+from aclnn_cts.cases.families.traits import Traits
+from aclnn_cts.cases.model.dtypes import Array
+from aclnn_cts.oracles.operators.definition import (
+    Hazard,
+    Operator,
+)
+
+
+def _positions(index: Array, length: int, negative: bool) -> Array:
+    if index.size and not -length * negative <= index.min() <= index.max() < length:
+        raise Hazard("an index is out of range")
+    return index.astype(np.int64)
+
+
+def _gather(axis: int, x: Array, index: Array) -> Array:
+    reach = tuple(slice(None) if at == axis else slice(extent) for at, extent in enumerate(index.shape))
+    return np.take_along_axis(x[reach], _positions(index, x.shape[axis], True), axis)
+
+
+def _select(axis: int, x: Array, index: Array) -> Array:
+    return x.take(_positions(index, x.shape[axis], False), axis)
+
+
+def _torch_gather(t: Any, x: Any, dim: int, index: Any) -> Any:
+    """torch counts no index from the end."""
+    return t.gather(x, dim, t.where(index < 0, index + t.atleast_1d(x).shape[dim], index).long())
+
+
+OPERATORS = (
+    Operator(("Cat",), np.concatenate, "cat", family=Join()),
+    Operator(("Gather",), _gather, _torch_gather, family=Gather(negative=True)),
+    Operator(("IndexSelect",), _select, "index_select", family=Gather(slices=True)),
+    Operator(("Nonzero",), np.argwhere, "nonzero", Traits(result="index"), family=Search()),
+    Operator(
+        ("NonzeroV2",),
+        lambda x: np.argwhere(x).T,
+        lambda t, x: t.nonzero(x).T,
+        Traits(result="index"),
+        family=Search(columns=True),
+    ),
+)

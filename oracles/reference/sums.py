@@ -1,0 +1,65 @@
+"""How far a sum may be off. docs/accuracy.md gives the reasoning."""
+
+from collections.abc import Callable
+from functools import reduce
+
+import numpy as np
+
+from aclnn_cts.cases.model.convert import computable, convert, float_limits
+from aclnn_cts.cases.model.dtypes import INT_RANGE, KIND, REAL_PART, Array
+from aclnn_cts.oracles.operators.answers import Sum
+from aclnn_cts.oracles.operators.definition import either
+from aclnn_cts.oracles.reference.expected import Expected
+
+# An exact sum that is then divided or rooted. A kernel may scale each term first, so its error still follows `size`.
+ROUNDINGS_AFTER_EXACT_SUM = 32
+
+
+def accumulator(compute: str) -> str:
+    return "DOUBLE" if REAL_PART.get(compute, compute) == "DOUBLE" else "FLOAT"
+
+
+def _by_part(function: Callable[..., Array], *arrays: Array) -> Array:
+    """On the real and the imaginary parts apart."""
+    if arrays[0].dtype.kind != "c":
+        return np.asarray(function(*arrays))
+    pairs = np.empty(arrays[0].shape, arrays[0].dtype)
+    pairs.real, pairs.imag = (function(*map(part, arrays)) for part in (np.real, np.imag))
+    return pairs
+
+
+def _of_integers(answer: Sum, result: str, output: str) -> Expected:
+    """No page says whether a sum wraps or saturates, nor how a mean becomes whole."""
+    unsettled = either(answer.open, answer.size > INT_RANGE[result][1] if result in INT_RANGE else None)
+    if answer.then is None:
+        return Expected(convert(convert(answer.values, result), output), output, unsettled)
+    true = answer.then(answer.values)
+    values, low, high = (convert(convert(whole(true), result), output) for whole in (np.trunc, np.floor, np.ceil))
+    return Expected(values, output, either(unsettled, ~(np.abs(true) < 2.0**24)), between=(low, high))
+
+
+def expected_sum(answer: Sum, compute: str, result: str, output: str, accuracy: str) -> Expected:
+    """In the shape of the answer. `result` is the dtype that the values have before they are cast to `output`."""
+    if KIND[result] in ("int", "bool"):
+        return _of_integers(answer, result, output)
+    _, _, step, largest = float_limits(accumulator(compute))
+    rounding, finite = step / 2, np.isfinite(answer.values)
+    size = np.where(finite, answer.size, 0)
+    whole = answer.whole and bool((size <= 1 / rounding).all())
+    roundings = (ROUNDINGS_AFTER_EXACT_SUM if answer.then else 0) if whole else answer.length + 1
+    error = roundings * rounding * size * (1 + 1j if answer.values.dtype.kind == "c" else 1)
+    then = answer.then or np.asarray
+    true, ends = then(answer.values), [then(answer.values - error), then(answer.values + error)]
+    # Where a partial sum can overflow, or the sum may leave the domain of what follows, the order decides.
+    unsettled = either(answer.open, (size > largest) | (np.isnan(ends[0]) != np.isnan(ends[1])))
+    if answer.values.dtype.kind == "c":
+        unsettled = either(unsettled, ~finite)
+    if whole and answer.then:
+        ends = [end * (1 + sign * roundings * rounding) for end in ends for sign in (1, -1)]
+    # A wider output may get the accumulator's digits, or only the result's.
+    stored = [computable(convert(convert(end, through), output)) for end in ends for through in {result, output}]
+    low, high = (
+        convert(_by_part(lambda *each, f=f: reduce(f, each), *stored), output) for f in (np.minimum, np.maximum)
+    )
+    values = convert(convert(true, result), output)
+    return Expected(values, output, unsettled, accuracy="" if whole else accuracy, between=(low, high))

@@ -1,0 +1,141 @@
+"""Reference values for a family whose formula needs the whole call at once."""
+
+from collections.abc import Iterator
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from aclnn_cts.cases.families.rulebook import Rulebook, result_dtype
+from aclnn_cts.cases.model.call import JUNK
+from aclnn_cts.cases.model.case import Arg, Scalar, Shape, Tensor, leaves, tensors_in
+from aclnn_cts.cases.model.convert import as_passed, computable, convert, has_no_integer, to_numbers
+from aclnn_cts.cases.model.dtypes import KIND, NUMPY, REAL_PART, Array
+from aclnn_cts.cases.model.parameters import ARRAY_ELEMENTS, Param, base_type
+from aclnn_cts.oracles.operators.answers import AnyOf, Positions, Sum
+from aclnn_cts.oracles.operators.definition import Dtypes, Operator, Partial, bound, either
+from aclnn_cts.oracles.reference.expected import Expected
+from aclnn_cts.oracles.reference.method import COARSEST_FIRST, Reading
+from aclnn_cts.oracles.reference.sums import expected_sum
+
+_WIDE = {"f": np.float64, "c": np.complex128, "i": np.int64, "u": np.uint64, "b": np.int64}
+# Fewer bytes than this may equal the filling by chance.
+_LEAST_TELLING_BYTES = 4
+
+
+class UnfitAnswer(Exception):
+    """The reference's answer is not what its family says that the outputs are."""
+
+
+def _widened(values: Array, exact: bool) -> Array:
+    values = computable(values)
+    if exact:
+        return values.astype(np.float32) if values.dtype == np.float16 else values
+    return values.astype(_WIDE[values.dtype.kind])
+
+
+def _value(param: Param, arg: Arg, inputs: dict[str, Array], compute: str | None, exact: bool) -> Any:
+    """`compute` is None for an input that is read at its own precision."""
+    if param.kind == "array" and isinstance(arg, tuple):
+        return tuple(as_passed(number, ARRAY_ELEMENTS[base_type(param.ctype)]) for number in arg)
+    if not param.is_typed or arg is None:
+        return as_passed(arg, param.ctype)
+    values = [
+        to_numbers(inputs[leaf])[0]
+        if isinstance(member, Scalar)
+        else _widened(convert(inputs[leaf], compute or member.dtype), exact)
+        for leaf, member in leaves(param.name, arg)
+    ]
+    return values if param.is_list else values[0]
+
+
+def _without_ones(shape: Shape) -> Shape:
+    return tuple(extent for extent in shape if extent != 1)
+
+
+def _reshaped(expected: Expected, shape: Shape) -> Expected:
+    def fitted(array: Array | None) -> Array | None:
+        return None if array is None or not array.any() else np.broadcast_to(array, own).reshape(shape)
+
+    own, between = expected.values.shape, expected.between
+    return expected._replace(
+        values=expected.values.reshape(shape),
+        open=fitted(expected.open),
+        open_sign=fitted(expected.open_sign),
+        between=between and (between[0].reshape(shape), between[1].reshape(shape)),
+    )
+
+
+def _expected(answer: Any, exact: bool, compute: str, result: str, output: str) -> Expected:
+    floats = [dtype for dtype in COARSEST_FIRST if dtype in (REAL_PART.get(each, each) for each in (result, output))]
+    accuracy = floats[0] if not exact and KIND[result] in ("float", "complex") else ""
+    if isinstance(answer, Sum):
+        return expected_sum(answer, compute, result, output, accuracy)
+    if isinstance(answer, Positions | AnyOf):
+        return Expected(convert(np.asarray(answer.values), output), output, others=answer)
+    values, unsettled, open_sign, bitwise = answer if isinstance(answer, Partial) else Partial(answer)
+    values = np.asarray(values)
+    if values.dtype.kind not in "iubfc":
+        raise UnfitAnswer(f"it gives a {type(answer).__name__} where an array of numbers is due")
+    if KIND[result] == "int" and values.dtype.kind == "f":
+        unsettled = either(unsettled, has_no_integer(values, result))
+    return Expected(convert(convert(values, result), output), output, unsettled, open_sign, "" if bitwise else accuracy)
+
+
+def _written(tensor: Tensor) -> Expected:
+    """All that the depth `contract` asks of an output: it no longer holds what it was filled with."""
+
+    def allows(actual: Array) -> Array:
+        raw = np.ascontiguousarray(actual).reshape(-1).view(np.uint8)
+        return np.full(actual.shape, raw.size < _LEAST_TELLING_BYTES or bool((raw != JUNK).any()))
+
+    zeros = np.zeros(tensor.shape, NUMPY[tensor.dtype])
+    return Expected(zeros, tensor.dtype, others=AnyOf(zeros, allows), shown={})
+
+
+def contract_outputs(rules: Rulebook, args: dict[str, Arg]) -> dict[str, Expected]:
+    names = [param.name for param in rules.spec.outputs if param.name not in rules.family.resized(rules.spec)]
+    return {leaf: _written(tensor) for leaf, tensor in tensors_in({name: args[name] for name in names}).items()}
+
+
+def _by_leaf(outputs: tuple[Param, ...], args: dict[str, Arg], given: Any) -> Iterator[tuple[Param, str, Tensor, Any]]:
+    answers = given if type(given) is tuple else (given,)
+    if len(answers) != len(outputs):
+        raise UnfitAnswer(f"it gives {len(answers)} answers for {len(outputs)} outputs; give several as a tuple")
+    for param, answer in zip(outputs, answers, strict=True):
+        tensors = tensors_in({param.name: args[param.name]})
+        if answer is None or not tensors:
+            continue
+        if param.is_list and (not isinstance(answer, list) or len(answer) != len(tensors)):
+            raise UnfitAnswer(f"it does not give a list with an answer for each member of {param.name}")
+        members = answer if param.is_list else [answer]
+        yield from ((param, *leaf, member) for leaf, member in zip(tensors.items(), members, strict=True))
+
+
+def whole_outputs(
+    operator: Operator, rules: Rulebook, args: dict[str, Arg], inputs: dict[str, Array], reading: Reading
+) -> dict[str, Expected]:
+    """For a call that breaks no rule, with aliases resolved. An answer of None is an output that holds nothing stated.
+
+    Raises `LeftOpen`.
+    """
+    spec, family, exact, compute = rules.spec, rules.family, operator.traits.exact, reading.compute
+    own_dtypes = tuple(next((leaf.dtype for _, leaf in leaves("", args[p.name])), None) for p in spec.inputs)
+    output = next((tensor.dtype for tensor in tensors_in({"": args[rules.output]}).values()), compute)
+    formula = bound(operator.variants.get(reading.variant, operator.reference), Dtypes(compute, own_dtypes, output))
+    result, expected = result_dtype(operator.traits, compute) or output, {}
+    with np.errstate(all="ignore"):
+        values = {
+            param.name: _value(
+                param, args[param.name], inputs, compute if param.name in rules.operands else None, exact
+            )
+            for param in spec.inputs
+        }
+        special = any(not np.isfinite(computable(each)).all() for each in inputs.values() if each.ndim)
+        for param, leaf, tensor, answer in _by_leaf(spec.outputs, args, formula(*family.arguments(spec, args, values))):
+            one = _expected(answer, exact, compute, family.output_dtype(param, result), tensor.dtype)
+            shape = one.values.shape if leaf in family.resized(spec) else tensor.shape
+            if _without_ones(one.values.shape) != _without_ones(shape) or prod(shape) > tensor.size:
+                raise UnfitAnswer(f"it gives {leaf} the shape {one.values.shape} where {tensor.shape} is due")
+            expected[leaf] = _reshaped(one, shape)._replace(shown={}, needs_inf_nan=special)
+    return expected
