@@ -24,6 +24,7 @@ class Correction(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     optional: tuple[str, ...] = ()  # parameters that the text lets be null pointers
     # What the page requires in words that the reader cannot parse. Each holds where the page has its names.
     rules: tuple[Rule, ...] = ()
+    open: tuple[str, ...] = ()  # conditions of rules that the page also denies, so that such a call has no status
 
 
 @cache
@@ -49,4 +50,5 @@ def for_api(api: str) -> Correction:
             for correction in found
             for rule in correction.rules
         ),
+        tuple(when for correction in found for when in correction.open),
     )

@@ -39,7 +39,7 @@ _NOT_DTYPES = re.compile(r"[CSUF]\d+|LONG|HALF")
 
 _JOINT = "(?:[、/与或]|,[与或]?)"
 SYNONYMS = (
-    (r"[\s“”\"'$`\\]|的|undefined", ""),
+    (r"[\s“”\"'$`\\]|的|undefined|term>", ""),
     (r"\.$", ""),
     (r"或者", "或"),
     (r"以及|和|及(?!以)|跟|与与", "与"),
@@ -81,6 +81,11 @@ SYNONYMS = (
     (rf"(?<={PARAM})[、/与或]+(?={PARAM})", ""),
     (rf"(?<={DTYPE})(?:类型)?{_JOINT}+(?={DTYPE})", ""),
     (rf"(?<={PRODUCT}){_JOINT}*(?={PRODUCT})", ""),
+    # Sentences whose commas, or whose first words, would be taken for a condition or for the end of a clause.
+    (rf"(?<=[与是]{PARAM}),(?={PARAM}(?:一致|满足广播|可转换))", ""),
+    (rf"其他类型\(({DTYPE}+)\)通过自动转换.力支持", r"也支持\1"),
+    (r"仅值是([\d.]+)时,支持本产品", r"本产品仅支持值\1"),
+    (r"可配置是([a-z]+(?:或[a-z]+)+),其中[^。]*", r"选项\1"),
 )
 # Applied to one clause, after the asides in brackets have been taken out.
 PHRASES = (

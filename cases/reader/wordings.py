@@ -40,6 +40,8 @@ FAULTS: Wordings = (
     ("differ", "<a>与<b><of><not>一致"),
     ("differ", "<a><of><not>(?:与<b>一致|(?:是|等于)<b>(?P=of))"),
     ("differ", "<a>与<b><not>一致<of>"),
+    ("unlike-input", "<a><of>与输入(?P=of)<not>一致"),
+    ("not-promoted", "<b>类型与<a>(?:进行)?推导结果(?:结果)?<not>一致"),
     ("differ-unless", "<a>类型与<b>(?:类型)?<only-requirement>一致或是<t>(?:类型)?"),
     ("mismatch", "<a><of><only-error>不匹配"),
     ("unpromotable", "<a>(?:类型|数据)?<not>满足推导"),
@@ -47,7 +49,7 @@ FAULTS: Wordings = (
     ("unconvertible", "<a>类型(?:<not>满足转换|<only-error>(?:不一致且)?不可转换)"),
     ("uncastable", "<a>(?:类型)?是?<not>可(?:转换为|推导[到是])<b>(?:类型)?"),
     ("uncastable", "<b>类型<not>是<a>(?:类型)?可转换(?:类型)?"),
-    ("uncastable-to", "<a>类型是?<not>可转换为<t>(?:类型)?"),
+    ("uncastable-to", "<a>(?:类型是?|支持)<not>可转换为<t>(?:类型)?"),
     ("uncastable-from", "<a>类型<not>是?<t>可转换类型"),
     ("promoted-uncastable", "<a?>推导结果<not>(?:可|支持)转换为(?:指定输出)?<b?>(?:类型)?"),
     ("promoted-uncastable", "<b?>(?:类型)?<not>是与?<a?>推导结果可转换类型(?:满足推导)?"),
@@ -62,6 +64,7 @@ FAULTS: Wordings = (
     ("not-broadcast-shape", "<a?>广播结果(?:<not>等于<b>(?:形状)?|与<b>(?:形状)?(?:<not>)?一致)"),
     ("not-broadcast-shape", "<b>形状(?:<not>是(?:输入参数)?<a?>广播结果)"),
     ("not-broadcast-shape", "<b>(?:形状)?与(?:输入参数)?<a?>广播结果<not>一致"),
+    ("not-broadcast-shape", "(?:<b>、)?形状与<a>广播结果<only-error>不一致"),
     ("rank-above", "<a>(?:其中一个|非连续tensor)?(?:形状)?(?:维度|形状(?:dim)?)(?:最大)?<never>大于<n>(?:维度?|d)?"),
     ("rank-above", "<a>(?:维度|形状)<only-requirement>不支持<n>维以上"),
     ("rank-above", "<a>(?:列表)?中tensor(?:最大)?维度<never>大于<n>维?"),
@@ -85,6 +88,8 @@ FAULTS: Wordings = (
     ("kind-not", "<a>(?:类型)?<not>是<kind>"),
     ("value-outside", "<a>值?<not>(?:在|范围[是在]?)<range>(?:范围)?(?:内|之间)?"),
     ("value-not", "<a>值?(?:<not>(?:是|在|等于|仅?支持)|<only-requirement>值)<n>(?:范围内)?"),
+    ("value-no-option", "<a><only-requirement>选项(?P<options>[a-z或]+)"),
+    ("scalar-not", "<only-requirement>本产品仅支持值<n>"),
     ("value-misfit", "<b>值(?:<not>在<a>推导结果值范围内|<only-error>在<a>推导结果值范围之外)"),
     ("value-below", "<a>(?:值(?:范围)?)?<never>小于<n>"),
     ("negative", "<a>值?<never>是负数"),
@@ -220,7 +225,7 @@ class Fact(NamedTuple):
     b: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = ()
     numbers: tuple[float, ...] = ()
-    words: tuple[str, ...] = ()  # aspects, formats, products or a second list of dtypes
+    words: tuple[str, ...] = ()  # aspects, formats, products, options or a second list of dtypes
 
 
 def compile_wording(pattern: str, mood: Mood = "error") -> re.Pattern[str]:
@@ -258,7 +263,7 @@ def fact_from(relation: str, match: re.Match[str], lexicon: Lexicon) -> Fact:
     numbers += next((kinds for word, kinds in KINDS.items() if re.fullmatch(word, slots.get("kind", ""))), ())
     words = [ASPECTS[word] for word in re.findall(ASPECT, slots.get("of", ""))]
     words += dtypes_in(slots.get("u", ""))
-    words += [slots[name] for name in ("formats", "products") if name in slots]
+    words += [slots[name] for name in ("formats", "products", "options") if name in slots]
     a, b = (lexicon.names_in(slots.get(slot, "")) for slot in "ab")
     return Fact(relation, a, b, dtypes_in(slots.get("t", "")), tuple(numbers), tuple(words))
 

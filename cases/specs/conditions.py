@@ -11,6 +11,7 @@ undecided condition does not hold; `or` and `and` still decide when their other 
 
 import ast
 import operator
+import re
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -32,6 +33,8 @@ MAX_LENGTH = 4000
 MAX_PARTS = 5000
 MAX_DEPTH = 80
 _MAX_SIZE = 1 << 256
+# A parameter may be called lambda. With a full-width first letter that is no keyword, and parses as the plain name.
+_LAMBDA_OR_TEXT = re.compile(r"""\b(lambda)\b|'[^']*'|"[^"]*\"""")
 
 
 class Undecided(Exception):
@@ -381,10 +384,11 @@ class _Compiler:
 def parse(text: str) -> ast.expr:
     if len(text) > MAX_LENGTH:
         raise InputError(f"a condition is longer than the limit of {MAX_LENGTH} characters")
+    source = _LAMBDA_OR_TEXT.sub(lambda found: "\uff4cambda" if found[1] else found[0], text.strip())
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            return ast.parse(f"({text.strip()}\n)" if text.strip() else "", mode="eval").body
+            return ast.parse(f"({source}\n)" if source else "", mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise InputError(f"cannot read the condition {text[:200]!r}") from None
 

@@ -136,5 +136,11 @@ def floating(*inputs: Input) -> Traits:
     return Traits(inputs, floating=True, exact=False)
 
 
+def composed(formula: Formula) -> Formula:
+    """Marks a second opinion that is put together from torch's operators, because torch has none for the whole."""
+    vars(formula)["composed"] = True
+    return formula
+
+
 def near(*points: float) -> Input:
     return Input(points=points)

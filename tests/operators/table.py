@@ -45,6 +45,7 @@ def rows():
             continue
         accuracy = "exact" if operator.traits.exact else "arithmetic"
         accuracy += "" if operator.exact_on_complex else "; complex: arithmetic"
+        accuracy += "; composed in torch" if getattr(operator.torch, "composed", False) else ""
         products = " ".join(filter(spec.products.get, PRODUCTS))
         yield api, family_of[operator.names], accuracy, products, unjudged_dtypes(spec, operator)
 

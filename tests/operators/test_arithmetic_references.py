@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from itertools import compress
 
 import mpmath
 import pytest
@@ -13,6 +14,7 @@ from aclnn_cts.cases.documents import load_documents
 from aclnn_cts.cases.model.case import Scalar, Tensor
 from aclnn_cts.cases.model.convert import to_numbers
 from aclnn_cts.oracles.operators import operator_for
+from aclnn_cts.oracles.operators.pointwise import gradients
 from aclnn_cts.oracles.reference.outputs import Reading, permitted_readings
 from tests.operators import exact
 from tests.operators.calls import case_of, data_of, expected_of, reference, spec_of
@@ -58,6 +60,9 @@ UNARY = {
     ("Sigmoid",): lambda x: 1 / (1 + mp.exp(-x)),
     ("LogSigmoid",): lambda x: -softplus(-x),
     ("Silu",): lambda x: x / (1 + mp.exp(-x)),
+    ("Swish", 1.5): lambda x, beta: x / (1 + mp.exp(-beta * x)),
+    ("FastGelu",): lambda x: x / (1 + mp.exp(-mpf("1.702") * x)),
+    ("SquaredRelu",): lambda x: max(0, x) ** 2,
     ("Mish",): lambda x: x * mp.tanh(softplus(x)),
     ("Gelu",): gelu_tanh,
     ("GeluV2", 0): lambda x, mode: x * mp.ncdf(x),
@@ -68,6 +73,7 @@ UNARY = {
     ("LeakyRelu", 0.375): lambda x, slope: max(0, x) + slope * min(0, x),
     ("Softplus", 2.0, 4.0): lambda x, beta, limit: x if beta * x > limit else softplus(beta * x) / beta,
     ("Softshrink", 0.5): lambda x, limit: x - limit if x > limit else x + limit if x < -limit else 0,
+    ("Shrink", 0.5, 1.5): lambda x, limit, bias: x - bias if x > limit else x + bias if x < -limit else 0,
     ("Hardsigmoid",): lambda x: 1 if x > 3 else 0 if x <= -3 else x / 6 + 0.5,
     ("Hardswish",): lambda x: x if x >= 3 else 0 if x <= -3 else x * (x + 3) / 6,
     ("RoundDecimals", 1): lambda x, decimals: mp.nint(x * 10) / 10,
@@ -75,6 +81,8 @@ UNARY = {
 }
 SEVERAL = {
     ("Add", TENSOR, 2.5): lambda a, b, alpha: a + alpha * b,
+    ("AddRelu", TENSOR, 2.5): lambda a, b, alpha: max(0, a + alpha * b),
+    ("MaskedScale", TENSOR, 1.25): lambda x, mask, scale: x * mask * scale,
     ("Sub", TENSOR, 2.5): lambda a, b, alpha: a - alpha * b,
     ("Rsub", TENSOR, 2.5): lambda a, b, alpha: b - alpha * a,
     ("Mul", TENSOR): lambda a, b: a * b,
@@ -96,7 +104,10 @@ SEVERAL = {
 }
 FORMULAS = UNARY | SEVERAL
 # Their results cancel or magnify a rounded argument, so in DOUBLE the error is bounded at the scale of the inputs.
-ILL_CONDITIONED = "Add Sub Rsub Addcmul Addcdiv Lerp Lerps LogAddExp LogAddExp2 Lgamma Digamma Gelu GeluV2 Erfc"
+ILL_CONDITIONED = (
+    "Add AddRelu Sub Rsub Addcmul Addcdiv Lerp Lerps LogAddExp LogAddExp2 Lgamma Digamma Gelu GeluV2 Erfc "
+    "Swish FastGelu"
+)
 COMPLEX = (
     "Sqrt Rsqrt Exp Expm1 Log Log2 Log10 Log1p Sin Cos Tan Sinc Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh "
     "Reciprocal Square Sigmoid Add Sub Mul Div PowTensorTensor"
@@ -131,7 +142,11 @@ def generated(key, dtype, recipe, count, out=None):
     name, *rest = key
     spec = spec_of(name)
     args = [
-        Tensor(dtype, (count,)) if value is TENSOR else Scalar(dtype, value) if param.kind == "scalar" else value
+        Tensor(dtype, (count,))
+        if value is TENSOR
+        else Scalar(dtype, value)
+        if param.kind == "scalar" and value is not None
+        else value
         for param, value in zip(spec.inputs, (TENSOR, *rest), strict=True)
     ]
     case = case_of(name, *args, Tensor(out or dtype, (count,)), recipe=recipe)
@@ -166,7 +181,8 @@ def test_references_are_correctly_rounded_on_the_suites_own_data(key):
         checked = 0
         for recipe in ("random", "sweep", "edges") if key in UNARY else ("random",):
             rows, expected = generated(key, dtype, recipe, 24 if key[0] == "Erfinv" else 100)
-            assert expected.open is None
+            unsettled = () if expected.open is None else compress(rows, expected.open)
+            assert all(key[0] == "Shrink" and math.isnan(row[0]) for row in unsettled)
             for arguments, got in zip(rows, to_numbers(expected.values), strict=True):
                 # mpmath has no signed zero, and takes minutes over the exponential of 1e300.
                 if all(math.isfinite(x) and abs(x) < 1e6 for x in arguments) and arguments[0] != 0:
@@ -209,7 +225,8 @@ def test_references_between_real_and_complex():
 
 
 def test_no_arithmetic_operator_lacks_a_formula_here():
-    tested = {operator_for(f"aclnn{name}") for name, *_ in (*FORMULAS, ["Polar"])}
+    elsewhere = [operator.names for operator in gradients.OPERATORS]  # in test_gradients.py
+    tested = {operator_for(f"aclnn{name}") for name, *_ in (*FORMULAS, ["Polar"], *elsewhere)}
     operators = {operator_for(api) for api in load_documents("9.1.0").specs}
     assert [operator.names for operator in operators - tested if not operator.traits.exact] == []
 

@@ -11,13 +11,9 @@ def test_the_manuals_table_is_current_and_nearly_every_dtype_is_judged():
     assert sum(not row[-1] for row in rows) >= 0.95 * len(rows)
 
 
-def test_the_selection_is_every_elementwise_entry_point_with_a_public_torch_counterpart(reference):
+def test_every_elementwise_entry_point_on_single_tensors_runs(reference):
     with (reference / "cann" / "families.csv").open() as file:
-        rows = [row for row in csv.DictReader(file) if row["elementwise"] == "1"]
-    private = ("torch._foreach_", "torch.ops.aten.")
-    selection = {
-        row["api"] for row in rows if row["torch_equivalent"] and not row["torch_equivalent"].startswith(private)
-    }
+        elementwise = {row["api"] for row in csv.DictReader(file) if row["elementwise"] == "1"}
+    on_lists = {"aclnnAddN", "aclnnSum", "aclnnMaxN", "aclnnMinN"}
+    selection = {api for api in elementwise - on_lists if not api.startswith("aclnnForeach")}
     assert selection == set(load_documents(table.RELEASE).specs) <= all_entry_points()
-    manual = table.PAGE.read_text()
-    assert [row["api"] for row in rows if not row["torch_equivalent"] and row["api"] not in manual] == []

@@ -92,6 +92,14 @@ def out(dtype, count=1):
     return Tensor(dtype, (count,))
 
 
+def floats(*values):
+    return [tensor("FLOAT", [value]) for value in values]
+
+
+def scalars(*values):
+    return [Scalar("FLOAT", value) for value in values]
+
+
 @pytest.mark.parametrize(
     ("difference", "name", "args"),
     [
@@ -103,6 +111,15 @@ def out(dtype, count=1):
         ("bound-overflows", "ClampMax", (tensor("FLOAT16", [1]), Scalar("DOUBLE", 1e5), out("FLOAT16"))),
         ("upper-bound-last", "Clamp", (tensor("INT8", [0]), Scalar("INT8", 3), Scalar("INT8", 1), out("INT8"))),
         ("negative-shift", "RightShift", (tensor("INT8", [8]), tensor("INT8", [-1]), out("INT8"))),
+        ("sigmoid-gradient-is-conjugated", "SigmoidBackward", (*[tensor("COMPLEX64", [1 + 2j])] * 2, out("COMPLEX64"))),
+        ("gelu-gradient-of-huge-values", "GeluBackwardV2", (*floats(1, 1e30), "tanh", out("FLOAT"))),
+        ("mish-gradient-loses-a-term", "MishBackward", (*floats(3e38, -89), out("FLOAT"))),
+        ("softplus-gradient-overflows", "SoftplusBackward", (*floats(3e38, 1), *scalars(1, 20), out("FLOAT"))),
+        ("selu-gradient-at-zero", "SeluBackward", (*floats(1, 0), out("FLOAT"))),
+        ("hardswish-gradient-selects", "HardswishBackwardV2", (*floats(np.inf, -4), out("FLOAT"))),
+        ("hardtanh-gradient-selects", "HardtanhBackward", (*floats(1, 2), *scalars(-2, 2), out("FLOAT"))),
+        ("threshold-gradient-passes-nan", "ThresholdBackward", (*floats(1, np.nan), *scalars(0), out("FLOAT"))),
+        ("shrink-gradient-limit", "HardshrinkBackward", (*floats(1, 0), *scalars(-1), out("FLOAT"))),
     ],
 )
 def test_a_listed_difference_is_a_real_one(difference, name, args):

@@ -6,7 +6,7 @@ from aclnn_cts.cases.reader.checks.lists import ListWriter
 from aclnn_cts.cases.reader.checks.writer import Writer
 from aclnn_cts.cases.reader.wordings import FAULTS, STATES
 from aclnn_cts.cases.specs.conditions import expression
-from tests.reader.pages import page, reading, spec, with_row
+from tests.reader.pages import ERRORS, ROWS, page, reading, spec, with_row
 
 BOTH = "promote(left.dtype, right.dtype)"
 RESULT_SHAPE = "broadcast(left.shape, right.shape) != out.shape"
@@ -40,6 +40,7 @@ def whens(read, source):
             "left和right的shape无法做broadcast，或broadcast后的shape与out不一致。",
             ["not broadcastable(left.shape, right.shape)", RESULT_SHAPE],
         ),
+        ("shape与left和right做broadcast后的shape不一致。", [RESULT_SHAPE]),
         ("mode的值不在0、1、2范围内。", ["mode not in (0, 1, 2)"]),
         ("gain < 0", ["gain.value < 0"]),
         ("mode的值不在[-3, 2.5]范围内。", ["not -3 <= mode <= 2.5"]),
@@ -76,6 +77,9 @@ def test_a_row_that_is_not_wholly_understood_gives_no_rule(row):
     ("note", "conditions"),
     [
         ("shape和数据类型需要与right一致。", ["right.shape != out.shape", "right.dtype != out.dtype"]),
+        ("shape需要与left，right一致。", ["left.shape != right.shape or left.shape != out.shape"]),
+        ("dtype与left和right进行数据类型推导后的结果一致。", [f"{BOTH} != out.dtype"]),
+        ("输出的shape与输入的shape一致。", []),  # there are two inputs
         ("数据类型需要与left一致。", []),  # an error row has it
         ("数据类型需要是BOOL可转换的数据类型（参见[互转换关系](casts.md)）。", ["not castable(BOOL, out.dtype)"]),
         ("当left为复数时，out必须是复数。", ["kind(left.dtype) == 3 and kind(out.dtype) != 3"]),
@@ -113,6 +117,33 @@ def test_null_rules_spare_optional_parameters():
 def test_a_row_that_points_at_the_parameter_text():
     read = spec(rows=with_row("gain", notes="gain需要大于等于0。"), errors=["gain的取值不在支持范围内。"])
     assert (whens(read, "error row 2"), whens(read, "parameter gain")) == (["gain.value < 0"], [])
+
+
+def test_the_options_of_a_text():
+    text = ("mode", "char*", "输入", '可配置为"soft"或者"hard"，其中"soft"较慢。', "-", "-", "-", "-")
+    read = spec(rows=[*ROWS[:3], text, ROWS[4]], errors=["mode的数值不在支持的范围之内。"])
+    (when,) = whens(read, "error row 2")
+    broken = [mode for mode in ("soft", "hard", "other", "", None) if expression(when).holds({"mode": mode})]
+    assert broken == ["other", ""]
+
+
+def test_a_parameter_may_be_called_lambda():
+    read = spec(rows=with_row("gain", name="lambda"), null_error="left是空指针。", errors=["lambda小于0。"])
+    (when,) = whens(read, "error row 2")
+    assert [expression(when).holds({"lambda": SimpleNamespace(value=value)}) for value in (-1, 0)] == [True, False]
+    assert expression("mode == 'lambda'").holds({"mode": "lambda"})
+
+
+def test_the_input_or_the_scalar_goes_without_a_name_where_there_is_only_one():
+    rows = [ROWS[0], ROWS[2], with_row("out", notes="输出的shape、数据格式与输入的shape、数据格式一致。")[4]]
+    read = spec(rows=rows, notes=["{950}：仅取值为1.5时，支持本产品。"], null_error="left是空指针。", errors=ERRORS[1:])
+    assert whens(read, "parameter out") == ["left.shape != out.shape", "left.format != out.format"]
+    assert [(r.products, r.when) for r in read.rules if r.source == "product note"] == [("950", "gain.value != 1.5")]
+
+
+def test_dtypes_that_a_cast_supports_join_the_list():
+    read = spec(rows=with_row("left", notes="其他数据类型（INT8、BOOL）通过自动cast能力支持。"))
+    assert read.params[0].dtypes_on("a2") == ("FLOAT", "FLOAT16", "BFLOAT16", "INT8", "BOOL")
 
 
 def test_limits():

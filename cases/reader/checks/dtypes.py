@@ -101,6 +101,11 @@ class DTypeWriter(BaseWriter):
         test = f"not castable({self._promoted(fact.a)}, {target}.dtype)"
         return Condition("cast", (test,), f"the promoted dtype cannot be cast to {target}")
 
+    def not_promoted(self, fact: Fact) -> Condition:
+        target = self._target(fact)
+        test = f"{self._promoted(fact.a)} != {target}.dtype"
+        return Condition("same-dtype", (test,), f"{target} lacks the promoted dtype")
+
     def uncastable_to_promoted(self, fact: Fact) -> Condition:
         test = f"not castable({{}}.dtype, {self._promoted(fact.a)})"
         return self._each("cast", "dtype", fact.b, test, "{} cannot be cast to the promoted dtype")

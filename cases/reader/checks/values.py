@@ -31,6 +31,20 @@ class ValueWriter(BaseWriter):
         values = list(map(literal, fact.numbers))
         return self._values(fact, lambda value: among(value, values, negated=True), f"is not {either(values)}")
 
+    def value_no_option(self, fact: Fact) -> Condition:
+        (name, *others), options = fact.a, fact.words[0].split("或")
+        if others or self.params[name].kind != "text":
+            raise Uncheckable
+        test = f"not null({name}) and {among(name, list(map(repr, options)), negated=True)}"
+        return Condition("value", (test,), f"{name} is not {either(options)}")
+
+    def scalar_not(self, fact: Fact) -> Condition:
+        """A value that is given without a name can only be that of the one scalar."""
+        scalars = tuple(name for name, param in self.params.items() if param.kind == "scalar")
+        if len(scalars) != 1:
+            raise Uncheckable
+        return self.value_not(fact._replace(a=scalars))
+
     def value_outside(self, fact: Fact) -> Condition:
         low, high = map(literal, fact.numbers)
         return self._values(fact, f"not {low} <= {{}} <= {high}".format, f"is outside {low} to {high}")

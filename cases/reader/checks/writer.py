@@ -48,6 +48,12 @@ class Writer(DTypeWriter, GeometryWriter, ValueWriter):
                 _DIFFERENCES[aspect], tuple(pairs[: len(names) - 1]), f"{both(names)} differ in {aspect}", tuple(pairs)
             )
 
+    def unlike_input(self, fact: Fact) -> Iterable[Condition]:
+        inputs = self._tensors("in")
+        if len(inputs) != 1:
+            raise Uncheckable
+        return self.differ(fact._replace(b=tuple(inputs)))
+
     def differ_unless(self, fact: Fact) -> Iterable[Condition]:
         other = fact._replace(relation="dtype-not")
         return [self.narrowed(condition, [other]) for condition in self.differ(fact._replace(words=("dtype",)))]

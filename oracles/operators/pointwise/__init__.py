@@ -6,11 +6,12 @@ from aclnn_cts.oracles.operators.pointwise import (
     bitwise,
     comparison,
     division,
+    gradients,
     rounding,
     selection,
     transcendental,
 )
 from aclnn_cts.oracles.operators.pointwise.torch_formulas import with_torch_formulas
 
-GROUPS = (arithmetic, division, transcendental, rounding, activation, comparison, bitwise, selection)
+GROUPS = (arithmetic, division, transcendental, rounding, activation, gradients, comparison, bitwise, selection)
 OPERATORS = tuple(with_torch_formulas(operator) for group in GROUPS for operator in group.OPERATORS)

@@ -13,21 +13,26 @@ from aclnn_cts.oracles.operators.definition import (
     Leeway,
     LeftOpen,
     Operator,
+    Partial,
     arithmetic,
     coefficient,
+    composed,
     floating,
     near,
     step,
 )
 from aclnn_cts.oracles.operators.pointwise.transcendental import special
 
-_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772848170429916717, 1.0507009873554804934193349852946
+SELU_ALPHA, SELU_SCALE = 1.6732632423543772848170429916717, 1.0507009873554804934193349852946
 # Where the exponential inside overflows or vanishes, in FLOAT16 and in FLOAT.
-_TAILS = near(1e-4, -1e-4, 12.0, -12.0, 20.0, -20.0, 89.0, -89.0, -104.0)
+TAILS = near(1e-4, -1e-4, 12.0, -12.0, 20.0, -20.0, 89.0, -89.0, -104.0)
 _KNEES = arithmetic(near(-3, 3))
+FAST_GELU_BETA = 1.702
+FAST_GELU_TAILS = near(*(point / FAST_GELU_BETA for point in TAILS.points))
+SWISH_BETA = coefficient(1.5, 2, 1, 0.1, -1, 0)
 
 
-def _sigmoid(x: Array) -> Array:
+def sigmoid(x: Array) -> Array:
     rising = x.real >= 0
     small = np.exp(np.where(rising, -x, x))
     return np.asarray(np.where(rising, 1, small) / (1 + small))
@@ -38,10 +43,10 @@ def _sigmoid_in_steps(x: Array) -> Leeway:
     if x.dtype.kind != "c":
         return Leeway()
     power = step(np.exp(-x), x)
-    return Leeway(steps=(np.nan_to_num(np.abs(_sigmoid(x)) ** 2 * power),), passing=(power * power,))
+    return Leeway(steps=(np.nan_to_num(np.abs(sigmoid(x)) ** 2 * power),), passing=(power * power,))
 
 
-def _softplus(x: Array) -> Array:
+def softplus(x: Array) -> Array:
     return np.asarray(np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))))
 
 
@@ -60,16 +65,29 @@ def _gelu(x: Array, approximate: int = 0) -> Array:
     if approximate not in (0, 1):
         raise LeftOpen(f"approximate is {approximate}")
     # (1 + tanh(u)) / 2 is the sigmoid of 2u, which does not cancel.
-    gate = _sigmoid(2 * sqrt(2 / pi) * (x + 0.044715 * x * x * x)) if approximate else special("ndtr")(x)
+    gate = sigmoid(2 * sqrt(2 / pi) * (x + 0.044715 * x * x * x)) if approximate else special("ndtr")(x)
     return np.asarray(x * gate)
 
 
 def _silu(x: Array) -> Array:
-    return np.asarray(x * _sigmoid(x))
+    return np.asarray(x * sigmoid(x))
+
+
+def _swish(x: Array, beta: Any) -> Array:
+    return _silu(x) if beta is None else np.asarray(x * sigmoid(beta * x))
+
+
+def _swish_or_its_limit(x: Array, beta: Any) -> Leeway:
+    return Leeway(also=(np.where((x if beta is None else beta * x) == -inf, 0, _swish(x, beta)),))
+
+
+def _shrink(x: Array, limit: Array, bias: Array) -> Partial:
+    """None of the page's three branches takes NaN."""
+    return Partial(np.where(x > limit, x - bias, np.where(x < -limit, x + bias, 0)), open=np.isnan(x))
 
 
 def _mish(x: Array) -> Array:
-    return np.asarray(x * np.tanh(_softplus(x)))
+    return np.asarray(x * np.tanh(softplus(x)))
 
 
 def _or_its_limit(formula: Callable[..., Array]) -> Callable[..., Leeway]:
@@ -78,7 +96,7 @@ def _or_its_limit(formula: Callable[..., Array]) -> Callable[..., Leeway]:
 
 
 def _softplus_scaled(x: Array, beta: Array, threshold: Array, rounded: Callable[[Any], Array] = np.asarray) -> Array:
-    return np.where(rounded(beta * x) > threshold, x, _softplus(beta * x) / beta)
+    return np.where(rounded(beta * x) > threshold, x, softplus(beta * x) / beta)
 
 
 def _softplus_in_steps(x: Array, beta: Array, threshold: Array, *, dtypes: Dtypes) -> Leeway:
@@ -90,16 +108,39 @@ def _nn(name: str) -> Callable[..., Any]:
     return lambda t, *inputs, out: getattr(t._C._nn, name)(*inputs, out=out)
 
 
+def widened(t: Any, x: Any) -> Any:
+    """torch's own operators work 16-bit floats in FLOAT and round once, so those composed here do too."""
+    return x.float() if x.dtype in (t.float16, t.bfloat16) else x
+
+
+@composed
+def _torch_swish(t: Any, x: Any, beta: Any = FAST_GELU_BETA) -> Any:
+    return t.nn.functional.silu(x) if beta is None else x * t.sigmoid(beta * widened(t, x))
+
+
+@composed
+def _torch_shrink(t: Any, x: Any, limit: Any, bias: Any) -> Any:
+    return t.where(x.abs() > limit, widened(t, x) - x.sign().float() * bias, 0)
+
+
 OPERATORS = (
-    Operator(("Sigmoid",), _sigmoid, "sigmoid", floating(_TAILS), leeway=_sigmoid_in_steps),
-    Operator(("LogSigmoid", "LogSigmoidForward"), lambda x: -_softplus(-x), _nn("log_sigmoid"), arithmetic(_TAILS)),
-    Operator(("Silu",), _silu, _nn("silu"), arithmetic(_TAILS), leeway=_or_its_limit(_silu)),
-    Operator(("Mish",), _mish, _nn("mish"), arithmetic(_TAILS), leeway=_or_its_limit(_mish)),
+    Operator(("Sigmoid",), sigmoid, "sigmoid", floating(TAILS), leeway=_sigmoid_in_steps),
+    Operator(("LogSigmoid", "LogSigmoidForward"), lambda x: -softplus(-x), _nn("log_sigmoid"), arithmetic(TAILS)),
+    Operator(("Silu",), _silu, _nn("silu"), arithmetic(TAILS), leeway=_or_its_limit(_silu)),
+    Operator(("Swish",), _swish, _torch_swish, arithmetic(TAILS, SWISH_BETA), leeway=_swish_or_its_limit),
+    Operator(
+        ("FastGelu",),
+        lambda x: _swish(x, FAST_GELU_BETA),
+        _torch_swish,
+        arithmetic(FAST_GELU_TAILS),
+        leeway=lambda x: _swish_or_its_limit(x, FAST_GELU_BETA),
+    ),
+    Operator(("Mish",), _mish, _nn("mish"), arithmetic(TAILS), leeway=_or_its_limit(_mish)),
     Operator(
         ("Gelu",),
         lambda x: _gelu(x, 1),
         lambda t, x, out: t._C._nn.gelu(x, approximate="tanh", out=out),
-        arithmetic(_TAILS),
+        arithmetic(TAILS),
         {"erf": _gelu},
         _or_its_limit(lambda x: _gelu(x, 1)),
         readings=("erf",),  # the page equates the two
@@ -109,26 +150,26 @@ OPERATORS = (
         _gelu,
         # Without `out=`, which torch 2.13 does not fill when it is strided.
         lambda t, x, mode: t._C._nn.gelu(x, approximate={0: "none", 1: "tanh"}.get(mode, str(mode))),
-        arithmetic(_TAILS, coefficient(0, 1, 2)),
+        arithmetic(TAILS, coefficient(0, 1, 2)),
         leeway=_or_its_limit(_gelu),
     ),
     Operator(
         ("Elu",),
         _elu,
         _nn("elu"),
-        arithmetic(_TAILS, coefficient(1.5, 2, 1, 0.1, -1), coefficient(2, 1, 0.1), coefficient(0.5, 3, 1)),
+        arithmetic(TAILS, coefficient(1.5, 2, 1, 0.1, -1), coefficient(2, 1, 0.1), coefficient(0.5, 3, 1)),
     ),
     Operator(
         ("Selu",),
-        lambda x: _elu(x, _SELU_ALPHA, _SELU_SCALE, 1),
+        lambda x: _elu(x, SELU_ALPHA, SELU_SCALE, 1),
         lambda t, x, out: t.selu_(x) if out is x else t.selu(x),
-        arithmetic(_TAILS),
+        arithmetic(TAILS),
     ),
     Operator(
         ("Celu",),
         _celu,
         lambda t, x, alpha, out: t.celu_(x, alpha) if out is x else t.celu(x, alpha),
-        arithmetic(_TAILS, coefficient(1.5, 2, 1, 0.1, -2, 0)),
+        arithmetic(TAILS, coefficient(1.5, 2, 1, 0.1, -2, 0)),
     ),
     Operator(
         ("LeakyRelu",),
@@ -142,7 +183,7 @@ OPERATORS = (
         ("Softplus",),
         _softplus_scaled,
         _nn("softplus"),
-        arithmetic(_TAILS, coefficient(2, 1, 0.5, -1), coefficient(4, 20, 1, 2.5)),
+        arithmetic(TAILS, coefficient(2, 1, 0.5, -1), coefficient(4, 20, 1, 2.5)),
         leeway=_softplus_in_steps,
     ),
     Operator(
@@ -150,6 +191,18 @@ OPERATORS = (
         lambda x, limit: np.where(x > limit, x - limit, np.where(x < -limit, x + limit, 0)),
         _nn("softshrink"),
         arithmetic(near(-0.5, -2.0, -0.1), coefficient(0.5, 2, 1, 0.1, 0, -1)),
+    ),
+    Operator(
+        ("Shrink",),
+        _shrink,
+        _torch_shrink,
+        arithmetic(near(-0.5, -2.0, -0.1), coefficient(0.5, 2, 0.1, 0, -1), coefficient(1.5, 0.5, 0.1, 0, -2)),
+    ),
+    Operator(
+        ("SquaredRelu",),
+        lambda x: np.square(np.maximum(0, x)),
+        composed(lambda t, x: t.relu(x).square()),
+        arithmetic(near(256.0, 2.0**64)),  # where the square leaves FLOAT16 and FLOAT
     ),
     Operator(("Hardsigmoid",), lambda x: np.clip((x + 3.0) / 6, 0, 1), _nn("hardsigmoid"), _KNEES),
     Operator(

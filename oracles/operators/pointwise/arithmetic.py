@@ -14,6 +14,7 @@ from aclnn_cts.oracles.operators.definition import (
     Partial,
     arithmetic,
     coefficient,
+    composed,
     squares_fail,
     step,
 )
@@ -31,6 +32,15 @@ def _times(alpha: Array, x: Array) -> Array:
 
 def _scaling(alpha: Array, x: Array) -> Leeway:
     return Leeway() if abs(alpha.item()) == 1 else Leeway(steps=(step(alpha * x, alpha, x),))
+
+
+def _add_relu_otherwise(a: Array, b: Array, alpha: Array) -> Leeway:
+    """The page's relu has no branch for NaN, so it may keep it or give 0."""
+    return _scaling(alpha, b)._replace(also=(np.fmax(a + _times(alpha, b), 0),))
+
+
+def _masked_scale_steps(x: Array, mask: Array, scale: float, *, dtypes: Dtypes) -> Leeway:
+    return _product_steps(np.zeros(1), x, mask, np.full(1, scale), dtypes=dtypes)._replace(steps=())
 
 
 def _product_steps(x: Array, a: Array, b: Array, value: Array, *, dtypes: Dtypes) -> Leeway:
@@ -114,6 +124,13 @@ OPERATORS = (
         leeway=lambda a, b, alpha: _scaling(alpha, b),
     ),
     Operator(
+        ("AddRelu",),
+        lambda a, b, alpha: np.maximum(a + _times(alpha, b), 0),
+        composed(lambda t, a, b, alpha: t.add(a, b, alpha=alpha).relu()),
+        _SCALED,
+        leeway=_add_relu_otherwise,
+    ),
+    Operator(
         ("Sub", "Subs"),
         lambda a, b, alpha: a - _times(alpha, b),
         lambda t, a, b, alpha, out: t.sub(a, b, alpha=alpha, out=out),
@@ -128,6 +145,13 @@ OPERATORS = (
         leeway=lambda a, b, alpha: _scaling(alpha, a),
     ),
     Operator(("Mul", "Muls"), np.multiply, "mul", arithmetic()),
+    Operator(
+        ("MaskedScale",),
+        lambda x, mask, scale: x * mask * scale,  # the mask is a factor, not a truth value
+        composed(lambda t, x, mask, scale: x.float() * mask * scale),
+        arithmetic(_X, _X, coefficient(1.25, 1, 0.1, -3, 0)),
+        leeway=_masked_scale_steps,
+    ),
     Operator(("Square",), lambda x: x * x, "square", arithmetic()),
     Operator(
         ("Addcmul",),

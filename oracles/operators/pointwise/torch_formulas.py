@@ -127,6 +127,62 @@ def _lowest(dtypes: Dtypes, a: Array, b: Array) -> Array:
     return np.asarray(((a == lowest) | (b == lowest)) & (lowest < 0))
 
 
+def _hardswish_gradient(g: Array, x: Array) -> Partial:
+    values = np.where(x < -3, 0, np.where(x < 3, g * (x / 3 + 0.5), g))
+    return Partial(values, open=np.isnan(x) | (np.abs(x) == 3))
+
+
+def _mish_gradient(formula: Formula) -> Formula:
+    def changed(g: Array, x: Array, *, dtypes: Dtypes) -> Array:
+        return np.where(np.exp(-x) > _largest(dtypes), g * dtypes.roundings()[-1](np.exp(x)), formula(g, x))
+
+    return changed
+
+
+def _hardtanh_gradient(g: Array, x: Array, low: Array, high: Array) -> Partial:
+    flat = (x <= low) | (x >= high)
+    return Partial(np.where(flat, np.zeros((), g.dtype), g), open=~flat & ~((x > low) & (x < high)))
+
+
+def _shrink_gradient(g: Array, x: Array, limit: Array) -> Partial:
+    return Partial(np.where(np.abs(x) > limit, g, np.zeros((), g.dtype)), open=np.isnan(x) | np.isnan(limit))
+
+
+def _softplus_gradient(g: Array, x: Array, beta: Array, threshold: Array, *, dtypes: Dtypes) -> Array:
+    rounded = dtypes.roundings()[-1]
+    power = rounded(np.exp(beta * x))
+    return np.where(beta * x > threshold, g, rounded(g * power) / (power + 1))
+
+
+def _selu_gradient(formula: Formula) -> Formula:
+    return lambda g, y: formula(g, np.where(y == 0, -np.finfo(np.float64).tiny, y))
+
+
+def _gradient_formulas(name: str, page: Formula) -> dict[str, Formula]:
+    match name:
+        case "SigmoidBackward":
+            return {"conjugated": lambda g, y: page(g, np.conj(y))}
+        case "GeluBackwardV2":
+            return {"square-overflows": _except(page, lambda dtypes, g, x, mode: x * x > _largest(dtypes), np.nan)}
+        case "MishBackward":
+            return {"sigmoid-vanishes": _mish_gradient(page)}
+        case "SoftplusBackward":
+            return {"product-first": _softplus_gradient}
+        case "SeluBackward":
+            return {"zero-is-below": _selu_gradient(page)}
+        case "HardswishBackward" | "HardswishBackwardV2":
+            return {"selected": _hardswish_gradient}
+        case "HardtanhBackward":
+            return {"selected-strictly-inside": _hardtanh_gradient}
+        case "ThresholdBackward":
+            return {"nan-passes": lambda g, x, threshold: np.where(x <= threshold, np.zeros((), g.dtype), g)}
+        case "HardshrinkBackward" | "SoftshrinkBackward":
+            return {"limit-as-given": _shrink_gradient}
+        case "LogitGrad":
+            return {"nan-by-loop": _except(page, lambda dtypes, x, g, eps: np.isnan(x) | np.isnan(eps))}
+    return {}
+
+
 def _formulas(name: str, page: Formula) -> dict[str, Formula]:
     match name:
         case "Threshold":
@@ -165,7 +221,7 @@ def _formulas(name: str, page: Formula) -> dict[str, Formula]:
             return {"lowest-spoiled": _except(page, _lowest)}
         case "Cast":
             return {"nan-left-to-host": _except(page, lambda dtypes, x, dtype: np.isnan(x))}
-    return {}
+    return _gradient_formulas(name, page)
 
 
 def with_torch_formulas(operator: Operator) -> Operator:
