@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Generic, Protocol, TypeVar
 
 from aclnn_cts.backends.device.problems import DeviceProblem
+from aclnn_cts.backends.device.process import Process
 from aclnn_cts.backends.device.shared_memory import SharedMemory
 from aclnn_cts.backends.protocol import BackendOptions
 from aclnn_cts.cases.model.environment import Device
@@ -21,6 +22,8 @@ class CardWorker(Protocol):
     device: int
     physical_devices: list[int]  # of each visible card, after `start`
 
+    @property
+    def process(self) -> Process: ...
     def start(self) -> None: ...
     def open(self, device: int) -> None: ...
     def close(self) -> None: ...
@@ -110,6 +113,12 @@ class CardPool(ABC, Generic[Worker]):
     def discard(self, cached: bool) -> None:
         if worker := self._workers.pop(cached, None):
             worker.close()
+
+    def discard_busy(self) -> None:
+        """A child in the middle of a batch is killed; an idle one is kept."""
+        for cached, worker in list(self._workers.items()):
+            if worker.process.busy:
+                self.discard(cached)
 
     def replace(self, cached: bool) -> None:
         """After a fault. A real card may need a moment to clear the task of a killed process."""

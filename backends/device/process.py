@@ -130,6 +130,9 @@ class Process:
         start = max(os.fstat(descriptor).st_size - _OUTPUT_BYTES, 0)
         return os.pread(descriptor, _OUTPUT_BYTES, start).decode(errors="replace").strip()
 
+    def last_lines(self) -> str:
+        return "\n".join(self.output().splitlines()[-5:])[-1000:]
+
     def kill(self, grace: float = 0) -> None:
         if self._output.closed:  # its process id may be another's by now
             return

@@ -8,7 +8,7 @@ from typing import IO
 
 import numpy as np
 
-from aclnn_cts.backends.device.channel import HEADER_BYTES
+from aclnn_cts.backends.device.journal import progress_of
 
 # Pages cost nothing until they are touched. Those beyond this size are given back after each batch.
 _USUAL_BYTES = 24 << 20
@@ -33,7 +33,7 @@ class SharedMemory:
         self.view = memoryview(mmap.mmap(self.descriptor, size))
         self.size = size
         self.bytes = np.frombuffer(self.view, np.uint8)
-        self.progress = self.view[:HEADER_BYTES].cast("q")
+        self.progress = progress_of(self.view)
 
     def reserve(self, size: int) -> None:
         if size > self.size:

@@ -6,11 +6,12 @@ from contextlib import suppress
 from itertools import count, cycle
 
 from aclnn_cts.backends.device.cards import CardPool
+from aclnn_cts.backends.device.recovery import Recovery
 from aclnn_cts.backends.npu.chips import saturates
 from aclnn_cts.backends.npu.installation import Installation, cann_installed
 from aclnn_cts.backends.npu.packing import PackedCalls
 from aclnn_cts.backends.npu.remedies import SetupProblem
-from aclnn_cts.backends.npu.wire import DEAD_CARD_STATUSES
+from aclnn_cts.backends.npu.wire import DEAD_CARD_STATUSES, Result
 from aclnn_cts.backends.npu.worker import Worker
 from aclnn_cts.backends.protocol import BackendOptions
 from aclnn_cts.cases.model.call import Call, Observation
@@ -18,8 +19,6 @@ from aclnn_cts.cases.model.environment import Environment
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
 
 __all__ = ["NpuBackend", "cann_installed"]
-
-_MOST_IDLE_DEATHS = 3
 
 
 class Cards(CardPool[Worker]):
@@ -96,11 +95,8 @@ class NpuBackend:
         self._cards.close()
 
     def _abandon_run(self) -> None:
-        """A child in the middle of a batch is killed; an idle one is kept."""
         self._current_run = None
-        for cached in (False, True):
-            if (worker := self._cards.running(cached)) and worker.process.busy:
-                self._cards.discard(cached)
+        self._cards.discard_busy()
 
     def _batches(self, calls: Iterable[Call]) -> Iterator[PackedCalls]:
         """A batch is packed in the memory of the one before the last, which must have been read by then."""
@@ -162,38 +158,24 @@ class NpuBackend:
             worker.submit(batch)
 
     def _finish(self, batch: PackedCalls) -> None:
-        cards, retried, idle_deaths = self._cards, -1, 0
+        recovery = Recovery(self._cards, batch.cached)
         while not batch.finished:
             self._submit(batch)
-            worker, earlier = cards.worker(batch.cached), len(batch.results)
+            worker, earlier = self._cards.worker(batch.cached), len(batch.results)
             if worker.wait(batch):
                 return
             if len(batch.results) == earlier:
-                cards.discard(batch.cached)
-                if (idle_deaths := idle_deaths + 1) >= _MOST_IDLE_DEATHS:
-                    raise EnvironmentProblem(f"The npu backend's child keeps dying: {worker.process.output()[-500:]}")
+                recovery.after_idle_death(worker.process.output())
                 continue
             # The call is not blamed until the card has shown that it is healthy.
             index, result = len(batch.results) - 1, batch.results.pop()
-            incident = batch.incidents.pop(index)
-            if result[1] in DEAD_CARD_STATUSES:
-                cards.condemn(worker.device, f"it returned {result[1]}. {' '.join(result[3].split())[:400]}".strip())
-            else:
-                cards.replace(batch.cached)
-            api, case_id = batch.jobs[index][0], batch.case_ids[index]
-            try:
-                successor = cards.worker(batch.cached)
-            except SetupProblem as problem:
-                raise EnvironmentProblem(f"{problem}\nThe last call before that was {case_id}") from None
-            if successor.device == worker.device:
+            incident, api = batch.incidents.pop(index), batch.jobs[index][0]
+            if successor := recovery.after_fault(worker, index, api, batch.case_ids[index], _card_finding(result)):
                 # A child that crashed could not say which library it was in.
                 batch.results.append((*result[:5], result[5] or successor.symbols([api])[api], result[6]))
                 batch.incidents[index] = incident
-            elif retried == index:
-                # Going on, its rerun and the cases like it would take the other cards.
-                raise EnvironmentProblem(
-                    f"Two cards in a row became unusable during {case_id}, so the run stops to spare the others. "
-                    f"Leave {api} out of the next one."
-                )
-            else:
-                retried = index
+
+
+def _card_finding(result: Result) -> str:
+    _, status, _, message = result[:4]
+    return f"it returned {status}. {' '.join(message.split())[:400]}".strip() if status in DEAD_CARD_STATUSES else ""

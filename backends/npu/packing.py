@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from aclnn_cts.backends.device.channel import HEADER_BYTES
+from aclnn_cts.backends.device import journal
+from aclnn_cts.backends.device.channel import FINISHED, HEADER_BYTES, PHASE
 from aclnn_cts.backends.device.shared_memory import SharedMemory
 from aclnn_cts.backends.npu import wire
 from aclnn_cts.backends.npu.chips import padding_of
@@ -170,20 +171,16 @@ class PackedCalls:
         self._journal = self._end + len(jobs)
         shared.reserve(self._journal + len(self.jobs) * wire.RESULT_BYTES)
         shared.view[self._end : self._journal] = jobs
-        shared.progress[wire.FINISHED], shared.progress[wire.PHASE] = 0, wire.WAITING
+        shared.progress[FINISHED], shared.progress[PHASE] = 0, wire.WAITING
         return "run", shared.descriptor, shared.size, self._end, self._journal, len(self.results)
 
     def running_work(self) -> int:
         """The bytes of the job that the child is on."""
-        return self.jobs[min(len(self.results) + self.shared.progress[wire.FINISHED], len(self.jobs) - 1)][-1]
+        return self.jobs[min(len(self.results) + self.shared.progress[FINISHED], len(self.jobs) - 1)][-1]
 
     def collect(self) -> None:
         """Read the journal, once the child has finished or died."""
-        view, cursor = self.shared.view, self._journal
-        for _ in range(self.shared.progress[wire.FINISHED]):
-            end = cursor + 4 + int.from_bytes(view[cursor : cursor + 4], "little")
-            self.results.append(marshal.loads(view[cursor + 4 : end]))
-            cursor = end
+        self.results += journal.read(self.shared.view, self._journal)
 
     def observations(self) -> list[Observation]:
         """One for each call, up to the first that has no result."""

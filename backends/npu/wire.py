@@ -13,7 +13,6 @@ FRONT_GUARD = ALIGNMENT = 512
 REAR_GUARD = 288
 BLOCK = 32
 
-FINISHED, PHASE = 0, 1  # the counters in the header
 WAITING, PREPARE, FIRST, SECOND, SYNCHRONIZE, READ_BACK, STOPPED = range(7)
 PHASE_NAMES = ("", "prepare", "first", "second", "synchronize", "read-back", "")
 RESULT_BYTES = 1 << 15  # the journal's room for one result

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from aclnn_cts.backends.device.channel import FINISHED, PHASE
 from aclnn_cts.backends.device.problems import Part
 from aclnn_cts.backends.device.process import ChildLost, Process
 from aclnn_cts.backends.device.shared_memory import SharedMemory
@@ -85,7 +86,8 @@ class Worker:
         try:
             blamed, answer = self.process.reply(lambda: (None, self._start_seconds))
         except ChildLost as lost:
-            raise self._problem(part, f"{lost} at the step `{request[0]}`. {self._last_lines()}".strip()) from None
+            finding = f"{lost} at the step `{request[0]}`. {self.process.last_lines()}"
+            raise self._problem(part, finding.strip()) from None
         if blamed:
             raise self._problem(blamed, answer)
         return answer
@@ -148,7 +150,9 @@ class Worker:
             self.submit(batch)
             alive = self.wait(batch)
             if not batch.finished:
-                raise self._problem("device", f"the process ended before a known-good call. {self._last_lines()}")
+                raise self._problem(
+                    "device", f"the process ended before a known-good call. {self.process.last_lines()}"
+                )
             (observation,) = batch.observations()
             if observation.outputs is None:
                 part, finding = known_good.blame(call, observation)
@@ -175,19 +179,19 @@ class Worker:
         progress, earlier, patience = batch.shared.progress, len(batch.results), _PATIENCE[self.kind]
 
         def watch() -> tuple[object, float]:
-            phase, work = progress[wire.PHASE], batch.running_work()
+            phase, work = progress[PHASE], batch.running_work()
             seconds, per_byte = self._deadline if phase in _OPERATOR_PHASES else (patience.start, patience.per_byte)
             allowed = seconds + per_byte * work
             allowed = allowed + patience.grace if phase == wire.SYNCHRONIZE else max(allowed, patience.loading)
-            return (progress[wire.FINISHED], phase), allowed
+            return (progress[FINISHED], phase), allowed
 
         try:
             self.process.reply(watch)
         except ChildLost as lost:
             batch.collect()
-            phase = progress[wire.PHASE]
+            phase = progress[PHASE]
             if phase not in (wire.WAITING, wire.STOPPED) and not batch.finished:
-                state, message = "timeout" if lost.hung else "crash", f"{lost}. {self._last_lines()}".strip()
+                state, message = "timeout" if lost.hung else "crash", f"{lost}. {self.process.last_lines()}".strip()
                 batch.results.append((state, None, phase, message, (), "", False))
             if len(batch.results) > earlier:
                 index = len(batch.results) - 1
@@ -198,9 +202,6 @@ class Worker:
             return False
         batch.collect()
         return True
-
-    def _last_lines(self) -> str:
-        return "\n".join(self.process.output().splitlines()[-5:])[-1000:]
 
     def _write_log(self, case_id: str, result: wire.Result) -> str:
         """Without a folder to write to, the path of CANN's own log, if it left one."""

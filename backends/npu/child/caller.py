@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from ctypes import addressof, c_uint64, c_void_p
 from typing import Any
 
+from aclnn_cts.backends.device.channel import PHASE
 from aclnn_cts.backends.npu import wire
 from aclnn_cts.backends.npu.child.libraries import Libraries
 from aclnn_cts.backends.npu.child.memory import Memory
 from aclnn_cts.backends.npu.child.runtime import Runtime, RuntimeFailure
-from aclnn_cts.backends.npu.wire import FIRST, PHASE, PREPARE, READ_BACK, SECOND, SYNCHRONIZE, Job, Result, Span
+from aclnn_cts.backends.npu.wire import FIRST, PREPARE, READ_BACK, SECOND, SYNCHRONIZE, Job, Result, Span
 
 _RUNTIME_CALL_FAILED = 361001
 _LONGEST_WAIT_MS = (1 << 31) - 1

@@ -5,7 +5,8 @@ import mmap
 import os
 from collections.abc import Sequence
 
-from aclnn_cts.backends.device.channel import HEADER_BYTES
+from aclnn_cts.backends.device import journal
+from aclnn_cts.backends.device.channel import PHASE
 from aclnn_cts.backends.device.child import answer_requests
 from aclnn_cts.backends.npu import wire
 from aclnn_cts.backends.npu.child.caller import Caller, Poisoned
@@ -45,23 +46,21 @@ class Server:
     def symbols(self, apis: Sequence[str]) -> dict[str, str]:
         return {api: bound[2] if (bound := self._libraries.bind(api, ())) else "" for api in apis}
 
-    def run(self, descriptor: int, size: int, jobs_start: int, journal: int, first: int) -> None:
+    def run(self, descriptor: int, size: int, jobs_start: int, results_start: int, first: int) -> None:
         if descriptor not in self._maps or len(self._maps[descriptor]) != size:
             self._maps[descriptor] = memoryview(mmap.mmap(descriptor, size))
         shared = self._maps[descriptor]
-        address, progress, call = address_of(shared), shared[:HEADER_BYTES].cast("q"), self._caller.call
-        for finished, job in enumerate(marshal.loads(shared[jobs_start:journal])[first:], 1):
+        address, progress, call = address_of(shared), journal.progress_of(shared), self._caller.call
+        cursor = results_start
+        for job in marshal.loads(shared[jobs_start:results_start])[first:]:
             poisoned = False
             try:
                 result = call(job, shared, address, progress)
             except Poisoned as error:
                 result, poisoned = error.args[0], True
-            record = marshal.dumps(result)
-            end = journal + 4 + len(record)
-            shared[journal:end] = len(record).to_bytes(4, "little") + record
-            journal, progress[wire.FINISHED] = end, finished
+            cursor = journal.append(shared, progress, cursor, result)
             if poisoned:
-                progress[wire.PHASE] = wire.STOPPED
+                progress[PHASE] = wire.STOPPED
                 os._exit(0)  # a task may still be running: free nothing
 
     def end_group(self) -> None:
