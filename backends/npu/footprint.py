@@ -1,6 +1,7 @@
-"""How a tensor and a plain argument look to the C side."""
+"""How a tensor, a plain argument, an array and a text look to the C side."""
 
 import struct
+from contextlib import suppress
 from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from aclnn_cts.backends.npu.wire import FRONT_GUARD, Span, guarded
-from aclnn_cts.cases.model.case import Arg, Shape, Tensor
+from aclnn_cts.cases.model.case import Arg, Members, Shape, Tensor
 from aclnn_cts.cases.model.dtypes import DTYPES, FORMATS
 
 # A storage this large that its view hardly uses is filled and checked only near the view's elements.
@@ -105,3 +106,15 @@ def plain_value(name: str, ctype: str, arg: Arg) -> bool | int | float:
         elif (isinstance(arg, int) or arg.is_integer()) and int(arg) in _INT_RANGES[ctype]:
             return int(arg)
     raise Unpassable(f"{name} is a C {ctype}, which cannot hold {'null' if arg is None else repr(arg)[:60]}")
+
+
+def array_values(name: str, element: str, arg: Members) -> list[bool | int | float]:
+    return [plain_value(f"an element of {name}", element, each) for each in arg]
+
+
+def text_value(name: str, arg: str) -> bytes:
+    """C would stop reading at a NUL."""
+    with suppress(UnicodeEncodeError):
+        if "\0" not in arg:
+            return arg.encode()
+    raise Unpassable(f"{name} is a C string, which cannot hold {ascii(arg)[:60]}")

@@ -38,6 +38,7 @@ def blame(call: Call, observation: Observation) -> tuple[Part, str]:
     status = observation.status
     what = f"returned {status} in the {observation.phase} phase" if status else f"ended as {observation.state}"
     # These are the operator libraries' own statuses, and the first phase runs on the host alone.
-    refused = status // 1000 in (161, 561) if status else (observation.state, observation.phase) == ("crash", "first")
+    on_host = observation.state in ("crash", "no-executor") and observation.phase == "first"
+    refused = status // 1000 in (161, 561) if status else on_host
     finding = f"a known-good call of {call.case.api} {what}. {' '.join(observation.message.split())[:400]}"
     return "operators" if refused or observation.state == "missing" else "device", finding.strip()

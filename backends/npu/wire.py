@@ -16,7 +16,11 @@ BLOCK = 32
 WAITING, PREPARE, FIRST, SECOND, SYNCHRONIZE, READ_BACK, STOPPED = range(7)
 PHASE_NAMES = ("", "prepare", "first", "second", "synchronize", "read-back", "")
 RESULT_BYTES = 1 << 15  # the journal's room for one result
+SHAPE_BYTES = 1 << 9  # and for the shape of each resized output
 MESSAGE_CHARACTERS = 4000
+MOST_STRAY_WRITES = 32  # that a result spells out
+MOST_AXES = 25  # of a descriptor
+IN_LIST = -1  # in the place of a buffer's position: the list describes it
 
 NO_MEMORY_STATUSES = frozenset({207001, 207018})
 TIMEOUT_STATUSES = frozenset({107019, 107020, 507014, 507017, 507034, 507046, 507048})
@@ -25,6 +29,11 @@ DEAD_CARD_STATUSES = frozenset({507010, 507053, 507054})
 Span: TypeAlias = tuple[int, int]
 # Name, position in the prototype, start in the image, bytes, whether it is an output, aclCreateTensor's arguments.
 Buffer: TypeAlias = tuple[str, int, int, int, bool, tuple[Any, ...]]
+# An array, a list or a text: position, name, C type and contents. Those are a text's bytes; an array's element type and
+# numbers; or for each member of a list None, a tensor's start and description, or a scalar's value and aclDataType.
+Compound: TypeAlias = tuple[int, str, str, Any]
+Slot: TypeAlias = tuple[int, int | None]  # a position, and the index within the list if the argument is one
+Shapes: TypeAlias = tuple[tuple[int, ...], ...]
 Job: TypeAlias = tuple[
     str,  # entry point
     tuple[str, ...],  # the C type of each argument
@@ -32,6 +41,8 @@ Job: TypeAlias = tuple[
     list[Buffer],
     list[tuple[int, bytes, int]],  # scalars: position, value, aclDataType
     list[tuple[int, int]],  # aliases: position, and the position whose descriptor it gets
+    list[Compound],
+    list[Slot],  # the outputs whose shape the operator sets
     tuple[bool, bool],  # whether workspaceSize and executor are null
     int,  # where the image starts in shared memory
     list[Span],  # the parts of the image that are copied and checked; the last ends where the image does
@@ -39,8 +50,8 @@ Job: TypeAlias = tuple[
     int,  # the group's number, or 0
     int,  # bytes that the call works on, for its deadline
 ]
-# State, status, phase, message, stray writes, library, whether the image now holds the outputs.
-Result: TypeAlias = tuple[str, int | None, int, str, tuple[str, ...], str, bool]
+# State, status, phase, message, stray writes, library, and the resized outputs' shapes: None if nothing was launched.
+Result: TypeAlias = tuple[str, int | None, int, str, tuple[str, ...], str, Shapes | None]
 
 
 def padded(size: int, spare: int) -> int:
@@ -51,6 +62,13 @@ def padded(size: int, spare: int) -> int:
 def guarded(size: int) -> int:
     """The bytes that a buffer takes with its guards, so that the next one is aligned too."""
     return FRONT_GUARD + -(-(padded(size, BLOCK) + REAR_GUARD) // ALIGNMENT) * ALIGNMENT
+
+
+def abridged(stray: list[str]) -> tuple[str, ...]:
+    """A list of hundreds of tensors can have more stray writes than the journal has room for, or anyone reads."""
+    if len(stray) <= MOST_STRAY_WRITES:
+        return tuple(stray)
+    return (*stray[:MOST_STRAY_WRITES], f"and {len(stray) - MOST_STRAY_WRITES} more")
 
 
 __getattr__ = former_names(__name__)

@@ -192,7 +192,7 @@ class Worker:
             phase = progress[PHASE]
             if phase not in (wire.WAITING, wire.STOPPED) and not batch.finished:
                 state, message = "timeout" if lost.hung else "crash", f"{lost}. {self.process.last_lines()}".strip()
-                batch.results.append((state, None, phase, message, (), "", False))
+                batch.results.append((state, None, phase, message, (), "", None))
             if len(batch.results) > earlier:
                 index = len(batch.results) - 1
                 batch.incidents[index] = (

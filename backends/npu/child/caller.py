@@ -6,6 +6,7 @@ from typing import Any
 
 from aclnn_cts.backends.device.channel import PHASE
 from aclnn_cts.backends.npu import wire
+from aclnn_cts.backends.npu.child.descriptors import Descriptors, Undescribable
 from aclnn_cts.backends.npu.child.libraries import Libraries
 from aclnn_cts.backends.npu.child.memory import Memory
 from aclnn_cts.backends.npu.child.runtime import Runtime, RuntimeFailure
@@ -17,10 +18,6 @@ _LONGEST_WAIT_MS = (1 << 31) - 1
 
 class Poisoned(Exception):
     """Nothing that this process does from now on can be trusted. The argument is the call's result."""
-
-
-class _Undescribable(Exception):
-    """The library makes no descriptor of an argument."""
 
 
 def _poisons(status: int) -> bool:
@@ -40,6 +37,7 @@ class Caller:
         """`deadline` is seconds a call and seconds a byte. Without `tidy` an unlaunched executor is leaked."""
         self._runtime, self._libraries, self._memory, self.deadline = runtime, libraries, memory, deadline
         self._destroy_executor = libraries.destroy_executor if tidy else None
+        self._descriptors = Descriptors(libraries)
         self._size, self._executor = c_uint64(), c_void_p()
         self._size_address, self._executor_address = addressof(self._size), addressof(self._executor)
         self._group = self._calls_in_group = 0
@@ -54,26 +52,23 @@ class Caller:
 
     def call(self, job: Job, shared: memoryview, shared_address: int, progress: memoryview) -> Result:
         progress[PHASE] = PREPARE
-        libraries, group = self._libraries, job[10]
+        libraries, group = self._libraries, job[12]
         bound = libraries.bind(job[0], job[1])
         if bound is None:
-            return "missing", None, 0, libraries.absence(job[0])[: wire.MESSAGE_CHARACTERS], (), "", False
-        descriptors: list[tuple[Any, int]] = []
+            return "missing", None, 0, libraries.absence(job[0])[: wire.MESSAGE_CHARACTERS], (), "", None
         try:
             if group != self._group:
                 self.end_group()
                 self._group = group
             try:
-                result = self._attempt(job, bound, shared, shared_address, progress, descriptors)
-            except _Undescribable as error:
-                result = "unsupported", None, PREPARE, str(error), (), bound[2], False
+                result = self._attempt(job, bound, shared, shared_address, progress)
+            except Undescribable as error:
+                result = "unsupported", None, PREPARE, str(error), (), bound[2], None
             except RuntimeFailure as error:
                 if error.status not in wire.NO_MEMORY_STATUSES:
                     raise
                 result = self._failure("no-memory", error, progress, bound[2])
-            for destroy, descriptor in descriptors:
-                if status := destroy(descriptor):
-                    raise RuntimeFailure(destroy.__name__, status)
+            self._descriptors.release()
             if group:
                 self._kept += self._allocations
                 self._allocations.clear()
@@ -84,52 +79,31 @@ class Caller:
 
     def _failure(self, state: str, error: RuntimeFailure, progress: memoryview, library: str) -> Result:
         message = f"{error}. {self._runtime.error_text()}".strip()
-        return state, error.status, progress[PHASE], message, (), library, False
-
-    def _describe(self, job: Job, device: int, descriptors: list[tuple[Any, int]]) -> list[Any]:
-        """The arguments of the first phase. Operators may rewrite descriptors, so each call gets new ones."""
-        libraries, (arguments, buffers, scalars, aliases) = self._libraries, job[2:6]
-        for name, position, start, _, _, description in buffers:
-            arguments[position] = tensor = libraries.create_tensor(*description, device + start)
-            if not tensor:
-                raise _Undescribable(f"aclCreateTensor returned a null pointer for {name}")
-            descriptors.append((libraries.destroy_tensor, tensor))
-        for position, value, dtype in scalars:
-            arguments[position] = scalar = libraries.create_scalar(value, dtype)
-            if not scalar:
-                raise _Undescribable(f"aclCreateScalar returned a null pointer for aclDataType {dtype}")
-            descriptors.append((libraries.destroy_scalar, scalar))
-        for position, source in aliases:
-            arguments[position] = arguments[source]
-        return arguments
+        return state, error.status, progress[PHASE], message, (), library, None
 
     def _attempt(
-        self,
-        job: Job,
-        bound: tuple[Any, Any, str],
-        shared: memoryview,
-        shared_address: int,
-        progress: memoryview,
-        descriptors: list[tuple[Any, int]],
+        self, job: Job, bound: tuple[Any, Any, str], shared: memoryview, shared_address: int, progress: memoryview
     ) -> Result:
-        _, _, _, buffers, _, _, (no_size, no_executor), image_start, windows, launch, group, work = job
+        _, _, _, buffers, _, _, _, resized, (no_size, no_executor), image_start, windows, launch, group, work = job
         first, second, library = bound
         memory, runtime = self._memory, self._runtime
         image_size = windows[-1][1]
         runtime.error_text()
         device = memory.allocate(image_size, self._allocations)
         memory.upload(device, shared_address + image_start, windows)
-        arguments = self._describe(job, device, descriptors)
+        arguments = self._descriptors.describe(job, device)
         self._size.value, self._executor.value = 0, None
 
         progress[PHASE] = FIRST
         status = first(
             *arguments, None if no_size else self._size_address, None if no_executor else self._executor_address
         )
-        message = runtime.error_text() if status else ""
+        accepted = not (status or no_size or no_executor)
+        no_plan = accepted and not self._executor.value  # it has logged an error, perhaps, and forgotten the status
+        message = runtime.error_text() if status or no_plan else ""
         if status and _poisons(status):
-            raise Poisoned((_state(status), status, FIRST, message, (), library, False))
-        launched = launch and not (status or no_size or no_executor)
+            raise Poisoned((_state(status), status, FIRST, message, (), library, None))
+        launched = launch and accepted and not no_plan
         workspace, size = 0, self._size.value
         if launched:
             workspace = self._workspace(size, progress) if size else 0
@@ -143,7 +117,11 @@ class Caller:
             stray += memory.check_workspace(workspace, size)
         if group:
             stray += self._watch(device, windows, workspace, size)
-        return _state(status), status, FIRST if status else 0, message, tuple(stray), library, launched
+        if launched:
+            shapes = self._descriptors.shapes(arguments, resized) if resized else ()
+            return "returned", 0, 0, "", wire.abridged(stray), library, shapes
+        state = "no-executor" if no_plan else _state(status)
+        return state, status, FIRST if status or no_plan else 0, message, wire.abridged(stray), library, None
 
     def _drop_executor(self) -> None:
         if self._destroy_executor and self._executor.value:
@@ -175,7 +153,7 @@ class Caller:
             phase, message = SECOND if status else SYNCHRONIZE, runtime.error_text()
             if status and outcome:
                 message = f"The synchronise then returned {outcome}. {message}".strip()
-            raise Poisoned((_state(failure), failure, phase, message, (), library, False))
+            raise Poisoned((_state(failure), failure, phase, message, (), library, None))
 
     def _watch(self, device: int, windows: Sequence[Span], workspace: int, size: int) -> list[str]:
         """Check the memory of the group's earlier calls, and add this call's to it."""

@@ -22,6 +22,7 @@ C_TYPES: dict[str, Any] = {
     "aclDataType": c_int,
 }
 _FIRST_PHASE = "GetWorkspaceSize"
+_SEQUENCES = ("IntArray", "FloatArray", "BoolArray", "TensorList", "ScalarList")
 # Lazy, because one unresolved function must not fail a whole library. Local, because global loading of a custom
 # library beside a built-in one has ended in a double free.
 _MODE = os.RTLD_LAZY | os.RTLD_LOCAL
@@ -46,6 +47,14 @@ def _provider(function: Any, library: ctypes.CDLL) -> str:
             if dladdr(ctypes.cast(function, c_void_p), ctypes.byref(info)) and info.file:
                 return os.fsdecode(info.file)
     return library._name
+
+
+def _array_deleter(base: ctypes.CDLL) -> Any:
+    """C++'s `operator delete[]` as the library sees it. Where there is none, `new[]` can only have been `malloc`."""
+    for library in (base, ctypes.CDLL(None)):
+        with suppress(AttributeError):
+            return _declare(library, "_ZdaPv", None, c_void_p)
+    return _declare(ctypes.CDLL(None), "free", None, c_void_p)
 
 
 class Libraries:
@@ -78,6 +87,18 @@ class Libraries:
         self.create_scalar = _declare(base, "aclCreateScalar", c_void_p, c_char_p, c_int)
         self.destroy_tensor = _declare(base, "aclDestroyTensor", c_int32, c_void_p)
         self.destroy_scalar = _declare(base, "aclDestroyScalar", c_int32, c_void_p)
+        # An old release that lacks one of the rest still runs the calls that do not need it.
+        self.sequences: dict[str, tuple[Any, Any]] = {}  # by C type: how to create and to destroy one
+        for kind in _SEQUENCES:
+            with suppress(AttributeError):
+                self.sequences[f"acl{kind}*"] = (
+                    _declare(base, f"aclCreate{kind}", c_void_p, c_void_p, c_uint64),
+                    _declare(base, f"aclDestroy{kind}", c_int32, c_void_p),
+                )
+        self.view_shape: Any = None
+        with suppress(AttributeError):
+            self.view_shape = _declare(base, "aclGetViewShape", c_int32, c_void_p, c_void_p, c_void_p)
+        self.delete_array = _array_deleter(base)
         self.destroy_executor = None
         with suppress(AttributeError):
             self.destroy_executor = _declare(base, "aclDestroyAclOpExecutor", c_int32, c_void_p)
