@@ -5,6 +5,7 @@ import json
 import struct
 from itertools import cycle, islice
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,8 +14,9 @@ from aclnn_cts.backends.npu.child.libraries import C_TYPES
 from aclnn_cts.backends.npu.footprint import Unpassable, plain_value
 from aclnn_cts.cases.documents import load_documents
 from aclnn_cts.cases.model.call import Call
-from aclnn_cts.cases.model.case import Alias, Case, Scalar, Tensor
-from aclnn_cts.cases.model.parameters import PLAIN_TYPES, Param, base_type
+from aclnn_cts.cases.model.case import Alias, Case, Scalar, Tensor, tensors_in
+from aclnn_cts.cases.model.parameters import ARRAY_ELEMENTS, PLAIN_TYPES, Param, base_type
+from aclnn_cts.oracles.operators import operator_for
 from tests.device.toolkit import compile_library, some_bits
 
 # From acl_base_rt.h, apart from the suite's own tables.
@@ -42,8 +44,7 @@ WRONG_ARGUMENT = 900_000  # plus its position
 PRELUDE = """
 #include <string.h>
 #include "toy.h"
-typedef struct aclIntArray aclIntArray;
-static aclTensor outputs[32];
+static aclTensor outputs[64];
 static int output_count;
 
 static bool tensor_is(const aclTensor *t, int dtype, int format, int rows, int offset, int storage, const char *bytes) {
@@ -94,34 +95,56 @@ def plain_argument(ctype, position, salt):
     return value, f"{value}LL"
 
 
-def witness(api, params, prototype, salt, special=None):
-    """A call made from `params`, and C with the types in `prototype` that refuses any other arguments."""
-    args, values, body = dict(special or {}), {}, []
-    names = [param.name for param in params]
-    for position, param in enumerate(params):
-        c_name, dtype = f"a{position}", pick(DTYPE_CODES, salt + position)
-        if param.name in args or param.kind == "other":
-            arg = args.setdefault(param.name, None)
-            check = f"{c_name} == {f'a{names.index(arg.same_as)}' if arg else 0}"
-        elif param.kind == "tensor":
-            rows, offset, form = 2 + position, 1 + position, pick(FORMAT_CODES, salt + position)
-            args[param.name] = tensor = Tensor(dtype, (rows, 2), (1, 40), offset, (200 + position,), form)
-            content = 0
-            if param.role != "out":
-                values[param.name] = some_bits(tensor, position)
-                content = c_string(values[param.name])
-            numbers = f"{DTYPE_CODES[dtype]}, {FORMAT_CODES[form]}, {rows}, {offset}, {200 + position}"
-            check = f"tensor_is({c_name}, {numbers}, {content})"
-        elif param.kind == "scalar":
-            dtype = "COMPLEX128" if dtype == "COMPLEX32" else dtype
-            args[param.name], values[param.name] = Scalar(dtype, 0), some_bits(Tensor(dtype, ()), position)
-            check = f"scalar_is({c_name}, {DTYPE_CODES[dtype]}, {c_string(values[param.name])})"
+def leaf_argument(param, leaf, c_name, number, salt, values):
+    """A tensor or scalar that is unlike any other leaf of its call, and the C condition that recognises it."""
+    dtype = pick(DTYPE_CODES, salt + number)
+    if not param.holds_tensors:
+        dtype = "COMPLEX128" if dtype == "COMPLEX32" else dtype
+        values[leaf] = some_bits(Tensor(dtype, ()), number)
+        return Scalar(dtype, 0), f"scalar_is({c_name}, {DTYPE_CODES[dtype]}, {c_string(values[leaf])})"
+    rows, offset, form = 2 + number % 7, 1 + number, pick(FORMAT_CODES, salt + number)
+    tensor, content = Tensor(dtype, (rows, 2), (1, 40), offset, (200 + number,), form), 0
+    if param.role != "out":
+        values[leaf] = some_bits(tensor, number)
+        content = c_string(values[leaf])
+    check = (
+        f"tensor_is({c_name}, {DTYPE_CODES[dtype]}, {FORMAT_CODES[form]}, {rows}, {offset}, {200 + number}, {content})"
+    )
+    return tensor, check + (f" && (outputs[output_count++] = *{c_name}).data" if param.role != "in" else "")
+
+
+def argument(param, position, salt, values):
+    """An argument, and the C condition that recognises it."""
+    c_name, ctype = f"a{position}", base_type(param.ctype)
+    if param.kind in ("tensor", "scalar"):
+        return leaf_argument(param, param.name, c_name, 4 * position, salt, values)
+    if param.kind == "plain":
+        value, literal = plain_argument(ctype, position, salt + position)
+        return value, f"{c_name} == {literal}"
+    if param.kind == "text":
+        text = f'模式 "{position}" %s'
+        return text, f"!strcmp({c_name}, {c_string(np.frombuffer(text.encode(), np.uint8))})"
+    members = []
+    for at in range(3):
+        item = f"{c_name}->items[{at}]"
+        if param.is_list:
+            members.append(leaf_argument(param, f"{param.name}[{at}]", item, 4 * position + at, salt, values))
         else:
-            args[param.name], literal = plain_argument(base_type(param.ctype), position, salt + position)
-            check = f"{c_name} == {literal}"
+            value, literal = plain_argument(ARRAY_ELEMENTS[ctype], position + at, salt + at)
+            members.append((value, f"{item} == {literal}"))
+    arg, checks = zip(*members, strict=True)
+    return arg, " && ".join([f"{c_name}->count == 3", *checks])
+
+
+def witness(api, params, prototype, salt, special=None):
+    """A call made from `params`, and C with the types in `prototype` that refuses any other arguments.
+
+    `special` gives some parameters their argument and condition.
+    """
+    args, values, body = {}, {}, []
+    for position, param in enumerate(params):
+        args[param.name], check = (special or {}).get(param.name) or argument(param, position, salt, values)
         body.append(f"if (!({check})) return {WRONG_ARGUMENT + position};")
-        if param.role != "in" and isinstance(args[param.name], Tensor):
-            body.append(f"outputs[output_count++] = *{c_name};")
     declared = "".join(f"{ctype} a{position}, " for position, ctype in enumerate(prototype))
     source = f"""
 aclnnStatus {api}GetWorkspaceSize({declared}uint64_t *size, aclOpExecutor **executor) {{
@@ -131,7 +154,7 @@ aclnnStatus {api}GetWorkspaceSize({declared}uint64_t *size, aclOpExecutor **exec
 }}
 aclnnStatus {api}(void *w, uint64_t size, aclOpExecutor *e, void *s) {{ return second_phase(w, size, e, s); }}
 """
-    return Call(Case(api, api, {name: args[name] for name in names}), "a2", tuple(params), values), source
+    return Call(Case(api, api, args), "a2", tuple(params), values), source
 
 
 @pytest.fixture
@@ -145,8 +168,8 @@ def complaints(npu, toy, tmp_path):
         compile_library(library, PRELUDE + "".join(sources), base, "-Werror=incompatible-pointer-types")
         backend, found = npu(toy | {"ASCEND_CUSTOM_OPP_PATH": str(tmp_path)}), {}
         for call, seen in zip(calls, backend.run(calls), strict=True):
-            written = [(param.name, call.case.args[param.name]) for param in call.params if param.role != "in"]
-            wanted = {name: {arg.offset} for name, arg in written if isinstance(arg, Tensor)}
+            written = {param.name: call.case.args[param.name] for param in call.params if param.role != "in"}
+            wanted = {leaf: {tensor.offset} for leaf, tensor in tensors_in(written).items()}
             marks = {name: set(output.tobytes()) for name, output in (seen.outputs or {}).items()}
             if (seen.status, seen.stray, seen.library, marks) != (0, (), str(library), wanted):
                 found[call.case.api] = seen.status or seen
@@ -160,9 +183,10 @@ def own_prototype(api, params, salt=0, special=None):
 
 
 def test_every_kind_of_argument_in_registers_and_on_the_stack(complaints):
-    kinds = [*sorted(PLAIN_TYPES), "const aclTensor*", "const aclScalar*", "float", "double", "const aclIntArray*"] * 2
-    inputs = [Param(f"p{index}", ctype, "in") for index, ctype in enumerate([*kinds, "float", "double"])]
-    outputs = [Param("values", "aclTensor*", "out"), Param("both", "aclTensor*", "inout")]
+    pointers = ["aclTensor*", "aclScalar*", *ARRAY_ELEMENTS, "aclTensorList*", "aclScalarList*", "char*"]
+    kinds = [*sorted(PLAIN_TYPES) * 2, *(f"const {ctype}" for ctype in pointers), *["float", "double"] * 3]
+    inputs = [Param(f"p{index}", ctype, "in") for index, ctype in enumerate(kinds)]
+    outputs = [Param(role + ctype[3:-1], ctype, role) for role in ("out", "inout") for ctype in pointers[::5]]
     turns = [inputs[turn:] + inputs[:turn] for turn in range(len(inputs))]
     assert complaints(own_prototype(f"aclnnTurn{n}", [*turn, *outputs], n) for n, turn in enumerate(turns)) == {}
     assert set(C_TYPES) == {*PLAIN_TYPES, "pointer"}
@@ -171,12 +195,28 @@ def test_every_kind_of_argument_in_registers_and_on_the_stack(complaints):
 def test_optional_arguments_are_null_and_an_alias_is_the_same_descriptor(complaints):
     params = [Param(name, "const aclTensor*", "in") for name in ("early", "self", "late", "absent")]
     params += [Param("bound", "const aclScalar*", "in"), Param("mask", "aclTensor*", "out")]
-    special = {"early": Alias("self"), "late": Alias("self"), "absent": None, "bound": None, "mask": None}
+    special = {"early": (Alias("self"), "a0 == a1"), "late": (Alias("self"), "a2 == a1")}
+    special |= {"absent": (None, "!a3"), "bound": (None, "!a4"), "mask": (None, "!a5")}
     assert complaints([own_prototype("aclnnOptional", params, special=special)]) == {}
+
+
+@pytest.mark.parametrize("ctype", [*ARRAY_ELEMENTS, "aclTensorList*", "aclScalarList*", "char*"])
+def test_null_and_empty_are_told_apart(complaints, ctype):
+    forms = {"absent": (None, "!a0"), "empty": ("", "!*a1") if ctype == "char*" else ((), "!a1->count")}
+    if "List" in ctype:
+        forms["holes"] = ((None, None), "a2->count == 2 && !a2->items[0] && !a2->items[1]")
+    assert complaints([own_prototype("aclnnForms", [Param(name, ctype, "in") for name in forms], special=forms)]) == {}
+
+
+def test_an_aliased_list_has_descriptors_of_its_own_over_the_same_memory(complaints):
+    params = [Param(name, "const aclTensorList*", "in") for name in ("x", "again")]
+    same = "a1->items[2] != a0->items[2] && a1->items[2]->data == a0->items[2]->data && a1->count == 3"
+    assert complaints([own_prototype("aclnnAliased", params, special={"again": (Alias("x"), same)})]) == {}
 
 
 def test_the_witness_notices_a_wrong_c_type(complaints):
     pairs = [("float", "double"), ("double", "float"), ("int64_t", "int32_t"), ("int64_t", "double")]
+    pairs += [("aclIntArray*", "aclFloatArray*"), ("aclFloatArray*", "aclBoolArray*")]
     witnesses = [
         witness(f"aclnnPair{index}", [Param("p", believed, "in")], [real], 0)
         for index, (believed, real) in enumerate(pairs)
@@ -207,3 +247,5 @@ def test_every_entry_point_of_the_newest_release(complaints, reference):
     with (reference / "cann/families.csv").open(encoding="utf-8", newline="") as file:
         elementwise = {row["api"] for row in csv.DictReader(file) if row["elementwise"] == "1"}
     assert len(elementwise & {spec.api for spec in specs}) >= 240
+    runnable = {api for api in load_documents("9.1.0").specs if operator_for(api)}
+    assert runnable <= {spec.api for spec in specs}

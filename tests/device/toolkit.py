@@ -24,7 +24,7 @@ Deed = IntEnum(
     "Deed",
     "COPY IDLE REPORT CHATTER CRASH_FIRST CRASH_SECOND HANG_FIRST HANG_SECOND EXIT STATUS_FIRST STATUS_SECOND "
     "POKE_OUT POKE_SELF POKE_WORKSPACE POKE_AND_RETURN POKE_EARLIER_OUT REUSE_EARLIER_WORKSPACE WANT_WORKSPACE "
-    "DAWDLE_FIRST FORK_AND_CRASH",
+    "DAWDLE_FIRST FORK_AND_CRASH FORGET_EXECUTOR",
     start=0,
 )
 ACT = (
@@ -130,8 +130,7 @@ def copied(call, observation):
     )
 
 
-def documented(case_id, product="a2", **how):
-    """A call of a baseline entry point."""
+def documented(case_id, product="a2", docs="baseline", **how):
     case = parse_id(case_id)
-    spec = load_documents("baseline").specs[case.api]
+    spec = load_documents(docs).specs[case.api]
     return Call(case, product, spec.params, input_values(spec, Traits(), case), **how)

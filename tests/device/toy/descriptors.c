@@ -47,5 +47,24 @@ aclScalar *aclCreateScalar(void *value, aclDataType dtype) {
 aclnnStatus aclDestroyTensor(aclTensor *tensor) { return free(tensor), 0; }
 aclnnStatus aclDestroyScalar(aclScalar *scalar) { return free(scalar), 0; }
 
+#define CREATE(Type)                                                               \
+    acl##Type *aclCreate##Type(const void *items, uint64_t count) {                \
+        acl##Type *made = malloc(sizeof *made + count * sizeof *made->items);      \
+        made->count = count;                                                       \
+        return memcpy(made->items, items, count * sizeof *made->items), made;      \
+    }
+#define ARRAY(Type) CREATE(Type) aclnnStatus aclDestroy##Type(acl##Type *array) { return free(array), 0; }
+#define LIST(Type)                                                                 \
+    CREATE(Type) aclnnStatus aclDestroy##Type(acl##Type *list) {                   \
+        for (uint64_t i = 0; i < list->count; i++) free(list->items[i]);           \
+        return free(list), 0;                                                      \
+    }
+ARRAY(IntArray) ARRAY(FloatArray) ARRAY(BoolArray) LIST(TensorList) LIST(ScalarList)
+
+aclnnStatus aclGetViewShape(const aclTensor *tensor, int64_t **shape, uint64_t *rank) {
+    *shape = memcpy(malloc(sizeof tensor->shape), tensor->shape, sizeof tensor->shape), *rank = tensor->rank;
+    return 0;
+}
+
 int64_t toy_destroyed_executors;
 aclnnStatus aclDestroyAclOpExecutor(aclOpExecutor *executor) { return toy_destroyed_executors += executor != NULL, 0; }

@@ -11,7 +11,7 @@
 enum { /* in the order of Deed in toolkit.py */
     COPY, IDLE, REPORT, CHATTER, CRASH_FIRST, CRASH_SECOND, HANG_FIRST, HANG_SECOND, EXIT, STATUS_FIRST, STATUS_SECOND,
     POKE_OUT, POKE_SELF, POKE_WORKSPACE, POKE_AND_RETURN, POKE_EARLIER_OUT, REUSE_EARLIER_WORKSPACE, WANT_WORKSPACE,
-    DAWDLE_FIRST, FORK_AND_CRASH,
+    DAWDLE_FIRST, FORK_AND_CRASH, FORGET_EXECUTOR,
 };
 enum { POKE = 0xEE, WORKSPACE_BYTES = 100 };
 
@@ -94,6 +94,7 @@ aclnnStatus aclnnActGetWorkspaceSize(const aclTensor *self, int64_t what, int64_
     if (deed == CRASH_FIRST) crash();
     if (deed == HANG_FIRST) hang();
     if (deed == DAWDLE_FIRST) usleep(amount * 1000);
+    if (deed == FORGET_EXECUTOR) *executor = NULL;
     if (deed == POKE_AND_RETURN) out->data[0] = POKE;
     if (deed == STATUS_FIRST && amount / 1000 != 161 && amount / 1000 != 561 && amount / 1000 != 207) poison = amount;
     if (deed == STATUS_FIRST || deed == POKE_AND_RETURN) return amount;
@@ -133,5 +134,32 @@ aclnnStatus aclnnAct(unsigned char *workspace, uint64_t size, aclOpExecutor *exe
     case REUSE_EARLIER_WORKSPACE: earlier_workspace[amount] = POKE; break;
     }
     earlier_out = target.data, earlier_workspace = workspace;
+    return 0;
+}
+
+/* Copies each member of `x`. Then it pokes byte `poke[1]` of each member from `poke[0]` on, counting through `x` and
+   then `out`, `poke[2]` members in all; and it gives each member of `out` the shape `shape`. */
+static struct { const aclTensorList *x, *out; const aclIntArray *poke, *shape; } lists;
+
+aclnnStatus aclnnListsGetWorkspaceSize(const aclTensorList *x, const aclIntArray *poke, const aclIntArray *shape,
+                                       const aclTensorList *out, uint64_t *size, aclOpExecutor **executor) {
+    if (!x || !out) return 161001;
+    lists.x = x, lists.out = out, lists.poke = poke, lists.shape = shape, *executor = (aclOpExecutor *)&lists;
+    return 0;
+}
+
+aclnnStatus aclnnLists(void *workspace, uint64_t size, aclOpExecutor *executor, void *stream) {
+    for (uint64_t at = 0; at < lists.out->count; at++) {
+        aclTensor *from = lists.x->items[at], *to = lists.out->items[at];
+        if (!to) continue;
+        for (int64_t i = 0; i < toy_count(to); i++) {
+            memmove(toy_element(to, i), toy_element(from, i), toy_width(to->dtype));
+        }
+        if (lists.shape) memcpy(to->shape, lists.shape->items, (to->rank = lists.shape->count) * sizeof *to->shape);
+    }
+    for (int64_t i = 0, count = lists.x->count; lists.poke && i < lists.poke->items[2]; i++) {
+        int64_t at = lists.poke->items[0] + i;
+        (at < count ? lists.x->items[at] : lists.out->items[at - count])->data[lists.poke->items[1]] = POKE;
+    }
     return 0;
 }

@@ -20,6 +20,13 @@ typedef struct {
     unsigned char bytes[16];
 } aclScalar;
 
+#define SEQUENCE(Item) struct { uint64_t count; Item items[]; }
+typedef SEQUENCE(int64_t) aclIntArray;
+typedef SEQUENCE(float) aclFloatArray;
+typedef SEQUENCE(bool) aclBoolArray;
+typedef SEQUENCE(aclTensor *) aclTensorList;
+typedef SEQUENCE(aclScalar *) aclScalarList;
+
 int toy_width(aclDataType dtype);
 int64_t toy_count(const aclTensor *tensor);
 unsigned char *toy_element(const aclTensor *tensor, int64_t index); /* in row-major order */
