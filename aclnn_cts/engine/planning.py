@@ -23,7 +23,7 @@ from aclnn_cts.oracles import operators
 from aclnn_cts.oracles.judging.compare import PRECISIONS
 from aclnn_cts.oracles.known.deviations import deviations_for, read_known
 from aclnn_cts.oracles.operators import traits_of
-from aclnn_cts.reports.run.records import FORMAT_VERSION, SYMBOLS, DeviationRecord, Item, Manifest, Plan
+from aclnn_cts.reports.run.records import FORMAT_VERSION, SYMBOLS, DeviationRecord, EntryPoint, Item, Manifest, Plan
 from aclnn_cts.reports.run.store import Run
 
 UNFINISHED = "Left unfinished: "
@@ -204,6 +204,11 @@ def new_briefing(options: Namespace, host: Host) -> Briefing:
         tuple(deviations.values()),
         notes,
         tuple(problems),
+        entry_points={
+            api: EntryPoint(operator.depth, operator.traits.family.name)
+            for api in sorted(used)
+            if (operator := operators.operator_for(api))
+        },
     )
     return Briefing(manifest, documents, [case for case in calls if case.api in used], known_texts, items)
 

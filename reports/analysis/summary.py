@@ -8,7 +8,6 @@ from functools import cached_property
 from aclnn_cts.oracles.judging.result import FAILING, OUTCOMES
 from aclnn_cts.reports.analysis.triage import Group
 from aclnn_cts.reports.run.gate import defects, evidence
-from aclnn_cts.reports.run.records import SYMBOLS
 from aclnn_cts.reports.run.store import Run
 from aclnn_cts.reports.run.tally import UNCHECKED, Tally
 from aclnn_cts.reports.text import Words, counted, indented, joined, some
@@ -54,15 +53,11 @@ class Summary:
 
     @cached_property
     def scope(self) -> Words:
-        judged = len(set().union(*self.tally.judged.values()))
-        planned = len({item.api for item in self.run.items if item.dtype != SYMBOLS})
-        en, zh = (
-            f"{judged} of {counted(planned, 'planned entry point')} judged",
-            f"计划 {planned} 个接口，已判定 {judged} 个",
-        )
-        if shard := self.run.manifest.plan.shard:
-            en, zh = f"{en} in shard {shard[0]}/{shard[1]}", f"{zh}（分片 {shard[0]}/{shard[1]}）"
-        return Words(en, zh)
+        return self.tally.scope.headline(self.run.manifest)
+
+    @cached_property
+    def depths(self) -> list[Words]:
+        return self.tally.scope.sentences(self.run.manifest)
 
     @property
     def evidence(self) -> tuple[bool, Words]:
@@ -92,7 +87,7 @@ class Summary:
         lines = [f"{'PASS' if self.passed else 'FAIL'}: {self.scope.en}", *abridged(reasons)]
         for backend in self.run.manifest.plan.backends:
             lines.append(f"{backend}: {outcome_counts(self.tally.outcomes.get(backend, {}))}")
-        lines.append(self.evidence[1].en)
+        lines += [self.evidence[1].en, *(sentence.en for sentence in self.depths)]
         if self.groups:
             lines += ["Failures by likely cause:", *abridged([f"  {group.line}" for group in self.groups])]
         lines += self._deviation_lines()

@@ -13,6 +13,7 @@ from aclnn_cts.reports.analysis.triage import Triage
 from aclnn_cts.reports.diff.change import CATEGORIES, Change, classify, expectation_text, ran, state_text
 from aclnn_cts.reports.run.gate import defects, evidence
 from aclnn_cts.reports.run.records import SYMBOLS, Item
+from aclnn_cts.reports.run.scope import Scope
 from aclnn_cts.reports.run.settings import SELECTION, claims_of, differences, settings
 from aclnn_cts.reports.run.store import BatchIndex, Run
 from aclnn_cts.reports.text import Words, counted
@@ -95,7 +96,7 @@ class Diff:
         self.entries: list[ChangedCase] = []
         self.paired = self.still_failing = self._unrun = 0
         self._judged: defaultdict[str, set[str]] = defaultdict(set)
-        self._triage = Triage(new)
+        self._triage, self._scope = Triage(new), Scope()
         indexes = BatchIndex(old), BatchIndex(new)
         if damage := old.damage or new.damage:
             raise InputError(f"cannot compare: {damage}")
@@ -110,6 +111,7 @@ class Diff:
             old = olds[key][1] if key in olds else None
             self.paired += ran(old) and ran(new)
             self._unrun += new.outcome == "not-run" and not ran(old)
+            self._scope.add(item, new.outcome, new.expect, new.id)
             if new.outcome in JUDGED and item.dtype != SYMBOLS:
                 self._judged[item.backend].add(api)
             if change := classify(old, new, same_data):
@@ -185,6 +187,16 @@ class Diff:
         if not self.old.manifest.finished or self.old.manifest.problems:
             warnings.append(Words("the old run is incomplete", "旧运行不完整"))
         return warnings
+
+    @property
+    def scope(self) -> list[Words]:
+        """How much the new run judged, then how deeply."""
+        en, zh = self._scope.headline(self.new.manifest)
+        return [Words(f"New run: {en}.", f"新运行：{zh}。"), *self._scope.sentences(self.new.manifest)]
+
+    @property
+    def depths(self) -> dict[str, int]:
+        return self._scope.counts(self.new.manifest)
 
     @property
     def evidence(self) -> tuple[bool, Words]:

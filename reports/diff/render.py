@@ -39,7 +39,7 @@ def _sections(diff: Diff) -> dict[str, list[str]]:
 def terminal_lines(diff: Diff) -> list[str]:
     first, *others = [reason.en for reason in diff.reasons]
     lines = [f"{_verdict(diff)}: {first}", *abridged([f"  {reason}" for reason in others])]
-    lines += [f"{diff.old.name} -> {diff.new.name}. {diff.evidence[1].en}"]
+    lines += [f"{diff.old.name} -> {diff.new.name}. {diff.evidence[1].en}", " ".join(en for en, _ in diff.scope)]
     for title, rows in _sections(diff).items():
         lines += [f"{title}:", *abridged([f"  {row}" for row in rows], 8)]
     return indented(lines)
@@ -60,6 +60,7 @@ def _bullets(lines: list[str], most: int) -> list[str]:
 def markdown(diff: Diff) -> str:
     lines = [f"## aclnn-cts: {_verdict(diff)}", "", *_bullets([reason.en for reason in diff.reasons], 6)]
     lines += [f"{_code(diff.old.name)} → {_code(diff.new.name)}: {_code(diff.evidence[1].en)}", ""]
+    lines += _bullets([sentence.en for sentence in diff.scope], 5)
     for title, rows in _sections(diff).items():
         lines += [f"**{title}**", "", *_bullets(rows, _COMMENT_ROWS if title.endswith(")") else 5)]
     return "\n".join(lines)
@@ -75,6 +76,7 @@ def as_json(diff: Diff) -> dict[str, object]:
         "new": str(diff.new.folder),
         "hardware_evidence": diff.evidence[0],
         "paired": diff.paired,
+        "depths": diff.depths,
         "environment": [difference._asdict() for difference in diff.differences],
         "counts": diff.counts,
         "groups": [
@@ -107,6 +109,7 @@ def write_html(diff: Diff, path: Path) -> None:
         "reasons": diff.reasons,
         "warnings": diff.warnings,
         "evidence": diff.evidence,
+        "scope": diff.scope,
         "names": (diff.old.name, diff.new.name),
         "paired": diff.paired,
         "differences": diff.differences,

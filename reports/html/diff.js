@@ -86,10 +86,11 @@ function diffView(diff) {
         diff.differences.map((row) => row.map((text) => h("span.id", text || "–"))),
       )
     : nothing(t("Nothing differs.", "没有差异。"));
+  const scope = h("p.soft", diff.scope.map(say).join(" "));
   const chosen = diff.categories.filter(([name]) => name === route.view);
   const heads = [t("Likely cause", "可能原因"), t("Symptom", "现象"), t("Backend", "后端"), ""];
   return [
-    verdictBox(diff.adopt, word, diff.names.join(" → "), diff.reasons, warnings, evidenceNote(diff.evidence)),
+    verdictBox(diff.adopt, word, diff.names.join(" → "), diff.reasons, scope, warnings, evidenceNote(diff.evidence)),
     !chosen.length && [
       diff.groups.length > 0 &&
         section(

@@ -63,7 +63,9 @@ class JUnit:
             f'skipped="{totals["skipped"]}" timestamp="{_text(manifest.started[:19])}">\n<properties>\n'
         )
         facts = {name: environment.version for name, environment in manifest.environments.items()}
-        for name, value in (facts | {"docs": manifest.plan.docs, "evidence": summary.evidence[1].en}).items():
+        facts |= {"docs": manifest.plan.docs, "evidence": summary.evidence[1].en, "scope": summary.scope.en}
+        facts |= {f"depth.{depth}": str(count) for depth, count in summary.tally.scope.counts(manifest).items()}
+        for name, value in facts.items():
             file.write(f'<property name="{_text(name)}" value="{_text(value)}"/>\n')
         file.write("</properties>\n")
         self._spool.seek(0)

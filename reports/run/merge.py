@@ -106,6 +106,7 @@ def _manifest(runs: Sequence[Run]) -> Manifest:
         _union(each.deviations for each in manifests),
         _union(each.notices for each in manifests),
         parts=tuple(part for run in runs for part in _parts(run)),
+        entry_points={api: entry_point for run in runs for api, entry_point in run.entry_points.items()},
     )
 
 

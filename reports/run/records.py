@@ -69,6 +69,13 @@ class Part(Struct, frozen=True, omit_defaults=True):
     host: dict[str, str] = {}
 
 
+class EntryPoint(Struct, frozen=True, array_like=True):
+    """How the suite that made a run could judge one entry point."""
+
+    depth: Literal["values", "properties", "contract", "symbol"]
+    family: str = ""  # empty where there is no operator
+
+
 class Manifest(Struct, frozen=True):
     """`run.json`."""
 
@@ -84,6 +91,13 @@ class Manifest(Struct, frozen=True):
     finished: str | None = None
     parts: tuple[Part, ...] = ()  # of a merged run
     stoppages: tuple[str, ...] | None = None  # those of `problems` that resuming the run ends
+    entry_points: dict[str, EntryPoint] | None = None  # the planned ones that have an operator
+
+    def entry_point(self, api: str) -> EntryPoint:
+        """The first release stored none: its operators were all pointwise, and judged by values."""
+        if self.entry_points is None:
+            return EntryPoint("values", "pointwise")
+        return self.entry_points.get(api, EntryPoint("symbol"))
 
 
 class Batch(Struct, frozen=True):

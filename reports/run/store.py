@@ -25,7 +25,7 @@ from aclnn_cts.cases.model.ids import parse_id
 from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.cases.specs.spec import Documents
 from aclnn_cts.oracles.judging.result import Result
-from aclnn_cts.reports.run.records import FORMAT_VERSION, SYMBOLS, Batch, Item, Manifest
+from aclnn_cts.reports.run.records import FORMAT_VERSION, SYMBOLS, Batch, EntryPoint, Item, Manifest
 
 _T = TypeVar("_T")
 RESULTS = "results.jsonl.gz"
@@ -166,6 +166,11 @@ class Run:
                 f"this one reads up to format {FORMAT_VERSION}, so upgrade it"
             )
         self.manifest = self._decode("run.json", Manifest)
+
+    @cached_property
+    def entry_points(self) -> dict[str, EntryPoint]:
+        """The depth and family of each entry point that has cases, in a run of any release."""
+        return {item.api: self.manifest.entry_point(item.api) for item in self.items if item.dtype != SYMBOLS}
 
     @property
     def name(self) -> str:

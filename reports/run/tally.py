@@ -11,6 +11,7 @@ from msgspec import Struct
 from aclnn_cts.oracles.judging.result import FAILING, JUDGED, OUTCOMES, WITHOUT_OUTPUTS, Outcome, Result
 from aclnn_cts.oracles.reference.form import Form
 from aclnn_cts.reports.run.records import SYMBOLS, Batch, Item
+from aclnn_cts.reports.run.scope import Scope
 from aclnn_cts.reports.text import Words
 
 _POSITION = {outcome: position for position, outcome in enumerate(OUTCOMES)}
@@ -84,6 +85,7 @@ class Tally:
         self.cells: dict[tuple[str, str, str, str], Cell] = {}
         self.outcomes: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by backend
         self.judged: defaultdict[str, set[str]] = defaultdict(set)  # entry points by backend, symbol checks aside
+        self.scope = Scope()
         self.unchecked: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by backend, by reason
         self.libraries: defaultdict[str, set[str]] = defaultdict(set)  # by entry point
         # (entry point, clause, expected status): how often each (product, backend, status, outcome) came back
@@ -98,8 +100,12 @@ class Tally:
         cell = self.cells.setdefault((api, product, dtype, backend), Cell([0] * len(OUTCOMES)))
         if batch.library:
             self.libraries[api].add(batch.library)
+        for result in batch.results if dtype == SYMBOLS else ():
+            self.scope.add(batch.item, result.outcome, result.expect, result.id)
         for variant, count in zip(batch.variants, batch.counts, strict=True):
             outcome = variant.outcome
+            if dtype != SYMBOLS:
+                self.scope.add(batch.item, outcome, variant.expect)
             cell.counts[_POSITION[outcome]] += count
             self.outcomes[backend][outcome] += count
             if reason := next((each for each in UNCHECKED if each in (variant.kind, variant.reading)), None):

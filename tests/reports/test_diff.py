@@ -79,7 +79,9 @@ def test_two_clean_runs_give_adopt(clean, tmp_path, cli):
     status, printed = cli("diff", clean.folder, again.folder)
     paired = len(results_of(clean, "pass", "observed"))
     assert (status, printed.splitlines()[0]) == (0, f"ADOPT: no regression in {paired:,} paired cases")
-    assert len(printed.splitlines()) == 2
+    assert printed.splitlines()[2:] == [
+        "New run: 8 of 8 planned entry points judged. Entry points on standin: 8 by values."
+    ]
 
 
 def test_one_fault_gives_hold_and_its_repair_adopt(clean, faulty, cli):
