@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from aclnn_cts.backends.npu.chips import padding_of
 from aclnn_cts.backends.protocol import BackendOptions
+from aclnn_cts.cases.data.inputs import input_values
 from aclnn_cts.cases.data.sequences import steps
 from aclnn_cts.cases.files.calls import to_call
 from aclnn_cts.cases.model.case import Case
@@ -82,7 +83,7 @@ def _shrunk(
     if not fails_alike(case):
         click.echo("Not shrunk: run alone, the case does not fail as it did.")
         return case, seen
-    smaller = shrink(case, fails_alike, inputs)
+    smaller = shrink(case, fails_alike, inputs, oracle)
     loop.backend.close()
     return (smaller, run_alone(smaller)) if fails_alike(smaller) else (case, seen)
 
@@ -117,7 +118,7 @@ def repro(
         oracle, seed = runner.oracle(item.api, item.product), manifest.plan.seed
 
         def inputs(of: Case) -> dict[str, Array]:
-            return prepare(oracle, of, seed).inputs
+            return input_values(oracle.spec, oracle.operator.traits, of, seed)
 
         if result.outcome not in FAILING and result.outcome != "known":
             click.echo(f"Not shrunk: the outcome was {result.outcome}.")

@@ -1,5 +1,7 @@
-"""Numbers and arrays as C++ source."""
+"""Text, numbers and arrays as C++ source."""
 
+import re
+from collections.abc import Sequence
 from math import isinf, isnan
 from textwrap import fill
 
@@ -11,6 +13,20 @@ from aclnn_cts.cases.plumbing.errors import InputError
 MOST_LITERALS = 1 << 20
 _C_TYPES = {"FLOAT": "float", "DOUBLE": "double", "FLOAT16": "uint16_t", "BFLOAT16": "uint16_t", "BOOL": "uint8_t"}
 _PERIOD_GUESSES = 64
+
+
+def comment(text: str) -> str:
+    """Safe after `//`: no line break, no backslash or trigraph that would swallow the next line."""
+    return re.sub(r"[^\w .,:;+\-/()\[\]=<>'*%^]", "_", text)[:400]
+
+
+def string(text: str) -> str:
+    escaped = re.sub(rb"[^\w .,+-]", lambda byte: b"\\%03o" % byte[0][0], text.encode(errors="replace"))
+    return f'"{escaped.decode()}"'
+
+
+def braces(numbers: Sequence[int]) -> str:
+    return "{" + ", ".join(map(str, numbers)) + "}"
 
 
 def part_of(dtype: str) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from aclnn_cts.cases.model.case import Case, Tensor
+from aclnn_cts.cases.model.case import Arg, Case, Tensor
 from aclnn_cts.cases.model.ids import arg_text
 from aclnn_cts.oracles.judging.result import Detail, Result
 from aclnn_cts.reports.run.command_line import rerun_command
@@ -11,6 +11,7 @@ from aclnn_cts.reports.run.records import Item, Manifest
 from aclnn_cts.reports.text import Words, printable
 
 LANGUAGES = Words._fields
+_MOST_SHOWN = 16
 _SYMPTOMS = {
     "wrong-status": Words("returns another status than documented", "返回码与文档不符"),
     "rejected": Words("refuses a documented call", "拒绝了文档支持的调用"),
@@ -44,17 +45,18 @@ def _block(lines: Iterable[str]) -> str:
     return f"{fence}text\n{text}\n{fence}"
 
 
+def _described(arg: Arg) -> str:
+    if isinstance(arg, Tensor):
+        text = f"{arg.dtype} {arg.format} shape={list(arg.shape)} strides={list(arg.view_strides)} offset={arg.offset}"
+        return text + (f" values={list(arg.values)}" if arg.values and arg.size <= _MOST_SHOWN else "")
+    if isinstance(arg, tuple):
+        shown = f"[{'; '.join(map(_described, arg[:_MOST_SHOWN]))}]"
+        return shown + (f" and {len(arg) - _MOST_SHOWN} more" if len(arg) > _MOST_SHOWN else "")
+    return arg if isinstance(arg, str) else arg_text(arg)
+
+
 def _arguments(case: Case) -> list[str]:
-    lines = [case.api]
-    for name, arg in case.args.items():
-        text = arg_text(arg)
-        if isinstance(arg, Tensor):
-            text = (
-                f"{arg.dtype} {arg.format} shape={list(arg.shape)} strides={list(arg.view_strides)} offset={arg.offset}"
-            )
-            text += f" values={list(arg.values)}" if arg.values and arg.size <= 16 else ""
-        lines.append(f"  {name}: {text}")
-    return lines
+    return [case.api, *(f"  {name}: {_described(arg)}" for name, arg in case.args.items())]
 
 
 def ticket(manifest: Manifest, item: Item, original_id: str, case: Case, result: Result, language: str) -> str:
