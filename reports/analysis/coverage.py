@@ -43,8 +43,10 @@ class Covered(NamedTuple):
     examples: list[str]  # ids, for a claim whose cases its key cannot select
 
 
-def _keys(name: str, arg: Arg) -> tuple[str, ...]:
-    """The claims that a valid call with this argument tests."""
+def tested_claims(name: str, arg: Arg) -> tuple[str, ...]:
+    """The keys of those that a valid call with this argument tests."""
+    if isinstance(arg, tuple):
+        return tuple(dict.fromkeys(key for member in dict.fromkeys(arg) for key in tested_claims(name, member)))
     if isinstance(arg, Scalar):
         return (f"dtype {name} {arg.dtype}",)
     if not isinstance(arg, Tensor):
@@ -58,17 +60,17 @@ def _segment_keys(segment: str) -> tuple[str, ...]:
     if ":" not in segment:
         return (_REPEATED,) if segment.startswith(f"{_REPEATED}+") else ()
     parsed = parse_segment(segment)
-    return _keys(*parsed) if parsed else ()
+    return tested_claims(*parsed) if parsed else ()
 
 
 def _param_claims(param: Param, product: str) -> Iterator[ClaimLabel]:
     name, source = param.name, f"parameter {param.name}"
-    if param.kind in ("tensor", "scalar"):
+    if param.is_typed:
         for dtype in param.dtypes_on(product) or ():
             yield ClaimLabel(
                 f"dtype {name} {dtype}", "dtype", Words(f"{name} takes {dtype}", f"{name} 支持 {dtype}"), source
             )
-    if param.kind != "tensor":
+    if not param.holds_tensors:
         return
     for rank in sorted(set(param.rank or ())):
         words = Words(f"{name} may have rank {rank}", f"{name} 可为 {rank} 维")
@@ -145,7 +147,7 @@ class Coverage:
                 counts.update({f"rule {claim}": count for claim in variant.claims})
         ids = [result.id for result, pick in zip(batch.results, batch.picks, strict=True) if pick in valid]
         for case in filter(None, map(self._calls.get, ids)):
-            counts.update(key for name, arg in case.args.items() for key in _keys(name, arg))
+            counts.update(key for name, arg in case.args.items() for key in tested_claims(name, arg))
             counts[_REPEATED] += case.sequence == _REPEATED
         segments = "/".join(filterfalse(self._calls.__contains__, ids)).split("/")
         for keys, count in Counter(map(_segment_keys, segments)).items():

@@ -6,7 +6,7 @@ from functools import lru_cache
 from math import isinf
 from typing import NamedTuple
 
-from aclnn_cts.cases.model.case import Alias, Arg, Case, Scalar, Tensor
+from aclnn_cts.cases.model.case import Alias, Arg, Case, Members, Scalar, Tensor, leaves
 from aclnn_cts.cases.model.dtypes import KIND, NUMPY, Number
 from aclnn_cts.cases.model.ids import RECIPES, parse_id
 from aclnn_cts.cases.model.layouts import BLOCK_BYTES
@@ -17,12 +17,22 @@ from aclnn_cts.reports.run.store import Run
 from aclnn_cts.reports.text import Words
 
 _BYTE_STEPS = {"32 bytes": 5, "256 bytes": 8, "4 KiB": 12, "64 KiB": 16, "128 KiB": 17, "1 MiB": 20, "8 MiB": 23}
+_EXTENT_STEPS = (16, 64, 256, 4096, 65535)
+_MEMBER_STEPS = (1, 2, 16, 32, 50, 256)
 _KINDS = {
     "float": Words("floating-point", "浮点类型"),
     "int": Words("of an integer type", "整数类型"),
     "complex": Words("complex", "复数类型"),
 }
-_RECIPES = {"random": "随机值", "edges": "边界值", "sweep": "对数扫描", "patterns": "全部位模式"}
+_RECIPES = {
+    "random": "随机值",
+    "edges": "边界值",
+    "sweep": "对数扫描",
+    "patterns": "全部位模式",
+    "whole": "小整数",
+    "ties": "相等值",
+    "specials": "特殊值",
+}
 _INPUT, _OUTPUT = Words("an input", "某个输入"), Words("the output", "输出")
 _TENSOR, _POINTER, _SCALAR = (
     Words("a tensor", "某个张量"),
@@ -95,6 +105,14 @@ def _size_facts(subject: Words, tensor: Tensor) -> Iterator[Feature]:
         yield _fact(subject, f"no multiple of {BLOCK_BYTES} bytes", f"非 {BLOCK_BYTES} 字节对齐", 2)
 
 
+def _length_facts(subject: Words, tensor: Tensor) -> Iterator[Feature]:
+    for step in _EXTENT_STEPS if len(tensor.shape) > 1 else ():
+        if max(tensor.shape) > step:
+            yield _fact(subject, f"longer than {step:,} on some axis", f"某一轴长于 {step} ", 6)
+        if tensor.shape[-1] > step:
+            yield _fact(subject, f"longer than {step:,} on its last axis", f"末轴长于 {step} ", 6)
+
+
 def _number_facts(subject: Words, value: Number) -> Iterator[Feature]:
     real = value.real
     if real != real:
@@ -123,15 +141,37 @@ def _arg_facts(name: str, arg: Arg, role: str) -> Iterator[Feature]:
             yield from _tensor_facts(subject, arg)
         for subject in (_TENSOR, *[_OUTPUT] * (role != "in")):
             yield from _size_facts(subject, arg)
+        yield from _length_facts(_TENSOR, arg)
     elif isinstance(arg, Scalar):
         for subject in (named, _SCALAR):
             yield from _dtype_facts(subject, arg.dtype)
             yield from _number_facts(subject, arg.value)
+    elif isinstance(arg, tuple):
+        yield from _members_facts(name, arg, role)
     else:
         yield _fact(named, str(arg), f" {arg} ", 2)
+        if type(arg) is int and arg < 0:
+            yield _fact(named, "negative", "负数", 4, True)
 
 
-_BROADCAST = _whole("the inputs broadcast", "输入需要广播", Words("the inputs have one shape", "输入形状相同"))
+def _members_facts(name: str, members: Members, role: str) -> Iterator[Feature]:
+    """A list has the features of each of its members."""
+    named = Words(f"`{name}`", f"`{name}` ")
+    if not members:
+        yield _fact(named, "empty", "空", 0)
+    for step in _MEMBER_STEPS:
+        if len(members) > step:
+            yield _fact(named, f"longer than {step}", f"多于 {step} 项", 2, True)
+    numbers = [member for member in members if isinstance(member, int | float)]
+    if numbers:
+        yield _fact(named, str(numbers)[:60], f" {str(numbers)[:60]} ", 2)
+    if any(number < 0 for number in numbers):
+        yield _fact(named, "negative somewhere", "含负数", 4, True)
+    for member in () if numbers else dict.fromkeys(members):
+        yield from _arg_facts(name, member, role)
+
+
+_BROADCAST = _whole("the inputs differ in shape", "输入形状不同", Words("the inputs have one shape", "输入形状相同"))
 _MIXED = _whole("the inputs differ in dtype", "输入类型不同", Words("the inputs have one dtype", "输入类型相同"))
 _CAST = _whole("the output's dtype is not the first input's", "输出类型与首个输入不同")
 _IN_PLACE = _whole("the call is in place", "原地调用")
@@ -205,11 +245,13 @@ class Vocabulary:
     def _arg_summed(self, name: str, arg: Arg, roles: str) -> _Summed:
         role = dict(pair.split("=") for pair in roles.split()).get(name, "in")
         mask = self.mask(*_arg_facts(name, arg, role))
-        if not isinstance(arg, Tensor):
-            return _Summed(mask, 0, None, arg.dtype if isinstance(arg, Scalar) else None, None)
+        own = [leaf for _, leaf in leaves(name, arg)]
+        tensors, dtype = [leaf for leaf in own if isinstance(leaf, Tensor)], own[0].dtype if own else None
+        if not tensors:
+            return _Summed(mask, 0, None, dtype, None)
         # An axis counts for a little, so that the plainest of equal sizes is the smallest.
-        size = 16 * max(arg.size, arg.span) + len(arg.shape) + (arg.layout != "dense")
-        return _Summed(mask, size, *((None, None, arg.dtype) if role == "out" else (arg.shape, arg.dtype, None)))
+        size = sum(16 * max(each.size, each.span) + len(each.shape) + (each.layout != "dense") for each in tensors)
+        return _Summed(mask, size, *((None, None, dtype) if role == "out" else (tensors[0].shape, dtype, None)))
 
     def _segment_summed(self, segment: str, roles: str) -> _Summed:
         parsed = parse_segment(segment)

@@ -10,8 +10,8 @@ function rerunCommand({ lane: { run, backend }, product, id }) {
 }
 
 function inputsTable(entry) {
-  const { args, data } = parseCase(entry);
-  const rows = args.map((arg) => [h("code", arg.name), arg.dtype, arg.shape ?? arg.value, arg.layout, arg.format]);
+  const { args, data } = callOf(entry);
+  const rows = args.map((arg) => [h("code", arg.name), arg.dtype, arg.value, arg.layout, arg.format]);
   const heads = [
     t("Parameter", "参数"),
     t("Dtype", "类型"),
@@ -19,7 +19,7 @@ function inputsTable(entry) {
     t("Layout", "布局"),
     t("Format", "格式"),
   ];
-  const given = entry.call && Object.entries(entry.call[1]).map(([name, arg]) => `${name}: ${JSON.stringify(arg)}`);
+  const given = entry.call && Object.entries(entry.call[2]).map(([name, arg]) => `${name}: ${JSON.stringify(arg)}`);
   return [table(heads, rows), given ? h("pre", given.join("\n")) : h("p.soft", t("Data: ", "数据："), data)];
 }
 

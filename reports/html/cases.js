@@ -3,23 +3,17 @@
 const LISTED_AT_ONCE = 100;
 const SEARCH_STEP = 500;
 
-const shapeOf = (entry) => unique(parseCase(entry).tensors.map((arg) => arg.shape)).join(", ") || "–";
-const layoutOf = (entry) => parseCase(entry).tensors.find((arg) => arg.layout !== "dense")?.layout ?? "dense";
+const shapeOf = (entry) => unique(callOf(entry).tensors.map((arg) => arg.value)).join(", ") || "–";
+const layoutOf = (entry) => callOf(entry).tensors.find((arg) => arg.layout !== "dense")?.layout ?? "dense";
 
 // The keys are those of `coverage.py`.
 function testsClaim(entry, { variant }, key) {
-  const [kind, name, value] = key.split(" ");
+  const [kind] = key.split(" ");
   if (!ran(variant.outcome) || variant.outcome === "observed") return false;
   if (kind === "rule") return variant.expect === "error" && variant.claims.includes(key.slice(5));
   if (variant.expect !== "success") return false;
-  const { args, data } = parseCase(entry);
-  const arg = args.find((each) => each.name === name) ?? {};
+  const { args, data } = callOf(entry);
   const tests = {
-    dtype: () => arg.dtype === value,
-    rank: () => arg.extents?.length === Number(value),
-    format: () => arg.format === value,
-    strided: () => report.strided.includes(arg.layout),
-    empty: () => arg.size === 0,
     promotion: () => variant.compute !== entry.dtype,
     repeated: () => data.startsWith("repeated+"),
     limit: () =>
@@ -27,7 +21,7 @@ function testsClaim(entry, { variant }, key) {
         .find((claim) => claim.key === key)
         ?.examples.includes(entry.id),
   };
-  return tests[kind]?.();
+  return tests[kind]?.() ?? args.some((arg) => arg.claims.includes(key));
 }
 
 function standsAs({ known, unmet, outcome }, deviation) {
@@ -77,8 +71,8 @@ function apisToRead() {
     (!route.outcome || each.counts[route.outcome]) &&
     (!route.lane || each.lane.number === Number(route.lane));
   const apis = [...report.cells.keys()].filter((api) => report.cells.get(api).some(may)).sort();
-  const named = (api) => searchWords().some((word) => api.toLowerCase().includes(word.split("/")[0]));
-  return [...apis.filter(named), ...apis.filter((api) => !named(api))];
+  const asked = (api) => searchWords().some((word) => api.toLowerCase().includes(word.split("/")[0]));
+  return [...apis.filter(asked), ...apis.filter((api) => !asked(api))];
 }
 
 const tallyOf = (entries, lane) =>
@@ -91,7 +85,7 @@ const tallyOf = (entries, lane) =>
 
 function shapeGrid(entries) {
   const layouts = unique(["dense", ...entries.map(layoutOf).sort()]);
-  const size = (entry) => sum(parseCase(entry).tensors.map((arg) => arg.size + arg.extents.length / 16));
+  const size = (entry) => sum(callOf(entry).tensors.map((arg) => arg.size));
   const failing = (list) => list.some((entry) => entry.results.some((result) => isFailing(result.variant.outcome)));
   const shapes = [...groupBy(entries, shapeOf)].sort(
     ([, a], [, b]) => failing(b) - failing(a) || size(a[0]) - size(b[0]),

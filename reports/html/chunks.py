@@ -1,14 +1,17 @@
 """The single results of a report, packed into blocks that the browser opens only when a view needs them."""
 
 from collections import defaultdict
-from typing import IO, NamedTuple
+from collections.abc import Iterable
+from itertools import filterfalse
+from typing import IO, Any, NamedTuple
 
 import msgspec
 
 from aclnn_cts.cases.files.calls import to_call
-from aclnn_cts.cases.model.case import Case, Tensor
-from aclnn_cts.cases.model.ids import make_case
+from aclnn_cts.cases.model.case import Case
 from aclnn_cts.oracles.judging.result import FAILING, Detail, Result
+from aclnn_cts.reports.analysis.features import parse_segment
+from aclnn_cts.reports.html.arguments import ShownArgument, shown_argument
 from aclnn_cts.reports.html.page import data_block
 from aclnn_cts.reports.run.store import Run
 from aclnn_cts.reports.run.tally import Sorted, Variant
@@ -37,13 +40,17 @@ class _Rows(NamedTuple):
     first_failure: int  # how many failures triage had seen before
 
 
-def _shown_call(case: Case) -> tuple[str, object]:
-    """The id that would spell it out, and its arguments."""
-    args = to_call(case)["args"]
-    for name, arg in case.args.items():
-        if isinstance(arg, Tensor) and arg.values and len(arg.values) > _SHOWN_VALUES:
-            args[name] = args[name] | {"values": [*args[name]["values"][:_SHOWN_VALUES], "..."]}
-    return make_case(case.api, case.args, case.recipe, case.sequence).id, args
+def _abridged(arg: Any) -> Any:
+    if isinstance(arg, list):
+        return [*map(_abridged, arg[:_SHOWN_VALUES]), *["..."] * (len(arg) > _SHOWN_VALUES)]
+    return arg | {"values": _abridged(arg["values"])} if isinstance(arg, dict) and "values" in arg else arg
+
+
+def _shown_call(case: Case) -> tuple[list[ShownArgument], str, object]:
+    """A case from a file: its arguments, its data, and the arguments as the file gave them."""
+    data = f"{case.sequence}+{case.recipe}" if case.sequence else case.recipe
+    given = {name: _abridged(arg) for name, arg in to_call(case)["args"].items()}
+    return [shown_argument(*pair) for pair in case.args.items()], data, given
 
 
 class Chunks:
@@ -53,6 +60,7 @@ class Chunks:
         self._calls, self._spool, self._prefix, self._share = run.calls_by_id, spool, prefix, share
         self.by_api: defaultdict[str, list[int]] = defaultdict(list)
         self.with_failures: set[int] = set()
+        self._segments: set[str] = set()
         self.omitted_results = self.omitted_details = 0
         self._number = self._written = 0
         self._detail_bytes = {True: 0, False: 0}  # failures have their own allowance
@@ -91,9 +99,15 @@ class Chunks:
             self._id_lists[key] = self._number, len(self._ids)
             self._ids.append(text)
             self._size += len(text)
+            self._segments.update("/".join(filterfalse(self._calls.__contains__, ids)).split("/"))
             for case in filter(None, map(self._calls.get, ids)):
                 self._shown_calls[case.id] = _shown_call(case)
         return self._id_lists[key]
+
+    def arguments(self, more_ids: Iterable[str]) -> dict[str, ShownArgument]:
+        """What each part of these ids, and of the listed ones, stands for."""
+        segments = sorted(self._segments.union(*(case_id.split("/") for case_id in more_ids)))
+        return {segment: shown_argument(*parsed) for segment in segments if (parsed := parse_segment(segment))}
 
     def _details(self, results: list[Result]) -> dict[int, Detail]:
         kept, counts = {}, {True: 0, False: 0}

@@ -4,8 +4,10 @@
 const report = { runs: [], lanes: [], cells: new Map(), apis: [], products: [], productNames: {} };
 const SYMBOLS = "symbols";
 const VARIANT = "outcome expect expected_status status why claims compute kind reading known unmet".split(" ");
+const ARGUMENT = "name dtype value layout format size claims".split(" ");
 const OPEN_CHUNKS = 48;
 
+const named = (fields) => (values) => Object.fromEntries(fields.map((name, at) => [name, values[at]]));
 const laneOf = (run, backend) => report.lanes.find((lane) => lane.run === run && lane.backend === backend);
 const judgingLanes = () => report.lanes.filter((lane) => lane.backend !== "numpy" || report.onlyReference);
 const byDtype = (a, b) => (report.dtypes.indexOf(a) + 1 || 99) - (report.dtypes.indexOf(b) + 1 || 99);
@@ -32,7 +34,7 @@ function addCells(run, index) {
 }
 
 function openIndex(index) {
-  Object.assign(report, { runs: index.runs, dtypes: index.dtypes, strided: index.strided });
+  Object.assign(report, { runs: index.runs, dtypes: index.dtypes });
   index.runs.forEach((run, at) => {
     Object.assign(run, { number: at, plan: run.manifest.plan, membership: bytesOf(run.membership) });
     for (const backend of unique([...run.plan.backends, ...Object.keys(run.outcomes)])) {
@@ -85,9 +87,7 @@ function chunk(run, at) {
 
 async function chunkResults(run, at, api, wanted) {
   const opened = await chunk(run, at);
-  const variants = opened.variants.map((values) =>
-    Object.fromEntries(VARIANT.map((name, field) => [name, values[field]])),
-  );
+  const variants = opened.variants.map(named(VARIANT));
   const results = [];
   for (const [rowApi, product, dtype, backend, [home, place], numbers, picks, ulps, details, first] of opened.rows) {
     if (rowApi !== api || !wanted({ product, dtype })) continue;
@@ -120,20 +120,12 @@ async function casesOf(api, wanted = () => true) {
   return [...cases.values()];
 }
 
-// What an id spells out. A case from a file brings the id that it would have had.
-function parseCase(entry) {
-  if (entry.parsed) return entry.parsed;
-  const [, ...segments] = (entry.call?.[0] ?? entry.id).split("/");
-  const data = segments.pop() ?? "";
-  const args = segments.map((segment) => {
-    const [name, first, ...rest] = segment.split(":");
-    if (first === "same_as") return { name, value: `= ${rest[0]}` };
-    if (!rest.length || !report.dtypes.includes(first)) return { name, value: first, dtype: rest[0] };
-    const [shape, ...words] = rest;
-    const extents = shape === "0d" ? [] : shape.split("x").map(Number);
-    const layout = words.find((word) => word !== word.toUpperCase()) ?? "dense";
-    const format = words.find((word) => word === word.toUpperCase()) ?? "ND";
-    return { name, dtype: first, shape, extents, layout, format, size: extents.reduce((a, b) => a * b, 1) };
-  });
-  return (entry.parsed = { args, tensors: args.filter((arg) => arg.shape), data });
+// A case's arguments and data. Each part of an enumerated id is looked up; a case from a file brings its own.
+function callOf(entry) {
+  if (entry.shown) return entry.shown;
+  const parts = entry.id.split("/");
+  const known = (part) => report.runs.find((run) => Object.hasOwn(run.arguments, part))?.arguments[part];
+  const [rows, data] = entry.call ?? [parts.map(known).filter(Boolean), parts.at(-1)];
+  const args = rows.map(named(ARGUMENT));
+  return (entry.shown = { args, tensors: args.filter((arg) => arg.layout), data });
 }

@@ -4,7 +4,6 @@ from collections import defaultdict
 from math import isfinite
 
 from aclnn_cts.cases.model.dtypes import DTYPES
-from aclnn_cts.cases.model.layouts import LAYOUTS, lay_out
 from aclnn_cts.cases.model.products import PRODUCT_NAMES
 from aclnn_cts.oracles.judging.compare import PRECISIONS
 from aclnn_cts.oracles.judging.result import OUTCOMES
@@ -42,6 +41,7 @@ def run_index(summary: Summary, chunks: Chunks, coverage: Coverage, membership: 
         "passed": summary.passed,
         "reasons": summary.reasons,
         "scope": summary.scope,
+        "depths": summary.depths,
         "evidence": summary.evidence,
         "outcomes": tally.outcomes,
         "rerun": {backend: rerun_options(manifest.plan, backend) for backend in tally.outcomes},
@@ -52,6 +52,7 @@ def run_index(summary: Summary, chunks: Chunks, coverage: Coverage, membership: 
         "deviations": {name: (counts, sorted(tally.deviation_apis[name])) for name, counts in tally.deviations.items()},
         "coverage": coverage.table(),
         "groups": [group_data(group) for group in summary.groups],
+        "arguments": chunks.arguments(group.smallest.id for group in summary.groups),
         "membership": membership,
         "chunks": chunks.by_api,
         "failingChunks": sorted(chunks.with_failures),
@@ -65,5 +66,4 @@ def report_index(runs: list[dict[str, object]]) -> dict[str, object]:
         "outcomes": OUTCOMES,
         "dtypes": list(DTYPES),
         "products": list(PRODUCT_NAMES.items()),
-        "strided": [layout for layout in LAYOUTS if lay_out("INT8", (3, 5), layout).strided] + ["custom"],
     }

@@ -90,6 +90,7 @@ function runHead(run) {
     say(run.scope),
     run.reasons,
     name,
+    run.depths.map((sentence) => h("p.depths", say(sentence))),
     evidenceNote(run.evidence),
     planFacts(run),
   );

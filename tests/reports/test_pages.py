@@ -190,3 +190,18 @@ def test_the_diff_page(hostile, tmp_path, cli, viewer):
     assert viewer.text(".groups pre").startswith('</script><img src="')
     assert "fail (rejected) 561103" in viewer.click("a[href='#newly-failing']").text()
     assert "暂缓" in viewer.click("text=中文").text("h1")
+
+
+def test_lists_and_arrays_show_with_their_claims_and_the_depths(tmp_path, viewer):
+    options = ("--backend=torch", "--docs=9.1.0", "--product=a2", "--level=smoke", "--op=Cat,ReduceSum,ArgMax")
+    path = real_run(tmp_path, *options).folder / "report.html"
+    assert "2 by values, 1 by properties" in viewer.open(path).text(".depths")
+    viewer.open(path, "#case?id=aclnnCat/tensors:list2:FLOAT:3x5/dim:1/out:FLOAT:3x10/random")
+    assert viewer.text("tbody tr").split() == ["tensors", "FLOAT", "[3x5,", "3x5]", "dense", "ND"]
+    viewer.open(path, "#cases?api=aclnnCat&claim=strided+tensors")
+    assert {re.search("transposed|stepped", each)[0] for each in viewer.texts(".cases a.id")} == {
+        "transposed",
+        "stepped",
+    }
+    viewer.open(path, "#cases?api=aclnnReduceSum&q=array:-2").click(".cases a.id")
+    assert "dims\t\t[-2]" in viewer.text("tbody")
