@@ -11,27 +11,76 @@ from aclnn_cts.moved import MovedModules
 
 if TYPE_CHECKING:
     from aclnn_cts.backends.protocol import Backend, BackendOptions
+    from aclnn_cts.cases.families.family import Family, Filling, Sample
+    from aclnn_cts.cases.families.indexing import Gather, Search
+    from aclnn_cts.cases.families.lists import Across, Foreach, Join, WholeLists
+    from aclnn_cts.cases.families.matmul import Matmul
+    from aclnn_cts.cases.families.norm import Norm
+    from aclnn_cts.cases.families.pointwise import Pointwise
+    from aclnn_cts.cases.families.reduction import Reduction, Scan, Softmax, Sort
     from aclnn_cts.cases.families.traits import Input, Traits
     from aclnn_cts.cases.model.call import Call, Observation
     from aclnn_cts.cases.model.case import Scalar, Tensor
     from aclnn_cts.cases.model.environment import Environment
-    from aclnn_cts.oracles.operators.definition import Operator
+    from aclnn_cts.cases.specs.rules import open_rule, required
+    from aclnn_cts.cases.specs.spec import Spec
+    from aclnn_cts.oracles.operators.answers import AnyOf, Positions, Sum, summed
+    from aclnn_cts.oracles.operators.definition import (
+        Hazard,
+        LeftOpen,
+        Operator,
+        Partial,
+        arithmetic,
+        coefficient,
+        floating,
+        unsettled,
+    )
     from aclnn_cts.pytest_plugin.launch import run_suite
     from aclnn_cts.reports.run.store import Run
 
 __all__ = [
+    "Across",
+    "AnyOf",
     "Backend",
     "BackendOptions",
     "Call",
     "Environment",
+    "Family",
+    "Filling",
+    "Foreach",
+    "Gather",
+    "Hazard",
     "Input",
+    "Join",
+    "LeftOpen",
+    "Matmul",
+    "Norm",
     "Observation",
     "Operator",
+    "Partial",
+    "Pointwise",
+    "Positions",
+    "Reduction",
     "Run",
+    "Sample",
     "Scalar",
+    "Scan",
+    "Search",
+    "Softmax",
+    "Sort",
+    "Spec",
+    "Sum",
     "Tensor",
     "Traits",
+    "WholeLists",
+    "arithmetic",
+    "coefficient",
+    "floating",
+    "open_rule",
+    "required",
     "run_suite",
+    "summed",
+    "unsettled",
 ]
 
 sys.meta_path.append(MovedModules())
@@ -39,12 +88,31 @@ sys.meta_path.append(MovedModules())
 # Imported on first use: the device's child process starts often and needs none of them.
 _HOMES = {
     "backends.protocol": ("Backend", "BackendOptions"),
+    "cases.families.family": ("Family", "Filling", "Sample"),
+    "cases.families.indexing": ("Gather", "Search"),
+    "cases.families.lists": ("Across", "Foreach", "Join", "WholeLists"),
+    "cases.families.matmul": ("Matmul",),
+    "cases.families.norm": ("Norm",),
+    "cases.families.pointwise": ("Pointwise",),
+    "cases.families.reduction": ("Reduction", "Scan", "Softmax", "Sort"),
+    "cases.families.traits": ("Input", "Traits"),
     "cases.model.call": ("Call", "Observation"),
     "cases.model.case": ("Scalar", "Tensor"),
     "cases.model.environment": ("Environment",),
-    "cases.families.traits": ("Input", "Traits"),
+    "cases.specs.rules": ("open_rule", "required"),
+    "cases.specs.spec": ("Spec",),
+    "oracles.operators.answers": ("AnyOf", "Positions", "Sum", "summed"),
+    "oracles.operators.definition": (
+        "Hazard",
+        "LeftOpen",
+        "Operator",
+        "Partial",
+        "arithmetic",
+        "coefficient",
+        "floating",
+        "unsettled",
+    ),
     "pytest_plugin.launch": ("run_suite",),
-    "oracles.operators.definition": ("Operator",),
     "reports.run.store": ("Run",),
 }
 

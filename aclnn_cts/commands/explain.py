@@ -2,7 +2,8 @@
 
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from aclnn_cts.cases.data.inputs import input_values
 from aclnn_cts.cases.documents import load_documents
 from aclnn_cts.cases.files.calls import from_call, to_call
 from aclnn_cts.cases.files.load import DEFAULT_BUDGET, case_bytes, each_call
-from aclnn_cts.cases.model.case import Case, Tensor
+from aclnn_cts.cases.model.case import Case, member_name, tensors_in
 from aclnn_cts.cases.model.environment import Environment
 from aclnn_cts.cases.model.ids import parse_id
 from aclnn_cts.cases.model.products import PRODUCTS, parse_product
@@ -21,7 +22,8 @@ from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.cases.plumbing.textfile import MEBIBYTE, decode, read_text
 from aclnn_cts.cases.specs.releases import release_number
 from aclnn_cts.cases.specs.spec import Documents
-from aclnn_cts.oracles.judging.explanation import Answer, explanation, numbers
+from aclnn_cts.engine.extensions import with_extensions
+from aclnn_cts.oracles.judging.explanation import Answer, by_parameter, explanation, numbers
 from aclnn_cts.oracles.known.deviations import KnownDeviations, deviations_for, read_known
 from aclnn_cts.oracles.operators import operator_for
 from aclnn_cts.oracles.reference.expectation import oracle_for
@@ -35,19 +37,14 @@ _USUAL_FIRST = ("a2", *(product for product in PRODUCTS if product != "a2"))
 
 
 def _has_values(case: Case, documents: Documents) -> bool:
-    given = False
-    for param in documents.specs[case.api].input_tensors:
-        arg = case.args[param.name]
-        if isinstance(arg, Tensor):
-            if arg.values is None and 0 not in arg.shape:
-                return False
-            given |= arg.values is not None
-    return given
+    tensors = tensors_in({param.name: case.args[param.name] for param in documents.specs[case.api].inputs}).values()
+    given = [tensor.values is not None for tensor in tensors if tensor.values is not None or tensor.size]
+    return bool(given) and all(given)
 
 
 def _fits_in_memory(case: Case) -> bool:
-    tensors = (arg for arg in case.args.values() if isinstance(arg, Tensor))
-    return all(tensor.size <= MOST_ELEMENTS for tensor in tensors) and case_bytes(case) <= DEFAULT_BUDGET
+    sizes = (sum(tensor.size for tensor in tensors_in({name: arg}).values()) for name, arg in case.args.items())
+    return max(sizes, default=0) <= MOST_ELEMENTS and case_bytes(case) <= DEFAULT_BUDGET
 
 
 def _gist(answer: Answer) -> str:
@@ -71,7 +68,7 @@ def _answer(case: Case, documents: Documents, known: KnownDeviations, product: s
         if differing := [each for each, gist in gists.items() if gist != _gist(answer)]:
             answer["differs_on"] = differing
     if inputs is not None and seed is not None:
-        answer["inputs"] = {name: numbers(values) for name, values in inputs.items()}
+        answer["inputs"] = by_parameter({leaf: numbers(values) for leaf, values in inputs.items()})
     elif wanted and inputs is None:
         answer["note"] = f"no values are given past {MOST_ELEMENTS} elements or {DEFAULT_BUDGET // MEBIBYTE} MiB"
     return answer
@@ -103,8 +100,13 @@ def _calls(source: str, documents: Documents) -> Iterator[tuple[str, Case | Inpu
         yield f"{name}:{line}", call
 
 
-def _values_text(label: str, arrays: dict[str, list[Any]]) -> Iterator[str]:
+def _arrays_text(label: str, arrays: dict[str, list[Any]], lists: Container[str] = ()) -> Iterator[str]:
     for name, values in arrays.items():
+        if name in lists:
+            members = {member_name(name, at): each for at, each in enumerate(values[:SHOWN_ELEMENTS])}
+            yield from _arrays_text(label, members)
+            yield from [f"{label}... ({len(values)} members in all)"] * (len(values) > SHOWN_ELEMENTS)
+            continue
         shown = ", ".join(
             "any" if each is None else json.dumps(each).replace('"', "") for each in values[:SHOWN_ELEMENTS]
         )
@@ -112,24 +114,30 @@ def _values_text(label: str, arrays: dict[str, list[Any]]) -> Iterator[str]:
         yield f"{label}{name} = [{shown}{rest}]"
 
 
-def _text(place: str, answer: Answer) -> Iterator[str]:
+def _text(place: str, answer: Answer, documents: Documents) -> Iterator[str]:
     if "error" in answer:
         yield answer["error"]
         return
+    lists = {param.name for param in documents.specs[answer["api"]].params if param.is_list}
+    values_text = partial(_arrays_text, lists=lists)
     status = "" if answer["status"] is None else f", status {answer['status']}"
     yield f"{place}: {answer['api']} on {answer['product']}: {answer['expect']}{status}"
     yield f"  why: {answer['why']}"
-    yield from _values_text("  given ", answer.get("inputs", {}))
-    yield from _values_text("  ", answer.get("outputs", {}))
+    yield from values_text("  given ", answer.get("inputs", {}))
+    yield from values_text("  ", answer.get("outputs", {}))
+    yield from (f"  {name} gets the shape {shape}" for name, shape in answer.get("shapes", {}).items())
+    yield from (f"  this is one of many right answers for {name}" for name in answer.get("one_of_many", ()))
+    if answer.get("depth") == "contract":
+        yield "  the documents do not settle the outputs"
     for other in answer.get("also_allowed", ()):
         yield f"  also allowed: {other.get('reading') or 'status ' + str(other['status'])}"
-        yield from _values_text("    ", other.get("outputs", {}))
+        yield from values_text("    ", other.get("outputs", {}))
     for entry in answer["known"]:
         behaviour = entry.get("state") or f"status {entry['status']}"
         behaviour += f", computed in {entry['compute']}" if "compute" in entry else ""
         yield f"  known deviation {entry['id']} ({entry['evidence'] or 'no ticket'}): {behaviour}"
         yield f"    {entry['reason']}"
-        yield from _values_text("    ", entry.get("outputs", {}))
+        yield from values_text("    ", entry.get("outputs", {}))
     yield from (f"  caveat: {says}" for says in answer.get("limits", ()))
     if "differs_on" in answer:
         yield f"  the answer differs on {', '.join(answer['differs_on'])}: choose with --product"
@@ -157,7 +165,7 @@ def explain(
     """Say what must happen to each call in a file, or to a case, and why."""
     if cann is not None and not release_number(cann):
         raise InputError(f"--cann takes a release such as 9.1.0, not {cann[:40]!r}")
-    documents, product = load_documents(docs), parse_product(product) if product else None
+    documents, product = with_extensions(load_documents(docs)), parse_product(product) if product else None
     known = deviations_for(Environment("npu", cann or documents.release, has_statuses=True), read_known(known_files))
     for notice in (*documents.notices, *known.notices):
         click.echo(f"aclnn-cts: {one_line(notice)}", err=True)
@@ -176,7 +184,7 @@ def explain(
         if as_json:
             write(encode(answer) + b"\n")
         else:
-            for line in _text(place, answer):
+            for line in _text(place, answer, documents):
                 click.echo(line[: len(line) - len(line.lstrip(" "))] + one_line(line, LONGEST_LINE))
     sys.stdout.flush()
     if bad or not calls:

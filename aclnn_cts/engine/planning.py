@@ -17,6 +17,7 @@ from aclnn_cts.cases.plumbing.errors import InputError, did_you_mean
 from aclnn_cts.cases.specs.releases import bundled_releases, nearest_release
 from aclnn_cts.cases.specs.spec import Documents
 from aclnn_cts.engine.briefing import Briefing, item_name
+from aclnn_cts.engine.extensions import with_extensions
 from aclnn_cts.engine.host import Host, Request, disagreement
 from aclnn_cts.engine.schedule import Schedule
 from aclnn_cts.oracles import operators
@@ -88,13 +89,6 @@ def _choose_docs(options: Namespace, host: Host, notices: list[str]) -> str:
             f"No specs are bundled for CANN {version}: using {nearest}. Point --docs at that release's pages."
         )
     return nearest or "baseline"
-
-
-def _with_extensions(documents: Documents) -> Documents:
-    """Add the pages and specs that installed plugins bring."""
-    for path in operators.extension_documents():
-        documents = replace(documents, specs=documents.specs | load_documents(str(path)).specs)
-    return documents
 
 
 def _calls(options: Namespace, documents: Documents, notices: list[str], problems: list[str]) -> list[Case]:
@@ -169,7 +163,7 @@ def new_briefing(options: Namespace, host: Host) -> Briefing:
         raise InputError("--devices needs a backend with devices, such as npu")
     notices, problems = list(host.notices), list[str]()
     plan = _plan(options, host, notices)
-    documents = _with_extensions(load_documents(plan.docs))
+    documents = with_extensions(load_documents(plan.docs))
     notices += documents.notices
     calls = _calls(options, documents, notices, problems)
     known_texts = read_known(plan.known_files)

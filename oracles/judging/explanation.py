@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from aclnn_cts.cases.files.calls import json_number
-from aclnn_cts.cases.model.case import Case
+from aclnn_cts.cases.model.case import Case, parameter_of
 from aclnn_cts.cases.model.convert import to_numbers
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.oracles.known.deviant import DeviantValues, deviant_outputs
@@ -23,18 +23,42 @@ def numbers(values: Array) -> list[Any]:
     return [json_number(number) for number in to_numbers(values)]
 
 
+def by_parameter(by_leaf: dict[str, Any]) -> dict[str, Any]:
+    """The members of a list become one list again."""
+    grouped: dict[str, Any] = {}
+    for leaf, value in by_leaf.items():
+        if (name := parameter_of(leaf)) == leaf:
+            grouped[name] = value
+        else:
+            grouped.setdefault(name, []).append(value)
+    return grouped
+
+
+def _where(masks: dict[str, Array | None]) -> dict[str, Any]:
+    """Flat indices, for the parameters that have any."""
+    marked = {parameter_of(leaf) for leaf, mask in masks.items() if mask is not None and mask.any()}
+    own = {leaf: mask for leaf, mask in masks.items() if parameter_of(leaf) in marked}
+    return by_parameter({leaf: [] if mask is None else np.flatnonzero(mask).tolist() for leaf, mask in own.items()})
+
+
 def _outputs(expected: dict[str, Expected]) -> Answer:
     """`open` lists the elements that may hold anything; they are null among the outputs."""
-    answer: Answer = {"outputs": {name: numbers(output.values) for name, output in expected.items()}}
-    for name, output in expected.items():
-        if output.open is not None and output.open.any():
-            indices = np.flatnonzero(np.broadcast_to(output.open, output.values.shape)).tolist()
-            answer.setdefault("open", {})[name] = indices
-            for index in indices:
-                answer["outputs"][name][index] = None
-        if output.open_sign is not None:
-            answer.setdefault("either_sign", {})[name] = np.flatnonzero(output.open_sign).tolist()
-    return answer
+    values = {leaf: numbers(output.values) for leaf, output in expected.items()}
+    unsettled = {
+        leaf: None if output.open is None else np.broadcast_to(output.open, output.values.shape)
+        for leaf, output in expected.items()
+    }
+    for leaf, mask in unsettled.items():
+        for index in () if mask is None else np.flatnonzero(mask):
+            values[leaf][index] = None
+    bounds = {leaf: [*map(numbers, output.between)] for leaf, output in expected.items() if output.between}
+    notes = {
+        "open": _where(unsettled),
+        "either_sign": _where({leaf: output.open_sign for leaf, output in expected.items()}),
+        "between": by_parameter(bounds),
+        "one_of_many": [*by_parameter({leaf: None for leaf, output in expected.items() if output.others})],
+    }
+    return {"outputs": by_parameter(values), **{key: note for key, note in notes.items() if note}}
 
 
 def _same(one: Answer, other: Answer) -> bool:
@@ -104,18 +128,22 @@ class _Explainer:
 
 def explanation(oracle: Oracle, case: Case, known: KnownDeviations, inputs: dict[str, Array] | None) -> Answer:
     """Without `inputs` no values are computed, and a deviation of values is listed wherever it could show."""
-    explainer = _Explainer(oracle, case, inputs)
+    depth = oracle.operator.depth
+    explainer = _Explainer(oracle, case, None if depth == "contract" else inputs)
     expectation = explainer.expectation
     answer: Answer = {"expect": expectation.form, "status": expectation.status}
     if explainer.permitted:
         answer |= explainer.permitted[0]
+        if resized := oracle.rules.family.resized(oracle.spec):
+            outputs = expectation.outputs or {}
+            answer["shapes"] = {name: list(outputs[name].values.shape) for name in resized if name in outputs}
     answer["why"] = expectation.why
     if also_allowed := explainer.also_allowed():
         answer["also_allowed"] = also_allowed
     predictions = known.predictions(oracle, case, expectation)
     answer["known"] = [entry for prediction in predictions for entry in explainer.known(prediction)]
     if expectation.form == "success":
-        answer["compute"] = expectation.compute
+        answer["compute"], answer["depth"] = expectation.compute, depth
     if expectation.limits:
         answer["limits"] = [limit.says for limit in expectation.limits]
     return answer

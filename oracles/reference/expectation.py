@@ -102,7 +102,7 @@ class Oracle:
             try:
                 return whole_outputs(self.operator, self.rules, args, inputs, reading)
             except UnfitAnswer as flaw:
-                raise EnvironmentProblem(f"the reference does not fit its family in {case.id}: {flaw}") from None
+                raise EnvironmentProblem(f"the reference is unfit for {case.id}: {flaw}") from None
         limits = self._limits_on(args, self.rules.check(args).compute) if self._limits else ()
         compute = member_outputs if self.spec.by_name[self.rules.output].is_list else reference_outputs
         return compute(self.operator, self.spec.params, args, inputs, reading, limits)

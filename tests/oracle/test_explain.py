@@ -155,3 +155,33 @@ def test_wrong_usage(command, arguments, cause):
     status, out, error = command("explain", *arguments)
     assert (status, out) == (4, "")
     assert cause in error
+
+
+def family_call(api, **args):
+    return {"api": f"aclnn{api}", "product": "a2", "args": args}
+
+
+def test_lists_are_lists_of_flat_lists(answers, command):
+    pair, out = [tensor("FLOAT", 1, 2), tensor("FLOAT", 5)], [tensor("FLOAT", shape=[2]), tensor("FLOAT", shape=[1])]
+    call = family_call("ForeachAddScalarList", x=pair, scalars=[scalar("FLOAT", 10), scalar("FLOAT", 20)], out=out)
+    (answer,) = answers(call, options=["--docs=9.1.0"])
+    assert answer["outputs"] == {"out": [[11, 12], [25]]}
+    assert "out[1] = [25.0]" in command("explain", "-", "--docs=9.1.0", stdin=json.dumps(call).encode())[1]
+
+
+def test_every_output_is_given_and_one_of_many_is_called_so(answers):
+    outputs = {"valuesOut": tensor("FLOAT"), "indicesOut": tensor("INT64")}
+    sort = family_call("Sort", self=tensor("FLOAT", 2, 1, 2), stable=False, dim=0, descending=True, **outputs)
+    (answer,) = answers(sort, options=["--docs=9.1.0"])
+    assert answer["outputs"] == {"valuesOut": [2, 2, 1], "indicesOut": [0, 2, 1]}
+    assert answer["one_of_many"] == ["indicesOut"]
+
+
+def test_a_sum_has_bounds_and_a_resized_output_its_shape(answers):
+    x, out = tensor("FLOAT", 1e8, 0.5, -1e8), tensor("FLOAT", shape=[1])
+    total = family_call("ReduceSum", self=x, dims=[0], keepDims=True, dtype="FLOAT", out=out)
+    found = family_call("Nonzero", self=tensor("INT8", 0, 3, 4, 0, shape=[2, 2]), out=tensor("INT64", shape=[4, 2]))
+    summed, resized = answers(total, found, options=["--docs=9.1.0"])
+    (low,), (high,) = summed["between"]["out"]
+    assert low < 0 < summed["outputs"]["out"][0] == 0.5 < high < 100
+    assert (resized["outputs"], resized["shapes"]) == ({"out": [0, 1, 1, 0]}, {"out": [2, 2]})

@@ -1,9 +1,10 @@
-"""Backends that crash, lie and forget, for aclnnBitwiseNot."""
+"""Backends that crash, lie and forget, most of them for aclnnBitwiseNot."""
 
 import os
 import signal
 
 from aclnn_cts import Environment, Observation
+from aclnn_cts.backends.torch.backend import TorchBackend
 
 
 class Honest:
@@ -63,3 +64,11 @@ class Released(Honest):
 
     def environment(self):
         return Environment("fake", os.environ["RELEASE"], product="a2", has_statuses=True)
+
+
+class LastOutputDoubled(TorchBackend):
+    def run(self, calls):
+        for seen in super().run(calls):
+            for name in [*(seen.outputs or {})][-1:]:
+                seen.outputs[name] = seen.outputs[name] + seen.outputs[name]
+            yield seen

@@ -1,4 +1,4 @@
-"""The manual's two examples, installed as packages of their own."""
+"""The manual's examples, installed as packages of their own."""
 
 import shutil
 import subprocess
@@ -9,7 +9,7 @@ import pytest
 
 from aclnn_cts import Run
 from aclnn_cts.backends.standin import install
-from tests.suite.command import ROOT, cts, outcomes
+from tests.suite.command import ROOT, cts, outcomes, results
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +17,7 @@ def plugins(tmp_path_factory):
     folder = tmp_path_factory.mktemp("plugins")
     examples = shutil.copytree(ROOT / "examples", folder / "examples")
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", folder / "site"]
-    subprocess.run([*pip, examples / "custom_operator", examples / "other_runtime"], check=True)
+    subprocess.run([*pip, *examples.iterdir()], check=True)
     return str(folder / "site")
 
 
@@ -49,3 +49,16 @@ def test_another_runtime_is_a_backend(tmp_path, plugins):
     cts("run", *options, cwd=tmp_path, env={"PYTHONPATH": plugins})
     passed = {batch.item.api for batch in Run(tmp_path / "run").batches() for r in batch.results if r.outcome == "pass"}
     assert passed == {"aclnnAbs", "aclnnExp", "aclnnSin"}
+
+
+def test_a_fused_norm_with_two_outputs_takes_under_30_lines(tmp_path, plugins):
+    assert len((ROOT / "examples/fused_norm/fused_norm_conformance/__init__.py").read_text().splitlines()) < 30
+    options, env = ("--product=a2", "--op=GatedRmsNorm"), {"PYTHONPATH": plugins}
+    assert "1 by values" in cts("run", "--backend=torch", *options, "--out=run", cwd=tmp_path, env=env)
+    assert outcomes(tmp_path / "run")["pass"] > 200
+    wrong = "--backend=tests.suite.fakes:LastOutputDoubled"
+    cts("run", wrong, *options, "--level=smoke", "--out=wrong", cwd=tmp_path, env=env, status=1)
+    wrong_outputs = {
+        each.detail.mismatches[0].output for each in results(tmp_path / "wrong").values() if each.kind == "inaccurate"
+    }
+    assert wrong_outputs == {"rstd"}
