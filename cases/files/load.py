@@ -14,16 +14,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from aclnn_cts.cases.families.traits import Traits, TraitsOf
-from aclnn_cts.cases.files import ttk
-from aclnn_cts.cases.files.atk import atk_args, is_atk
 from aclnn_cts.cases.files.calls import digest, from_call, to_call
 from aclnn_cts.cases.files.catalog import Catalog, CatalogEntry
 from aclnn_cts.cases.files.fields import Unsupported, shown
-from aclnn_cts.cases.files.jsontext import json_records
-from aclnn_cts.cases.files.outputs import result_shape
-from aclnn_cts.cases.files.ranges import Ranges
-from aclnn_cts.cases.files.recognise import NotCases, files_in, recognise
-from aclnn_cts.cases.files.table import Header, rows
+from aclnn_cts.cases.files.records.jsontext import json_records
+from aclnn_cts.cases.files.records.recognise import NotCases, files_in, recognise
+from aclnn_cts.cases.files.records.table import Header, rows
+from aclnn_cts.cases.files.vendor import ttk
+from aclnn_cts.cases.files.vendor.atk import atk_args, is_atk
+from aclnn_cts.cases.files.vendor.outputs import result_shape
+from aclnn_cts.cases.files.vendor.ranges import Ranges
 from aclnn_cts.cases.model.case import Arg, Case, Shape, Tensor
 from aclnn_cts.cases.model.dtypes import NUMPY
 from aclnn_cts.cases.model.ids import parse_id

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aclnn_cts.cases.data.inputs import drawn, input_values
-from aclnn_cts.cases.files.ranges import CLIPPED, REVERSED, UNBOUNDED, Ranges
+from aclnn_cts.cases.files.vendor.ranges import CLIPPED, REVERSED, UNBOUNDED, Ranges
 from aclnn_cts.cases.model.case import Scalar, Tensor
 from aclnn_cts.cases.model.convert import to_numbers
 from aclnn_cts.cases.model.dtypes import FLOATS, INT_RANGE

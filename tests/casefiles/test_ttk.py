@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aclnn_cts.cases.files.table import literal
+from aclnn_cts.cases.files.records.table import literal
 from aclnn_cts.cases.model.case import Draw, Scalar, Tensor
 from tests.casefiles.helpers import load, only_case
 

@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from aclnn_cts.cases.files.jsontext import PREAMBLE
-from aclnn_cts.cases.files.table import Header, find_header, rows
+from aclnn_cts.cases.files.records.jsontext import PREAMBLE
+from aclnn_cts.cases.files.records.table import Header, find_header, rows
 from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.cases.plumbing.textfile import MEBIBYTE, read_text
 
