@@ -9,6 +9,7 @@ from aclnn_cts.cases.files.fields import (
     NON_FINITE,
     Unsupported,
     check_keys,
+    check_length,
     json_number,
     naming,
     read_dtype,
@@ -21,7 +22,6 @@ from aclnn_cts.cases.files.fields import (
 from aclnn_cts.cases.files.names import parameter_names
 from aclnn_cts.cases.files.tensors import read_tensor, tensor_json
 from aclnn_cts.cases.model.case import (
-    MOST_MEMBERS,
     TRAILING,
     Alias,
     Arg,
@@ -120,8 +120,7 @@ def _read_member(given: object, param: Param) -> Any:
 def _read_members(given: object, param: Param) -> Members:
     if not isinstance(given, list):
         raise InputError(f"an {base_type(param.ctype).rstrip('*')} is a JSON list or null, not {shown(given)}")
-    if len(given) > MOST_MEMBERS:
-        raise InputError(f"it has {len(given)} members, above the limit of {MOST_MEMBERS}")
+    check_length(given)
     members = []
     for position, member in enumerate(given):
         with naming(f"member {position}"):

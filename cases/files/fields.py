@@ -2,12 +2,12 @@
 
 import json
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sized
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
-from aclnn_cts.cases.model.case import Plain
+from aclnn_cts.cases.model.case import MOST_MEMBERS, Plain
 from aclnn_cts.cases.model.convert import float_limits
 from aclnn_cts.cases.model.dtypes import (
     DTYPES,
@@ -76,6 +76,11 @@ def check_keys(given: dict[str, Any], known: Collection[str], what: str = "key")
         if key not in known:
             advice = did_you_mean(str(key), known) or f" Choose from {', '.join(known)}."
             raise InputError(f"unknown {what} {shown(key)}.{advice}")
+
+
+def check_length(members: Sized) -> None:
+    if len(members) > MOST_MEMBERS:
+        raise InputError(f"it has {len(members)} members, above the limit of {MOST_MEMBERS}")
 
 
 def json_number(number: Number) -> Any:

@@ -5,14 +5,13 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
-from math import prod
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from aclnn_cts.cases.enumeration.size import DEFAULT_BUDGET, case_bytes, excess
 from aclnn_cts.cases.families.traits import Traits, TraitsOf
 from aclnn_cts.cases.files.calls import digest, from_call, to_call
 from aclnn_cts.cases.files.catalog import Catalog, CatalogEntry
@@ -22,17 +21,13 @@ from aclnn_cts.cases.files.records.recognise import NotCases, files_in, recognis
 from aclnn_cts.cases.files.records.table import Header, rows
 from aclnn_cts.cases.files.vendor import ttk
 from aclnn_cts.cases.files.vendor.atk import atk_args, is_atk
-from aclnn_cts.cases.files.vendor.outputs import result_shape
 from aclnn_cts.cases.files.vendor.ranges import Ranges
-from aclnn_cts.cases.model.case import Arg, Case, Shape, Tensor
-from aclnn_cts.cases.model.dtypes import NUMPY
+from aclnn_cts.cases.model.case import Arg, Case
 from aclnn_cts.cases.model.ids import parse_id
 from aclnn_cts.cases.plumbing.errors import InputError
-from aclnn_cts.cases.plumbing.textfile import MEBIBYTE
 from aclnn_cts.cases.specs.spec import Documents, Spec
 
-# Judging takes about five times a case's tensors, so this leaves room for several workers on a small host.
-DEFAULT_BUDGET = 256 * MEBIBYTE
+__all__ = ["DEFAULT_BUDGET", "LoadedCases", "case_bytes", "each_call", "load_cases"]
 
 
 class LoadedCases(Struct):
@@ -64,25 +59,6 @@ def each_call(text: str, name: str, documents: Documents) -> Iterator[tuple[int,
             yield line, from_call(call, entry.spec)
         except InputError as error:
             yield line, type(error)(f"{name}:{line}: {error}")
-
-
-@lru_cache(maxsize=4096)
-def _unheld_elements(*shapes: Shape) -> int:
-    """torch builds the whole broadcast result even where the output is too small for it."""
-    result = prod(result_shape(shapes))
-    return result if result > max(map(prod, shapes), default=1) else 0
-
-
-def case_bytes(case: Case) -> int:
-    """Its tensors, each as large as its storage or its elements, and a broadcast result that no tensor holds."""
-    total, width, shapes = 0, 0, []
-    for arg in case.args.values():
-        if isinstance(arg, Tensor):
-            width = NUMPY[arg.dtype].itemsize
-            size = prod(arg.shape) * width
-            total += size if arg.layout == "dense" else max(size, arg.storage_bytes)
-            shapes.append(arg.shape)
-    return total + _unheld_elements(*shapes) * width
 
 
 @contextmanager
@@ -132,10 +108,8 @@ class _Loader:
     def cases(self) -> list[Case]:
         return [case for same_id in self._by_id.values() for case in same_id]
 
-    def _add(self, case: Case, line: int) -> None:
-        if not case.skip and (size := case_bytes(case)) > self.budget:
-            need, budget = -(-size // MEBIBYTE), self.budget / MEBIBYTE
-            reason = f"its tensors are above the budget of {budget:g} MiB: --max-case-size={need}M would run it"
+    def _add(self, case: Case, entry: CatalogEntry, line: int) -> None:
+        if not case.skip and (reason := excess(case, entry.spec, entry.traits, self.budget)):
             case = replace(case, skip=reason)
         earlier = self._by_id.setdefault(case.id, [])
         if earlier and earlier[0].args is not case.args and _content(earlier[0]) != _content(case):
@@ -157,7 +131,7 @@ class _Loader:
             content = repr([call.get(key) for key in ("args", "recipe", "sequence")])
             case_id = call.get("id") or f"{entry.api}/call-{digest(content)}"
             case = from_call(call | {"id": case_id, "args": {}, "skip": str(reason)}, None)
-        self._add(_named(case) if call.get("id") else case, line)
+        self._add(_named(case) if call.get("id") else case, entry, line)
 
     def _vendor_case(
         self,
@@ -180,7 +154,7 @@ class _Loader:
         except Unsupported as reason:
             skip = str(reason)
         for product in chosen:
-            self._add(Case(case_id, entry.api, args, product=product, skip=skip), line)
+            self._add(Case(case_id, entry.api, args, product=product, skip=skip), entry, line)
         for note in sorted(ranges.notes):
             self._notes.setdefault(note, []).append(line)
 
