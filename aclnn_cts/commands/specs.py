@@ -20,6 +20,8 @@ from aclnn_cts.cases.reader.folder import ReadPages, read_pages
 from aclnn_cts.cases.specs import specdiff, specfile
 from aclnn_cts.cases.specs.releases import BUNDLED, release_number
 from aclnn_cts.cases.specs.spec import Documents, Spec
+from aclnn_cts.oracles.operators import all_entry_points, extension_documents, operator_for
+from aclnn_cts.oracles.operators.plugins import plugin_operators
 from aclnn_cts.reports.text import counted, one_line
 
 _DOCS_HELP = "baseline, a bundled release, a folder of pages, a checkout, a page or a spec file."
@@ -35,6 +37,15 @@ def _selected(api: str, globs: Sequence[str]) -> bool:
 def _require_match(apis: Iterable[str], globs: Sequence[str]) -> None:
     if not any(_selected(api, globs) for api in apis):
         raise InputError(f"--op {','.join(globs)} matches no entry point of these documents")
+
+
+def _with_plugins(documents: Documents) -> Documents:
+    """As in a run, a plugin's spec takes the place of another of that name."""
+    for path in extension_documents():
+        brought = load_stated(str(path))
+        notices = (*documents.notices, *brought.notices)
+        documents = replace(documents, specs=documents.specs | brought.specs, notices=notices)
+    return documents
 
 
 def _note(text: str) -> None:
@@ -65,7 +76,7 @@ def specs() -> None:
 @_json_option
 def list_specs(docs: str, globs: Sequence[str], as_json: bool) -> None:
     """A line for each entry point. A product that its page does not state is left out, or shown as a dash."""
-    documents = load_stated(docs)
+    documents = _with_plugins(load_stated(docs))
     _require_match(documents.specs, globs)
     chosen = [spec for api, spec in documents.specs.items() if _selected(api, globs)]
     width = max(len(spec.api) for spec in chosen) + 1
@@ -88,7 +99,9 @@ def list_specs(docs: str, globs: Sequence[str], as_json: bool) -> None:
 @_json_option
 def diff(old: str, new: str, globs: Sequence[str], as_json: bool) -> None:
     """What NEW added to OLD or withdrew. Each is named as for --docs."""
-    before, after = load_stated(old), load_stated(new)
+    # A side's own word on a plugin's operator is what is to be compared.
+    brought = _with_plugins(Documents("", {})).specs
+    before, after = (replace(side, specs=brought | side.specs) for side in map(load_stated, (old, new)))
     _require_match([*before.specs, *before.documented, *after.specs, *after.documented], globs)
     changes = [change for change in specdiff.changes(before, after) if _selected(change.api, globs)]
     for previous, change in zip([None, *changes], changes, strict=False):
@@ -104,6 +117,11 @@ def diff(old: str, new: str, globs: Sequence[str], as_json: bool) -> None:
         parts = ", ".join(f"{subject} {count}" for subject, count in sorted(tally.items()))
         changed = counted(len({change.api for change in changes}), "entry point")
         click.echo(one_line(f"{before.release} to {after.release}: {changed} changed" + f" ({parts})" * bool(parts)))
+
+
+def _pages_in(docs: str) -> ReadPages | None:
+    path = None if bundled_name(docs) else documents_path(docs)
+    return read_pages(path) if path and not specfile.is_spec_file(path) else None
 
 
 def _spec_findings(documents: Documents) -> list[Finding]:
@@ -147,11 +165,13 @@ def _coverage(reading: ReadPages, globs: Sequence[str]) -> str:
 @_json_option
 def lint(docs: str, home: Path | None, unread: bool, globs: Sequence[str], as_json: bool) -> None:
     """Pages that cannot be read, or that contradict themselves or the installed headers. Exits with 1 if any does."""
-    path = None if bundled_name(docs) else documents_path(docs)
-    reading = read_pages(path) if path and not specfile.is_spec_file(path) else None
-    documents = reading.documents if reading else load_stated(docs)
+    reading, documents = _pages_in(docs), _with_plugins(load_stated(docs))
+    readings = [each for each in (reading, *(_pages_in(str(path)) for path in extension_documents())) if each]
+    with_pages = {api for each in readings for api in each.documents.specs}
     _require_match(documents.specs, globs)
-    found = [*(reading.findings if reading else _spec_findings(documents)), *_header_findings(documents, home)]
+    found = [finding for each in readings for finding in each.findings]
+    found += [finding for finding in _spec_findings(documents) if finding.api not in with_pages]
+    found += _header_findings(documents, home)
     found = [finding for finding in found if _selected(finding.api, globs)]
     faults = [finding for finding in found if finding.kind in ("broken", "contradiction")]
     for finding in found if unread else faults:
@@ -177,12 +197,11 @@ def lint(docs: str, home: Path | None, unread: bool, globs: Sequence[str], as_js
 @click.option("--check", is_flag=True, help="Write nothing, and exit with 1 if a file would change.")
 def generate(pages: Path, into: Path, check: bool) -> None:
     """Write the bundled specs. PAGES has a folder for each release, named like 9.1.0."""
-    from aclnn_cts.oracles.operators import all_entry_points  # slow to import, and only needed here
-
     releases = [folder for folder in sorted(pages.iterdir()) if folder.is_dir() and release_number(folder.name)]
     if not releases:
         raise InputError(f"{pages}: holds no folder that is named after a CANN release")
-    runnable, stale = all_entry_points(), False
+    foreign = [operator for _, operator in plugin_operators()]
+    runnable, stale = {api for api in all_entry_points() if operator_for(api) not in foreign}, False
     for folder in releases:
         reading = read_pages(folder, bundling=True)
         if broken := next((finding for finding in reading.findings if finding.kind == "broken"), None):

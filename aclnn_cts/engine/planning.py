@@ -3,7 +3,6 @@
 import re
 from argparse import Namespace
 from datetime import datetime, timezone
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -91,13 +90,13 @@ def _choose_docs(options: Namespace, host: Host, notices: list[str]) -> str:
     return nearest or "baseline"
 
 
-def _calls(options: Namespace, documents: Documents, notices: list[str], problems: list[str]) -> list[Case]:
+def _calls(options: Namespace, plan: Plan, documents: Documents, notices: list[str], problems: list[str]) -> list[Case]:
     if not options.cases:
         return sample_cases(documents.specs)
     from aclnn_cts.cases.files.load import DEFAULT_BUDGET, load_cases
 
     budget = DEFAULT_BUDGET if options.max_case_size is None else options.max_case_size
-    loaded = load_cases([Path(path) for path in options.cases], documents, traits_of, budget, options.seed or 0)
+    loaded = load_cases(options.cases, documents, traits_of, budget, plan.seed, plan.products)
     if not loaded.cases:
         raise InputError("\n".join([*loaded.problems[:20], f"no case to run in {', '.join(options.cases)}"]))
     notices += loaded.notices
@@ -165,7 +164,7 @@ def new_briefing(options: Namespace, host: Host) -> Briefing:
     plan = _plan(options, host, notices)
     documents = with_extensions(load_documents(plan.docs))
     notices += documents.notices
-    calls = _calls(options, documents, notices, problems)
+    calls = _calls(options, plan, documents, notices, problems)
     known_texts = read_known(plan.known_files)
     deviations = {}
     for environment in host.environments.values():

@@ -3,7 +3,7 @@
 import gc
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from aclnn_cts.cases.enumeration.size import DEFAULT_BUDGET, case_bytes, excess
+from aclnn_cts.cases.families.rulebook import rulebook
 from aclnn_cts.cases.families.traits import Traits, TraitsOf
 from aclnn_cts.cases.files.calls import digest, from_call, to_call
 from aclnn_cts.cases.files.catalog import Catalog, CatalogEntry
@@ -24,6 +25,7 @@ from aclnn_cts.cases.files.vendor.atk import atk_args, is_atk
 from aclnn_cts.cases.files.vendor.ranges import Ranges
 from aclnn_cts.cases.model.case import Arg, Case
 from aclnn_cts.cases.model.ids import parse_id
+from aclnn_cts.cases.model.products import PRODUCTS
 from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.cases.specs.spec import Documents, Spec
 
@@ -97,9 +99,20 @@ def _named(case: Case) -> Case:
     return case
 
 
+def _refusals(args: dict[str, Arg], spec: Spec, traits: Traits, products: Sequence[str]) -> Iterator[str]:
+    """The vendor's formats state no expected error, so whoever wrote the case meant it to succeed."""
+    refusing: dict[str, list[str]] = {}
+    for product in filter(spec.products.get, products):
+        broken = rulebook(spec, traits, product).check(args).broken
+        if rule := next((check.rule for check in broken if check.rule.status), None):
+            refusing.setdefault(rule.says, []).append(product)
+    for says, where in refusing.items():
+        yield f"a refusal is expected on {', '.join(where)}, since by the documents {says}"
+
+
 class _Loader:
-    def __init__(self, catalog: Catalog, budget: int, seed: int) -> None:
-        self.catalog, self.budget, self.seed = catalog, budget, seed
+    def __init__(self, catalog: Catalog, budget: int, seed: int, products: Sequence[str]) -> None:
+        self.catalog, self.budget, self.seed, self.products = catalog, budget, seed, products
         self.loaded = LoadedCases()
         self._by_id: dict[str, list[Case]] = {}
         self._labels: dict[str, int] = {}
@@ -151,6 +164,8 @@ class _Loader:
             chosen = products(ranges.notes)
             if entry.spec:
                 args = build(entry.spec, ranges)
+                run_on = [product for product in self.products if product in chosen or None in chosen]
+                ranges.notes.update(_refusals(args, entry.spec, entry.traits, run_on))
         except Unsupported as reason:
             skip = str(reason)
         for product in chosen:
@@ -217,9 +232,10 @@ def load_cases(
     traits_of: TraitsOf,
     budget_bytes: int = DEFAULT_BUDGET,
     seed: int = 0,
+    products: Sequence[str] = PRODUCTS,
 ) -> LoadedCases:
     """A bad row becomes a problem. A path that holds no cases at all raises InputError."""
-    loader = _Loader(Catalog(documents, traits_of), budget_bytes, seed)
+    loader = _Loader(Catalog(documents, traits_of), budget_bytes, seed, products)
     done: set[Path] = set()
     for path in map(Path, paths):
         files = files_in(path) if path.is_dir() else [path]

@@ -5,7 +5,7 @@ from functools import lru_cache
 from aclnn_cts.cases.specs.spec import Spec
 
 # Listed one by one, because a looser match would let a typo through.
-_SAME_ARGUMENT = {"aclnnIsClose": ("equalNan", "equal_nan")}
+_SAME_ARGUMENT = {"aclnnIsClose": ("equalNan", "equal_nan"), "aclnnMaskedScale": ("out", "y")}
 
 
 @lru_cache(maxsize=1024)

@@ -60,7 +60,7 @@ def data_of(folder, dtype, values):
 def test_the_values_that_a_range_gives(tmp_path, dtype, values, seen, note):
     data, notices = data_of(tmp_path, dtype, values)
     assert set(data.tolist()) == seen
-    assert note in notices if note else not notices
+    assert [each for each in (CLIPPED, REVERSED, UNBOUNDED) if each in notices] == [note] * bool(note)
 
 
 def test_an_unbounded_range_has_both_infinities_and_otherwise_finite_values(tmp_path):

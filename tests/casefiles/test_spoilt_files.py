@@ -11,6 +11,7 @@ from aclnn_cts.cases.data.inputs import input_values
 from aclnn_cts.cases.files.calls import from_call, to_call
 from tests.casefiles.helpers import SPECS, jsonl, load, tensor, traits_of, unary
 from tests.casefiles.test_atk import attr, item, record
+from tests.casefiles.test_families import MEDLEY_INPUTS, medley
 from tests.casefiles.test_ttk import table
 
 WORDS = ["", "nan", "-inf", "default", "self", "out", "INT8", "bool", "c32", "stepped", "(0, 1)", "(nan, inf)", "é"]
@@ -25,11 +26,13 @@ SAMPLES = {
         unary("aclnnGtTensor", self=tensor(values=[1, 2], **VIEW), other=tensor("INT8", draw=DRAW)),
         unary("aclnnClampMax", clipValueMax={"dtype": "INT8", "value": 1}, out={"same_as": "self"}),
         unary("aclnnKnobs", count=1, ratio=1, flag=True) | {"id": "x", "product": "a2", "recipe": "edges", "skip": ""},
+        medley(),
     ],
     "atk": [
         record(item(values=NORMAL, format="ND"), item("int8", type="scalar"), FORMAT, api="ClampMax"),
         record(item("bf16"), attr([1, 2]), attr(1), attr(True), api="Knobs", api_type="function"),
         record(item(), attr(1), api="Retype"),
+        record(*MEDLEY_INPUTS, api="Medley"),
     ],
     "ttk": [
         {
@@ -44,13 +47,28 @@ SAMPLES = {
             "scalar_data_ranges": [[0, 1]],
             "attributes": {"clipValueMax": 1},
             "soc_series": ["Ascend950"],
-        }
+        },
+        {
+            "tensor_view_shapes": [[[2], [3]], [[2], [3]]],
+            "tensor_dtypes": [["fp16", "fp16"], "fp16"],
+            "tensor_view_strides": [[[1], [1]], None],
+            "input_data_ranges": [[[0, 1], [1, 2]]],
+            "scalar_dtypes": [["int8", "fp32"]],
+            "scalar_data_ranges": [[[0, 1]]],
+            "attributes": {"weights": [1, 2], "dims": [0], "scales": [0.5], "flags": [True], "mode": "x"},
+        },
     ],
 }
+
+
+def _api(row):
+    return "aclnnClampMax" if "soc_series" in row else "aclnnMedley"
+
+
 WRITERS = {
     "call": lambda call: jsonl(unary(), call),
     "atk": lambda case: json.dumps([record(), case]),
-    "ttk": lambda row: table({}, {column: repr(cell) for column, cell in row.items()} | {"api_name": "aclnnClampMax"}),
+    "ttk": lambda row: table({}, {column: repr(cell) for column, cell in row.items()} | {"api_name": _api(row)}),
 }
 
 

@@ -1,8 +1,10 @@
 """The vendor's own case files and headers, from the reference folder."""
 
 import csv
+import gzip
 import json
 from collections import Counter
+from itertools import islice
 
 import pytest
 
@@ -10,13 +12,14 @@ from aclnn_cts.cases.data.inputs import input_values
 from aclnn_cts.cases.documents import load_documents
 from aclnn_cts.cases.families.rulebook import rulebook
 from aclnn_cts.cases.files.calls import from_call, to_call
-from aclnn_cts.cases.files.load import DEFAULT_BUDGET, case_bytes, load_cases
+from aclnn_cts.cases.files.fields import Unsupported
+from aclnn_cts.cases.files.load import DEFAULT_BUDGET, case_bytes, each_call, load_cases
 from aclnn_cts.cases.files.names import parameter_names
 from aclnn_cts.cases.model.case import Tensor
 from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.cases.specs.releases import bundled_releases
 from aclnn_cts.oracles.operators import traits_of
-from tests.casefiles.helpers import tensor
+from tests.casefiles.helpers import jsonl, tensor
 
 
 @pytest.fixture(scope="module")
@@ -38,14 +41,25 @@ def test_every_case_of_every_file_is_there(reference, loaded):
     assert Counter(case.id.split("/")[1] for case in loaded.cases) == counts
 
 
-def test_a_case_is_skipped_only_for_its_size_or_as_not_elementwise(reference, loaded):
-    families = csv.DictReader((reference / "cann" / "families.csv").read_text(encoding="utf-8").splitlines())
-    elementwise = {row["api"] for row in families if row["elementwise"] == "1"}
+def test_a_case_is_skipped_only_for_its_size_or_for_lack_of_a_reference(loaded, documents):
     for case in loaded.cases:
-        if case.api not in elementwise:
-            assert case.skip == f"the suite does not cover {case.api}"
+        if traits := traits_of(case.api):
+            large = case_bytes(case, documents.specs[case.api], traits) > DEFAULT_BUDGET
+            assert "--max-case-size" in case.skip if large else not case.skip
         else:
-            assert "--max-case-size" in case.skip if case_bytes(case) > DEFAULT_BUDGET else not case.skip
+            assert case.skip == f"the suite does not cover {case.api}"
+    assert sum(case.api == "aclnnMatmul" and not case.skip for case in loaded.cases) == 5
+
+
+def test_recorded_calls_of_every_family_read_and_write_back(reference, documents):
+    with gzip.open(reference / "recorded" / "9.1.0-families.jsonl.gz") as lines:
+        calls = [json.loads(line)["call"] for line in islice(lines, 0, None, 40)]
+    calls = [call for call in calls if call["api"] in documents.specs]
+    read = [case for _, case in each_call(jsonl(*calls), "recorded", documents) if not isinstance(case, Unsupported)]
+    assert [str(case) for case in read if isinstance(case, InputError)] == []
+    assert len({traits_of(case.api).family.name for case in read}) >= 9
+    for case in read:
+        assert repr(from_call(json.loads(json.dumps(to_call(case))), documents.specs[case.api])) == repr(case)
 
 
 def test_every_case_can_be_stored_and_the_small_ones_built(loaded, documents):

@@ -3,7 +3,10 @@ import json
 import pytest
 
 from aclnn_cts.cli import main
+from tests.operators.test_plugins import install
 from tests.reader.pages import ERRORS, ROWS, SUPPORT, page, prototype, with_row
+
+__all__ = ["install"]  # a fixture
 
 
 @pytest.fixture
@@ -117,3 +120,20 @@ def test_generate_keeps_runnable_specs_and_names_the_rest(specs, folder, tmp_pat
     assert [specs("generate", pages, "--into", into, *check)[0] for check in ([], ["--check"])] == [0, 0]
     written = json.loads((into / "9.5.0.json").read_text())
     assert (list(written["specs"]), list(written["documented"])) == (["aclnnAdd"], ["aclnnAdd", "aclnnBlend"])
+
+
+@pytest.fixture
+def plugin(install, folder):
+    slip = page(api="aclnnCube").replace("<td>out<", "<td>y<")
+    install(f'Operator(("Cube",), lambda x: x**3, documents="{folder("brought", aclnnCube=slip)}")')
+
+
+@pytest.mark.usefixtures("plugin")
+def test_the_commands_see_a_plugins_pages(specs, folder, tmp_path):
+    assert json.loads(specs("list", "--op=cube", "--json")[1])["api"] == "aclnnCube"
+    status, out, _ = specs("lint", "--op=cube")
+    assert (status, "aclnnCube.md:" in out and "described as y" in out) == (1, True)
+    new = folder("pages/9.5.0", aclnnCube=page(api="aclnnCube", support=SUPPORT | {"910": False}))
+    assert "product withdrawn on 910" in specs("diff", "baseline", new, "--op=cube")[1]
+    specs("generate", new.parent, "--into", tmp_path)
+    assert json.loads((tmp_path / "9.5.0.json").read_text())["specs"] == {}

@@ -127,6 +127,11 @@ def test_an_omitted_product_has_the_claims_of_the_nearest_release_that_states_it
             ours, theirs = (
                 [(r.source, r.kind) for r in s.rules if holds_on(r.products, product)] for s in (spec, source)
             )
+            # A restated rule may name a product that the page omits.
+            restated = [
+                r for r in stated.specs[api].rules if product in spec.borrowed and product in r.products.split()
+            ]
+            ours = ours[len(restated) :]
             assert ours[: len(theirs)] == theirs
             assert {kind for _, kind in ours[len(theirs) :]} <= {"rank"}
     assert borrowed > 500
