@@ -12,13 +12,13 @@ from pathlib import Path
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
 
 RELEASE = "standin-1.0"
-LIBRARIES = ("ascendcl", "nnopbase", "opapi_math", "opapi_nn")
+LIBRARIES = ("ascendcl", "nnopbase", "opapi_math", "opapi_nn", "opapi_cv")
 SOUND_HOME = "cann"
 MISSING_SYMBOL_HOME = "cann-missing-symbol"
 
 _HERE = Path(__file__).resolve().parent
 _SOURCES = _HERE / "csrc"
-_NN_SOURCE = _SOURCES / "opapi" / "nn_entry_points.c"
+_ENTRY_POINTS = _SOURCES / "entry_points"
 # Contraction is off so that x86 and aarch64 round alike.
 _FLAGS = (
     *("-std=c11", "-D_DEFAULT_SOURCE", f'-DSTANDIN_RELEASE="{RELEASE}"', "-fPIC", "-pthread"),
@@ -49,21 +49,22 @@ def build(folder: Path) -> None:
     objects = folder / "objects"
     objects.mkdir()
     _lay_out(home)
-    sources = sorted(_SOURCES.glob("*/*.c"), key=lambda source: (source.name not in _HOT_SOURCES, source))
+    sources = sorted(_SOURCES.rglob("*.c"), key=lambda source: (source.name not in _HOT_SOURCES, source))
     with ThreadPoolExecutor(min(4, os.cpu_count() or 1)) as pool:
         compiled = dict(zip(sources, pool.map(lambda source: _compile(source, objects), sources), strict=True))
-    nn_object = compiled.pop(_NN_SOURCE)
 
     def objects_of(*folders: str) -> list[Path]:
-        return [path for source, path in compiled.items() if source.parent.name in folders]
+        return [path for source, path in compiled.items() if source.relative_to(_SOURCES).parts[0] in folders]
 
     _link(home, "ascendcl", objects_of("runtime"))
     _link(home, "nnopbase", objects_of("nnopbase"), "ascendcl")
-    _link(home, "opapi_math", objects_of("opapi", "faults"), "nnopbase", "ascendcl", "m")
-    _link(home, "opapi_nn", [nn_object], "opapi_math")
+    operators = [*objects_of("opapi", "families", "faults"), compiled[_ENTRY_POINTS / "math.c"]]
+    _link(home, "opapi_math", operators, "nnopbase", "ascendcl", "m")
+    for name in ("nn", "cv"):
+        _link(home, f"opapi_{name}", [compiled[_ENTRY_POINTS / f"{name}.c"]], "opapi_math")
 
     broken = shutil.copytree(home, folder / MISSING_SYMBOL_HOME, symlinks=True)
-    _link(broken, "opapi_nn", [_compile(_NN_SOURCE, objects, "-DSTANDIN_MISSING_SYMBOL")], "opapi_math")
+    _link(broken, "opapi_nn", [_compile(_ENTRY_POINTS / "nn.c", objects, "-DSTANDIN_MISSING_SYMBOL")], "opapi_math")
     shutil.rmtree(objects)
 
 

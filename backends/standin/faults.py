@@ -100,14 +100,23 @@ _SUMMARIES = {
     MISSING_SYMBOL: "No library exports aclnnInplaceThreshold",
 }
 
+_OF_FAMILIES = {
+    "sum-drops-term": "ReduceSum in FLOAT leaves out the last element of self when each sum has over 1,024 terms",
+    "sort-repeats-index": "An unstable Sort along the last axis gives equal elements of its first row one index",
+    "sort-repeats-index:wrong-values": "Sort of over 32 along the last axis ends its first row with one element twice",
+    "list-member-skipped": "ForeachAddList does not write the 49th member of out",
+    "executor-unset": "ReduceSum returns 0 and no executor when dtype is not that of out",
+    "executor-unset:valid-call": "Nonzero of an empty self returns 0 and no executor",
+}
+
 
 def _fault(name: str, summary: str) -> Fault:
     fault_class = name.partition(":")[0]
     starred = fault_class in _STARRED
-    return Fault(name, fault_class, summary, "9.1.0" if starred else "baseline", starred)
+    return Fault(name, fault_class, summary, "9.1.0" if starred or name in _OF_FAMILIES else "baseline", starred)
 
 
-FAULTS: dict[str, Fault] = {name: _fault(name, summary) for name, summary in _SUMMARIES.items()}
+FAULTS: dict[str, Fault] = {name: _fault(name, summary) for name, summary in (_SUMMARIES | _OF_FAMILIES).items()}
 
 
 def find_fault(name: str) -> Fault:

@@ -3,7 +3,7 @@
 import ctypes
 import math
 import os
-from ctypes import POINTER, byref, c_int, c_int64, c_uint64, c_void_p
+from ctypes import POINTER, byref, c_bool, c_float, c_int, c_int64, c_uint64, c_void_p
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,6 +17,13 @@ CODES |= {np.dtype(name): code for name, code in {"u2": 7, "u4": 8, "i8": 9, "u8
 CODES |= {np.dtype("c8"): 16, np.dtype("c16"): 17, BF16: 27, COMPLEX32: 33}
 GUARD, JUNK = 512, 0xA5
 TO_DEVICE, TO_HOST = 1, 2
+ITEMS = {
+    "IntArray": c_int64,
+    "FloatArray": c_float,
+    "BoolArray": c_bool,
+    "TensorList": c_void_p,
+    "ScalarList": c_void_p,
+}
 
 
 @dataclass
@@ -63,6 +70,27 @@ def scalar(value, dtype):
 
 
 @dataclass
+class Sequence:
+    """`kind` is as in aclCreateIntArray. The items of a list are tensors or scalars."""
+
+    kind: str
+    items: list
+
+
+def ints(*values):
+    return Sequence("IntArray", values)
+
+
+def tensor_list(*members):
+    return Sequence("TensorList", members)
+
+
+def _tensors(arguments):
+    flat = (each for one in arguments for each in (one.items if isinstance(one, Sequence) else [one]))
+    return [each for each in flat if isinstance(each, Tensor)]
+
+
+@dataclass
 class Result:
     status: int
     sync: int | None = None
@@ -71,6 +99,8 @@ class Result:
     storages: list = field(default_factory=list)  # of the tensor arguments, afterwards
     out: np.ndarray | None = None
     guards_intact: bool = True
+    views: list = field(default_factory=list)  # of the tensor arguments, afterwards
+    out_shape: tuple | None = None  # as aclGetViewShape gives it for the last argument
 
 
 class Device:
@@ -84,11 +114,14 @@ class Device:
         libraries = Path(os.environ["ASCEND_HOME_PATH"], "lib64")
         self.base = ctypes.CDLL(str(libraries / "libnnopbase.so"))
         self.operators = ctypes.CDLL(str(libraries / "libopapi_nn.so"))
+        self.images = ctypes.CDLL(str(libraries / "libopapi_cv.so"))
         dims = POINTER(c_int64)
         self.base.aclCreateTensor.argtypes = [dims, c_uint64, c_int, dims, c_int64, c_int, dims, c_uint64, c_void_p]
         self.base.aclCreateScalar.argtypes = [c_void_p, c_int]
         self.base.aclCreateTensor.restype = self.base.aclCreateScalar.restype = c_void_p
-        for name in ("Tensor", "Scalar", "AclOpExecutor"):
+        for kind in ITEMS:
+            getattr(self.base, f"aclCreate{kind}").restype = c_void_p
+        for name in ("Tensor", "Scalar", "AclOpExecutor", *ITEMS):
             getattr(self.base, f"aclDestroy{name}").argtypes = [c_void_p]
         self.kept = []
 
@@ -119,30 +152,42 @@ class Device:
         view = (array(tensor.shape), len(tensor.shape), CODES[tensor.storage.dtype], array(tensor.strides))
         return self.base.aclCreateTensor(*view, tensor.offset, tensor.format, array(storage), len(storage), address)
 
+    def function(self, name):
+        return getattr(self.operators, name, None) or getattr(self.images, name)
+
     def first_phase(self, api, *handles):
+        """Text and ctypes values are passed as they are."""
         size, executor = c_uint64(), c_void_p()
-        function = getattr(self.operators, f"{api}GetWorkspaceSize")
-        return function(*map(c_void_p, handles), byref(size), byref(executor)), size.value, executor.value
+        passed = [c_void_p(each) if isinstance(each, int | None) else each for each in handles]
+        return (
+            self.function(f"{api}GetWorkspaceSize")(*passed, byref(size), byref(executor)),
+            size.value,
+            executor.value,
+        )
 
     def second_phase(self, api, executor, workspace=None, size=0):
-        function = getattr(self.operators, api)
-        return function(c_void_p(workspace), c_uint64(size), c_void_p(executor), c_void_p(self.stream))
+        return self.function(api)(c_void_p(workspace), c_uint64(size), c_void_p(executor), c_void_p(self.stream))
+
+    def view_shape(self, handle):
+        dims, rank = POINTER(c_int64)(), c_uint64()
+        assert self.base.aclGetViewShape(c_void_p(handle), byref(dims), byref(rank)) == 0
+        return tuple(dims[: rank.value])
 
     def call(self, api, *arguments, launch=True, keep=False, timeout=60_000):
         """Both phases. Tensors that share a storage array share device memory; `keep` leaves that memory allocated."""
-        tensors = [argument for argument in arguments if isinstance(argument, Tensor)]
+        tensors = _tensors(arguments)
         blocks = {id(tensor.storage): tensor.storage for tensor in tensors}
         addresses = {key: self.upload(data) for key, data in blocks.items()}
-        handles = [self._handle(argument, addresses) for argument in arguments]
+        handles = [self.handle(argument, addresses) for argument in arguments]
         status, size, executor = self.first_phase(api, *handles)
         result = Result(status, workspace=size)
-        if status == 0 and launch:
+        if executor and launch:
             if size:
                 blocks["workspace"] = junk(size, np.uint8)
                 addresses["workspace"] = self.upload(blocks["workspace"])
             assert self.second_phase(api, executor, addresses.get("workspace"), size) == 0
             result.sync = self.rt.synchronize_stream_with_timeout(self.stream, timeout)
-        elif status == 0:
+        elif executor:
             assert self.base.aclDestroyAclOpExecutor(executor) == 0
         result.message = self.acl.get_recent_err_msg()
         if result.sync:
@@ -151,12 +196,13 @@ class Device:
             after = {key: self.download(addresses[key], data.nbytes) for key, data in blocks.items()}
             result.guards_intact = all(intact for _, intact in after.values())
             result.storages = [after[id(tensor.storage)][0].view(tensor.storage.dtype) for tensor in tensors]
-            written = 0 if "Inplace" in api else -1
-            result.out = tensors[written].view(result.storages[written]).copy()
+            result.views = [tensor.view(storage) for tensor, storage in zip(tensors, result.storages, strict=True)]
+            result.out = result.views[0 if "Inplace" in api else -1].copy()
+            result.out_shape = self.view_shape(handles[-1]) if isinstance(arguments[-1], Tensor) else None
         for argument, handle in zip(arguments, handles, strict=True):
-            assert (self.base.aclDestroyTensor if isinstance(argument, Tensor) else self.base.aclDestroyScalar)(
-                handle
-            ) == 0
+            if isinstance(handle, int):
+                kind = getattr(argument, "kind", "Tensor" if isinstance(argument, Tensor) else "Scalar")
+                assert getattr(self.base, f"aclDestroy{kind}")(handle) == 0
         for key, address in addresses.items():
             if keep:
                 self.kept.append((address, blocks[key].nbytes))
@@ -164,10 +210,16 @@ class Device:
                 assert self.rt.free(address - GUARD) == 0
         return result
 
-    def _handle(self, argument, addresses):
+    def handle(self, argument, addresses):
         if isinstance(argument, Tensor):
             return self.describe(argument, addresses[id(argument.storage)])
-        return None if argument is None else self.base.aclCreateScalar(argument.ctypes.data, CODES[argument.dtype])
+        if isinstance(argument, np.ndarray):
+            return self.base.aclCreateScalar(argument.ctypes.data, CODES[argument.dtype])
+        if isinstance(argument, Sequence):
+            items = [self.handle(each, addresses) for each in argument.items]
+            array = (ITEMS[argument.kind] * len(items))(*items)
+            return getattr(self.base, f"aclCreate{argument.kind}")(array, c_uint64(len(items)))
+        return argument
 
 
 def resident_bytes():

@@ -14,6 +14,7 @@ from tests.standin.witnesses import WITNESSES, observe, observe_all
 CRASHES = {"null-crash", "one-element-operand"}
 BLOCKS = "narrow-shape-hang:ignores-timeout"
 FORBIDDEN_CALLS = {"null-crash", "wrong-status", "check-missing"}
+BEYOND_POINTWISE = ("sum-drops-term", "sort-repeats-index", "list-member-skipped", "executor-unset")
 # (first phase, synchronise) of the witness, where the fault is not one of values
 STATUSES = {
     "overlapping-output-fault": (0, 507035),
@@ -24,6 +25,8 @@ STATUSES = {
     "wrong-status": (561103, None),
     "wrong-status:invalid-argument": (561103, None),
     "check-missing": (0, 0),
+    "executor-unset": (0, None),
+    "executor-unset:valid-call": (0, None),
     "sticky-device-error": (0, 507015),
     "broken-install": (561103, None),
     "broken-install:no-kernel": (561003, None),
@@ -52,7 +55,7 @@ def test_the_witness_shows_the_fault_and_the_near_miss_does_not(name, sound):
 def test_the_sound_library_accepts_the_witnesses_that_the_pages_allow(sound):
     for name, (witness, _) in sound.items():
         if isinstance(witness, tuple) and len(witness) == 4:
-            refused = FAULTS[name].fault_class in FORBIDDEN_CALLS
+            refused = FAULTS[name].fault_class in FORBIDDEN_CALLS or name == "executor-unset"
             assert witness[:3] in ([(161001, None, True), (161002, None, True)] if refused else [(0, 0, True)]), name
 
 
@@ -102,7 +105,8 @@ def test_the_classes_are_those_of_the_reference(reference):
         r"^\| ([a-z0-9]+(?:-[a-z0-9]+)+)(\*?) \|([^|]*)", (reference / "cann/faults.md").read_text("utf-8"), re.M
     )
     assert len(rows) == 40
-    assert {name: bool(star) for name, star, _ in rows} == {f.fault_class: f.starred for f in FAULTS.values()}
+    classes = {name: bool(star) for name, star, _ in rows} | dict.fromkeys(BEYOND_POINTWISE, False)
+    assert classes == {fault.fault_class: fault.starred for fault in FAULTS.values()}
     for name, _, text in rows:
         assert name in FAULTS
         assert "Variant" not in text or any(other.startswith(f"{name}:") for other in FAULTS)

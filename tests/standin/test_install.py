@@ -119,15 +119,45 @@ def test_a_cpp_program_builds_against_it(tmp_path):
     assert subprocess.run([program], env=child_environment()).returncode == 42
 
 
+SHAPE_PROGRAM = """
+#include "aclnn/acl_meta.h"
+int main() {
+    const int64_t dims[] = {2, 21};
+    const bool mask[] = {true};
+    float scale = 2;
+    aclTensor *tensors[] = {aclCreateTensor(dims, 2, ACL_FLOAT, nullptr, 0, ACL_FORMAT_ND, dims, 2, nullptr), nullptr};
+    aclScalar *scalars[] = {aclCreateScalar(&scale, ACL_FLOAT)};
+    int64_t *shape = nullptr;
+    uint64_t rank = 0;
+    if (aclGetViewShape(tensors[0], &shape, &rank) || rank != 2) return 1;
+    int size = shape[0] * shape[1];
+    delete[] shape;
+    size += aclDestroyTensorList(aclCreateTensorList(tensors, 2)) + aclDestroyIntArray(aclCreateIntArray(dims, 2));
+    size += aclDestroyScalarList(aclCreateScalarList(scalars, 1)) + aclDestroyBoolArray(aclCreateBoolArray(mask, 1));
+    return size + aclDestroyFloatArray(aclCreateFloatArray(&scale, 1));
+}
+"""
+
+
+@pytest.mark.skipif(not shutil.which("c++"), reason="no C++ compiler")
+def test_a_cpp_program_frees_a_view_shape_as_it_would_with_cann(tmp_path):
+    """The sanitizer ends a program that gives `delete[]` what `malloc` made."""
+    home, program = install(), tmp_path / "program"
+    flags = ["-Wall", "-Werror", "-fsanitize=address", f"-I{home}/include", f"-L{home}/lib64"]
+    command = ["c++", *flags, "-x", "c++", "-", "-lascendcl", "-lnnopbase", "-o", program]
+    subprocess.run(command, input=SHAPE_PROGRAM, text=True, check=True)
+    assert subprocess.run([program], env=child_environment({"ASAN_OPTIONS": "detect_leaks=0"})).returncode == 42
+
+
 def offered(names):
     device = Device()
-    nulls = [ctypes.c_void_p()] * 6
+    nulls = [ctypes.c_void_p()] * 13
     return {name for name in names if getattr(device.operators, f"{name}GetWorkspaceSize")(*nulls) == 161001}
 
 
 @pytest.mark.parametrize("pages", PAGES)
 def test_the_listed_entry_points_are_the_ones_that_answer(pages):
-    assert len(entry_points(pages)) == (22 if pages == "9.1.0" else 8)
+    assert len(entry_points(pages)) == (30 if pages == "9.1.0" else 8)
     assert run(offered, entry_points("9.1.0"), pages=pages) == entry_points(pages)
 
 

@@ -2,11 +2,12 @@
 
 import hashlib
 import math
+from ctypes import c_bool, c_int, c_int64
 from dataclasses import replace
 
 import numpy as np
 
-from tests.standin.driver import BF16, Device, Tensor, blank, dense, junk, scalar, strided
+from tests.standin.driver import BF16, Device, Tensor, blank, dense, ints, junk, scalar, strided, tensor_list
 
 INF, NAN = math.inf, math.nan
 GRID = [[1, -2, 3], [-4, 5, -6]]
@@ -135,6 +136,27 @@ NARROW = (narrow(1_000_001), narrow(1_000_000))
 BROKEN = (absolute(dense([1], "f4")), runtime_answers)
 IN_PLACE_GREATER = call("aclnnInplaceGtTensor", dense([1], "i4"), dense([0], "i4"))
 ALL_CORES = 48 * 4096
+
+
+def total(count, dtype=0):
+    return call("aclnnReduceSum", dense(np.ones(count), "f4"), ints(0), c_bool(False), c_int(dtype), blank((), "f4"))
+
+
+def sort(values, stable):
+    outputs = blank((len(values),), "f4"), blank((len(values),), "i8")
+    return call("aclnnSort", dense(values, "f4"), c_bool(stable), c_int64(0), c_bool(False), *outputs)
+
+
+def add_lists(count):
+    x, out = (
+        tensor_list(*(make() for _ in range(count))) for make in (lambda: dense([1], "i4"), lambda: blank((1,), "i4"))
+    )
+    return call("aclnnForeachAddList", x, x, dense(1, "i4"), out)
+
+
+def nonzero(count):
+    return call("aclnnNonzero", dense(np.ones(count), "f4"), blank((count, 1), "i8"))
+
 
 WITNESSES = {
     "int-via-float32": (threshold(dense([2**24 + 1], "i4"), 0), threshold(dense([2**24], "i4"), 0)),
@@ -293,6 +315,12 @@ WITNESSES = {
     "broken-install:no-kernel": BROKEN,
     "broken-install:no-kernel-package": BROKEN,
     "broken-install:missing-symbol": (has_symbol("aclnnInplaceThreshold"), has_symbol("aclnnThreshold")),
+    "sum-drops-term": (total(1025), total(1024)),
+    "sort-repeats-index": (sort([2, 1, 2], False), sort([2, 1, 2], True)),
+    "sort-repeats-index:wrong-values": (sort(range(33), True), sort(range(32), True)),
+    "list-member-skipped": (add_lists(49), add_lists(48)),
+    "executor-unset": (total(3, dtype=1), total(3)),
+    "executor-unset:valid-call": (nonzero(0), nonzero(1)),
 }
 
 

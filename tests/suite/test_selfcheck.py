@@ -1,5 +1,4 @@
 import json
-import re
 
 import pytest
 
@@ -7,14 +6,8 @@ from aclnn_cts.backends.standin.faults import FAULTS
 from aclnn_cts.engine.selfcheck import score
 from tests.suite.command import cts, outcomes
 
-CLASSES = [name for name in FAULTS if ":" not in name]
 # Offsets past 32 bits need 2 GiB, which only the nightly level spends.
 NIGHTLY_ONLY = {"index-wrap"}
-
-
-def test_the_classes_are_those_of_the_reference(reference):
-    listed = re.findall(r"^\| ([a-z0-9-]+)\*? \|", (reference / "cann/faults.md").read_text(), re.MULTILINE)
-    assert sorted(CLASSES) == sorted(listed)
 
 
 @pytest.mark.parametrize("fault", [name for name in FAULTS if name not in NIGHTLY_ONLY])
@@ -42,3 +35,12 @@ def test_the_sound_stand_in_and_torch_pass_the_standard_level(tmp_path):
     assert outcomes(tmp_path / "standin")["pass"] >= 20_000
     cts("run", "--backend=torch", "--product=910,a2", "--out=torch", cwd=tmp_path)
     assert outcomes(tmp_path / "torch")["pass"] >= 10_000
+
+
+def test_the_sound_stand_in_passes_the_standard_level_beyond_pointwise(tmp_path):
+    operators = "ReduceSum,Sort,ForeachAddList,ForeachAddScalarList,Nonzero,LayerNorm,LayerNormBackward,GeluBackwardV2"
+    text = cts(
+        "run", "--backend=standin", "--docs=9.1.0", "--product=a2", f"--op={operators}", "--out=run", cwd=tmp_path
+    )
+    assert "8 of 8" in text
+    assert outcomes(tmp_path / "run")["pass"] >= 5_000

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "opapi/call.h"
+#include "families/operation.h"
 
 typedef struct {
     const char *name;
@@ -14,13 +14,15 @@ typedef struct {
     int (*run)(Call *call);                                      /* stands in for run_kernel */
     bool (*formula)(const Call *call, Lanes *operands);          /* true if it has computed the result itself */
     void (*before_cast)(Lanes *lanes, aclDataType dtype);
+    bool (*forgets_executor)(Operation *operation, aclnnStatus status); /* the first phase then returns 0 */
+    void (*before_kernel)(Operation *operation), (*after_kernel)(Operation *operation);
 } Fault;
 
 extern const Fault *active_fault; /* without hooks when the library is sound */
 aclnnStatus select_fault(void);
 
 /* Each table ends with a nameless entry. */
-extern const Fault VALUE_FAULTS[], LAYOUT_FAULTS[], SIZE_FAULTS[], CONTRACT_FAULTS[], STATE_FAULTS[];
+extern const Fault VALUE_FAULTS[], LAYOUT_FAULTS[], SIZE_FAULTS[], CONTRACT_FAULTS[], STATE_FAULTS[], FAMILY_FAULTS[];
 
 /* effects.c */
 _Noreturn void crash(void);

@@ -3,7 +3,9 @@
 #include "faults/faults.h"
 
 static const Fault SOUND = {.name = ""};
-static const Fault *const TABLES[] = {VALUE_FAULTS, LAYOUT_FAULTS, SIZE_FAULTS, CONTRACT_FAULTS, STATE_FAULTS};
+static const Fault *const TABLES[] = {
+    VALUE_FAULTS, LAYOUT_FAULTS, SIZE_FAULTS, CONTRACT_FAULTS, STATE_FAULTS, FAMILY_FAULTS,
+};
 const Fault *active_fault = &SOUND;
 
 static void find_fault(void) {

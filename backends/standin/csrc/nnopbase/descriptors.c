@@ -34,10 +34,19 @@ aclScalar *aclCreateScalar(void *value, aclDataType dtype) {
     return standin_open(LIVE_SCALARS, &scalar, sizeof scalar);
 }
 
-typedef struct {
-    uint64_t count;
-    const void *items[]; /* handles for a list, packed values for an array */
-} Sequence;
+/* C++'s `operator new[]`, where the program has one: there a shape is freed with `delete[]`, as CANN's is. */
+extern void *_Znam(size_t size) __attribute__((weak));
+
+aclnnStatus aclGetViewShape(const aclTensor *tensor, int64_t **dims, uint64_t *rank) {
+    if (!tensor || !dims || !rank) return standin_fail(ACLNN_ERR_PARAM_NULLPTR, "%s: an argument is null", __func__);
+    const Tensor *contents = standin_contents(LIVE_TENSORS, tensor);
+    if (!contents) return standin_misuse(ACLNN_ERR_PARAM_INVALID, "%s: the tensor is not live", __func__);
+    size_t size = (size_t)contents->shape.rank * sizeof **dims;
+    if (!(*dims = (_Znam ? _Znam : malloc)(size))) return standin_fail(ACLNN_ERR_INNER, "out of host memory");
+    memcpy(*dims, contents->shape.dims, size);
+    *rank = (uint64_t)contents->shape.rank;
+    return ACLNN_SUCCESS;
+}
 
 static void *create_sequence(Counter kind, const void *items, uint64_t count, size_t item_size) {
     if (!items) count = 0;

@@ -40,6 +40,11 @@ typedef struct {
     _Alignas(16) char bytes[16];
 } Scalar;
 
+typedef struct {
+    uint64_t count;
+    const void *items[]; /* handles for a list, packed values for an array */
+} Sequence;
+
 /* 0 for the dtypes that no operator here takes. */
 static inline int dtype_size(aclDataType dtype) {
     switch (dtype) {

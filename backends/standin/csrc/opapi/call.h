@@ -64,6 +64,7 @@ static inline bool is_in_place(const Call *call) { return call->page->params[0] 
 /* checks.c */
 typedef enum { CHECK_DTYPE_LIST, CHECK_RANK, CHECK_OUT_SHAPE } Check;
 aclnnStatus check_arguments(Call *call); /* sets the plan's dtypes */
+aclnnStatus check_storage(const char *name, const Tensor *tensor);
 aclnnStatus check_memory(const Call *call);
 
 /* cache.c */
@@ -80,6 +81,13 @@ void compute(const Call *call, const Tensor views[MAX_TENSORS], const Tensor *ta
 void copy_elements(const Tensor *from, const Tensor *to);
 void run_on_views(const Call *call, const Tensor views[MAX_TENSORS]);
 int run_kernel(const Call *call);
+
+/* executors.c */
+aclnnStatus enter_first_phase(const char *name, bool offered);
+aclnnStatus check_trailing(const char *name, const uint64_t *size, aclOpExecutor *const *executor);
+aclnnStatus open_executor(const char *name, const void *plan, size_t size, aclOpExecutor **executor);
+aclnnStatus planned_by(const char *name, aclOpExecutor *executor, void **plan); /* a failure uses the executor up */
+aclnnStatus check_workspace(const char *name, const void *workspace, uint64_t size, uint64_t asked_for);
 
 /* phases.c */
 aclnnStatus standin_first_phase(const char *name, const void *const *handles, uint64_t *size, aclOpExecutor **executor);

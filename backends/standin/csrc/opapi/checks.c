@@ -104,7 +104,7 @@ aclnnStatus check_arguments(Call *call) {
     return check_shapes(call);
 }
 
-static aclnnStatus check_storage(const char *name, const Tensor *tensor) {
+aclnnStatus check_storage(const char *name, const Tensor *tensor) {
     int64_t span = view_span(tensor), stored = element_count(&tensor->storage);
     if (span == 0) return ACLNN_SUCCESS;
     if (span < 0 || tensor->offset < 0 || stored < 0) {

@@ -1,5 +1,4 @@
-/* The two phases that every entry point shares. */
-#include <stdlib.h>
+/* The two phases of a pointwise entry point. */
 #include <string.h>
 
 #include "faults/faults.h"
@@ -34,7 +33,7 @@ static aclnnStatus make_plan(Call *call) {
 
 static aclnnStatus prepare(Call *call, const uint64_t *size, aclOpExecutor *const *executor) {
     const char *name = call->page->name;
-    if (!size || !executor) return standin_fail(ACLNN_ERR_PARAM_NULLPTR, "%s: workspaceSize or executor is null", name);
+    RETURN_IF_FAILED(check_trailing(name, size, executor));
     for (int param = 0; call->page->params[param]; param++) {
         if (!call->handles[param]) {
             return standin_fail(ACLNN_ERR_PARAM_NULLPTR, "%s: argument %d is null", name, param + 1);
@@ -48,62 +47,48 @@ static aclnnStatus prepare(Call *call, const uint64_t *size, aclOpExecutor *cons
 
 aclnnStatus standin_first_phase(const char *name, const void *const *handles, uint64_t *size,
                                 aclOpExecutor **executor) {
-    RETURN_IF_FAILED(select_fault());
-    if (!getenv("ASCEND_OPP_PATH")) {
-        return standin_fail(ACLNN_ERR_INNER_OPP_PATH_NOT_FOUND, "ASCEND_OPP_PATH is not set");
-    }
     Call call = {.page = find_page(name)};
-    if (!call.page) return standin_fail(ACLNN_ERR_INNER_FIND_KERNEL_ERROR, "%s is not offered for these pages", name);
+    RETURN_IF_FAILED(enter_first_phase(name, call.page));
     memcpy(call.handles, handles, strlen(call.page->params) * sizeof *handles);
 
     aclnnStatus status = prepare(&call, size, executor);
     if (active_fault->status) status = active_fault->status(&call, status);
     if (status) return status;
     *size = call.reported_size;
-    *executor = standin_open(LIVE_EXECUTORS, &call, sizeof call);
-    return *executor ? ACLNN_SUCCESS : standin_fail(ACLNN_ERR_INNER_CREATE_EXECUTOR, "%s: out of host memory", name);
+    return open_executor(name, &call, sizeof call, executor);
 }
 
 static int run_task(void *call) { return active_fault->run ? active_fault->run(call) : run_kernel(call); }
 
-static aclnnStatus check_launch(const Call *call, const char *name, uint64_t size) {
-    if (strcmp(name, call->page->name) != 0) {
-        return standin_misuse(ACLNN_ERR_PARAM_INVALID, "%s was given an executor of %s", name, call->page->name);
+static bool touches(void *argument, Range range, bool readers_too) {
+    const Call *call = argument;
+    for (int i = 0; readers_too && i < call->tensor_count; i++) {
+        if (ranges_overlap(range, view_range(&call->inputs[i]))) return true;
     }
-    if (standin_require_device(name)) return ACLNN_ERR_RUNTIME_ERROR;
+    return ranges_overlap(range, view_range(&call->out)) ||
+           ranges_overlap(range, (Range){(uintptr_t)call->workspace, call->reported_size});
+}
+
+static aclnnStatus check_launch(const Call *call, const char *name, uint64_t size) {
+    RETURN_IF_FAILED(check_workspace(name, call->workspace, size, call->reported_size));
     for (int param = 0; call->page->params[param]; param++) {
         if (!standin_contents(call->page->params[param] == 's' ? LIVE_SCALARS : LIVE_TENSORS, call->handles[param])) {
             return standin_misuse(ACLNN_ERR_PARAM_INVALID, "%s: argument %d was destroyed before the launch", name,
                                   param + 1);
         }
     }
-    if (size && !call->workspace) return standin_misuse(ACLNN_ERR_PARAM_NULLPTR, "%s: the workspace is null", name);
-    if (size < call->reported_size) {
-        return standin_misuse(ACLNN_ERR_PARAM_INVALID, "%s: the workspace has %llu of the %llu bytes asked for", name,
-                              (unsigned long long)size, (unsigned long long)call->reported_size);
-    }
-    if (size &&
-        ((uintptr_t)call->workspace % 32 || !standin_on_device((Range){(uintptr_t)call->workspace, size}, false))) {
-        return standin_misuse(ACLNN_ERR_PARAM_INVALID, "%s: the workspace is misaligned or not live device memory",
-                              name);
-    }
     return check_memory(call);
 }
 
 aclnnStatus standin_second_phase(const char *name, void *workspace, uint64_t size, aclOpExecutor *executor,
                                  aclrtStream stream) {
-    if (!executor) return standin_misuse(ACLNN_ERR_PARAM_NULLPTR, "%s: the executor is null", name);
-    const Call *planned = standin_contents(LIVE_EXECUTORS, executor);
-    if (!planned) {
-        return standin_misuse(ACLNN_ERR_PARAM_INVALID, "%s: the executor is used up or was never created", name);
-    }
-    Call call = *planned;
+    void *planned;
+    RETURN_IF_FAILED(planned_by(name, executor, &planned));
+    Call call = *(const Call *)planned;
     standin_close(LIVE_EXECUTORS, executor); /* even if the launch fails */
     call.workspace = workspace;
     RETURN_IF_FAILED(check_launch(&call, name, size));
 
-    Task task = {run_task, call.page->name,
-                 .writes = {view_range(&call.out), {(uintptr_t)workspace, call.reported_size}}};
-    for (int i = 0; i < call.tensor_count; i++) task.reads[i] = view_range(&call.inputs[i]);
+    Task task = {call.page->name, run_task, touches};
     return standin_enqueue(stream, &task, &call, sizeof call) ? ACLNN_ERR_RUNTIME_ERROR : ACLNN_SUCCESS;
 }

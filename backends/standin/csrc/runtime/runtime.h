@@ -70,11 +70,11 @@ static inline bool ranges_overlap(Range a, Range b) {
 }
 
 /* stream.c: a kernel returns a status or one of the two ways of never finishing. */
-enum { KERNEL_STALLS = -1, KERNEL_BLOCKS_HOST = -2, TASK_RANGES = 4 };
+enum { KERNEL_STALLS = -1, KERNEL_BLOCKS_HOST = -2 };
 typedef struct {
-    int (*kernel)(void *argument);
     const char *name;
-    Range reads[TASK_RANGES], writes[TASK_RANGES];
+    int (*kernel)(void *argument);
+    bool (*touches)(void *argument, Range range, bool readers_too); /* whether the kernel writes there, or reads */
 } Task;
 aclError standin_enqueue(aclrtStream stream, const Task *task, const void *argument, size_t argument_size);
 const char *standin_pending_user(Range range, bool readers_too); /* a queued task's name, or NULL */

@@ -47,13 +47,8 @@ aclError standin_enqueue(aclrtStream stream, const Task *task, const void *argum
 const char *standin_pending_user(Range range, bool readers_too) {
     const char *user = NULL;
     pthread_mutex_lock(&lock);
-    for (const Queued *queued = queue; queued && !user; queued = queued->next) {
-        const Task *task = &queued->task;
-        for (int i = 0; i < TASK_RANGES; i++) {
-            if (ranges_overlap(range, task->writes[i]) || (readers_too && ranges_overlap(range, task->reads[i]))) {
-                user = task->name;
-            }
-        }
+    for (Queued *queued = queue; queued && !user; queued = queued->next) {
+        if (queued->task.touches(queued->argument, range, readers_too)) user = queued->task.name;
     }
     pthread_mutex_unlock(&lock);
     return user;

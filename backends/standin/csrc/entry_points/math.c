@@ -1,5 +1,5 @@
 /* What libopapi_math.so exports. */
-#include "opapi/entry_point.h"
+#include "entry_points/entry_point.h"
 
 ENTRY_POINT(aclnnAbs, (In self, Out out), (self, out))
 ENTRY_POINT(aclnnBitwiseNot, (In self, Out out), (self, out))
@@ -20,3 +20,8 @@ ENTRY_POINT(aclnnLog1p, (In self, Out out), (self, out))
 ENTRY_POINT(aclnnInplaceLog1p, (Out self), (self))
 ENTRY_POINT(aclnnExp, (In self, Out out), (self, out))
 ENTRY_POINT(aclnnInplaceExp, (Out self), (self))
+
+OPERATION(aclnnReduceSum, REDUCE_SUM, (In self, const aclIntArray *dims, bool keep, aclDataType dtype, Out out),
+          ({self}, {dims}, {.integer = keep}, {.integer = dtype}, {out}))
+OPERATION(aclnnSort, SORT, (In self, bool stable, int64_t dim, bool descending, Out values, Out indices),
+          ({self}, {.integer = stable}, {.integer = dim}, {.integer = descending}, {values}, {indices}))
