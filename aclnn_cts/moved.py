@@ -89,7 +89,7 @@ _MODULES = {
     "reports.contrast": "reports.analysis.contrast",
     "reports.coverage": "reports.analysis.coverage",
     "reports.diff.settings": "reports.run.settings",
-    "reports.export": "reports.run.export",
+    "reports.export": "reports.publish.export",
     "reports.features": "reports.analysis.features",
     "reports.gate": "reports.run.gate reports.analysis.summary",
     "reports.history": "reports.diff.history",

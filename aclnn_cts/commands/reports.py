@@ -12,12 +12,11 @@ from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.reports.diff import render
 from aclnn_cts.reports.diff.compare import Diff
 from aclnn_cts.reports.diff.history import USUAL_NIGHTS, History
-from aclnn_cts.reports.html.page import replacing
+from aclnn_cts.reports.publish.export import json_lines
 from aclnn_cts.reports.publish.files import REPORT, publish, write_report
 from aclnn_cts.reports.publish.nightly import run_night
-from aclnn_cts.reports.run.export import json_lines
 from aclnn_cts.reports.run.merge import merge
-from aclnn_cts.reports.run.store import Run, new_folder
+from aclnn_cts.reports.run.store import Run, new_folder, replacing
 
 _PATH = click.Path(path_type=Path)
 

@@ -1,6 +1,11 @@
 """What a backend says about itself and the machine; stored with every run."""
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
+
+
+def _text(value: object) -> str:
+    return str(value).encode(errors="backslashreplace").decode()
 
 
 class Device(Struct, frozen=True, omit_defaults=True):
@@ -19,3 +24,18 @@ class Environment(Struct, frozen=True, omit_defaults=True):
     saturating: tuple[str, ...] = ()
     devices: tuple[Device, ...] = ()
     facts: dict[str, str] = {}  # anything else worth showing and comparing: SoC, driver, libraries
+
+    def __post_init__(self) -> None:
+        """A backend passes on what its library gave it: torch's version, for one, is no plain `str`."""
+        plain = {
+            "backend": _text(self.backend),
+            "version": _text(self.version or ""),
+            "product": self.product and _text(self.product),
+            "has_statuses": bool(self.has_statuses),
+            "hardware": bool(self.hardware),
+            "saturating": tuple(map(_text, self.saturating)),
+            "devices": tuple(self.devices),
+            "facts": {_text(name): _text(value) for name, value in self.facts.items()},
+        }
+        for name, value in plain.items():
+            force_setattr(self, name, value)

@@ -3,39 +3,18 @@
 import base64
 import shutil
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from html import escape
 from pathlib import Path
 from typing import IO
 
 import msgspec
 
-from aclnn_cts.cases.plumbing.errors import InputError
-from aclnn_cts.reports.run.records import RUN_FILES
+from aclnn_cts.reports.run.store import replacing
 from aclnn_cts.reports.text import printable
 
 _ASSETS = Path(__file__).parent
 _POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:"
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[IO[str]]:
-    """A text file that takes the place of `path` only once it is whole."""
-    if path.name in RUN_FILES and (path.parent / "run.json").exists():
-        raise InputError(f"{path} belongs to a stored run: name another file")
-    draft = path.with_name(f"{path.name}.part")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        file = draft.open("w", encoding="utf-8", errors="replace")
-        try:
-            with file:
-                yield file
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
 
 
 def data_block(name: str, content: object) -> str:

@@ -9,9 +9,9 @@ from aclnn_cts.reports.analysis.summary import Summary
 from aclnn_cts.reports.analysis.triage import Triage
 from aclnn_cts.reports.html.chunks import Chunks
 from aclnn_cts.reports.html.index import report_index, run_index
-from aclnn_cts.reports.html.page import replacing, write_page
+from aclnn_cts.reports.html.page import write_page
 from aclnn_cts.reports.publish.junit import JUnit
-from aclnn_cts.reports.run.store import Run
+from aclnn_cts.reports.run.store import Run, replacing
 from aclnn_cts.reports.run.tally import Sorted, Tally, sort_batch
 
 REPORT, JUNIT = "report.html", "junit.xml"
@@ -43,6 +43,9 @@ def write_report(runs: Sequence[Run], path: Path, also: Callable[[Sorted], None]
 
 def publish(run: Run) -> Summary:
     """Both files go into the run's folder."""
+    for path in (run.folder / REPORT, run.folder / JUNIT):
+        if path.is_symlink():  # in a run from elsewhere it could lead to any file
+            path.unlink()
     with TemporaryFile("w+", encoding="utf-8") as spool:
         junit = JUnit(run.manifest.plan, spool)
         [summary] = write_report([run], run.folder / REPORT, junit.add)

@@ -11,9 +11,9 @@ from aclnn_cts.cases.plumbing.errors import EnvironmentProblem, InputError
 from aclnn_cts.reports.diff import render
 from aclnn_cts.reports.diff.compare import Diff
 from aclnn_cts.reports.diff.history import History, stored_runs
-from aclnn_cts.reports.html.page import replacing, write_page
+from aclnn_cts.reports.html.page import write_page
 from aclnn_cts.reports.publish.files import JUNIT, REPORT, publish
-from aclnn_cts.reports.run.store import Run, new_folder
+from aclnn_cts.reports.run.store import Run, new_folder, replacing
 from aclnn_cts.reports.text import Words, one_line, verbatim
 
 _DIFF, _COMMENT, _HISTORY, _INDEX = "diff.html", "diff.md", "history.html", "index.html"

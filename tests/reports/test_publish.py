@@ -116,12 +116,12 @@ def test_export_survives_a_closed_pipe(clean):
 
 
 def test_memory_barely_grows_with_passing_results(clean, tmp_path):
-    results = [result for item, result in results_of(clean, "pass")][:500]
+    results = list({result.id: result for item, result in results_of(clean, "pass")}.values())[:500]
 
     def peak(batches):
         folder = derive(clean, tmp_path / str(batches), keep=lambda item: False).folder
-        for _ in range(batches):
-            RunWriter(folder).append(pack(Batch(Item("aclnnAbs", "a2", "INT8", "standin"), results)))
+        for number in range(batches):
+            RunWriter(folder).append(pack(Batch(Item("aclnnAbs", "a2", "INT8", "standin", str(number)), results)))
         tracemalloc.start()
         assert publish(Run(folder)).totals["pass"] == 500 * batches
         most = tracemalloc.get_traced_memory()[1]

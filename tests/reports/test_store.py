@@ -1,6 +1,8 @@
 import gzip
 import json
 import shutil
+import tracemalloc
+import zlib
 from collections import Counter
 from pathlib import Path
 
@@ -106,3 +108,49 @@ def test_the_first_format_opens_whole(tmp_path, cli):
     assert run.calls
     assert all(run.case(result.id).api == item.api for item, result in results_of(run))
     assert cli("diff", folder, folder)[0] == 0
+
+
+def _repeated(unit, size):
+    return unit * (size // len(unit))
+
+
+def _one_huge_member():
+    deflater = zlib.compressobj(9, wbits=31)
+    head = deflater.compress(b" " * (1 << 20)) + deflater.flush(zlib.Z_FULL_FLUSH)
+    return head + (deflater.compress(b" " * (1 << 20)) + deflater.flush(zlib.Z_FULL_FLUSH)) * 4000
+
+
+EXHAUSTING = {
+    "one huge member": _one_huge_member,
+    "many large members": lambda: gzip.compress(b" " * (8 << 20)) * 500,
+    "headers": lambda: _repeated(b"\x1f\x8b\x08", 3 << 20),
+    "headers with endless names": lambda: _repeated(b"\x1f\x8b\x08\x08" + b"x" * 60, 3 << 20),
+    "empty members": lambda: _repeated(gzip.compress(b""), 3 << 20),
+    "deep nesting": lambda: gzip.compress(b'{"a":' + b"[" * 100_000),
+}
+
+
+@pytest.mark.parametrize("content", EXHAUSTING)
+@pytest.mark.parametrize("name", FILES[3:])
+def test_a_file_made_to_exhaust_its_reader_is_refused_by_name(small, tmp_path, cli, name, content):
+    folder = shutil.copytree(small.folder, tmp_path / "night")
+    (folder / name).write_bytes(EXHAUSTING[content]())
+    tracemalloc.start()
+    status, printed = cli("diff", small.folder, folder)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (status, name in printed, peak < 150 << 20) == (4, True, True), printed
+
+
+def test_results_that_were_compressed_again_read_the_same(small, tmp_path):
+    stored = shutil.copytree(small.folder, tmp_path / "night") / "results.jsonl.gz"
+    stored.write_bytes(gzip.compress(gzip.decompress(stored.read_bytes()).replace(b"\n", b"\r\n\r\n")))
+    assert results_of(Run(stored.parent)) == results_of(small)
+
+
+def test_a_case_that_one_batch_holds_twice_counts_once_as_its_worst(small, tmp_path):
+    batch = next(small.batches())
+    crashed = replace(batch.results[0], outcome="crash")
+    run = derive(small, tmp_path, keep=lambda item: False)
+    RunWriter(tmp_path).append(pack(replace(batch, results=[crashed, *batch.results])))
+    assert [each.results for each in run.batches()] == [[crashed, *batch.results[1:]]]
