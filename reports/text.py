@@ -34,6 +34,16 @@ def one_line(text: str, limit: int = 400) -> str:
     return line if len(line) <= limit else line[: limit - 3] + "..."
 
 
+def whole_line(text: str) -> str:
+    """For a line with a path in it, which must be neither cut nor respaced."""
+    return printable(text).replace("\n", "\\n")
+
+
+def json_safe(text: str) -> str:
+    """As `printable`, in a spelling that leaves JSON valid and its strings the same."""
+    return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
 def indented(lines: Iterable[str]) -> list[str]:
     """Each as one safe line that keeps its indent."""
     return ["  " * line.startswith("  ") + one_line(line) for line in lines]

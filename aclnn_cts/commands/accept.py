@@ -3,12 +3,10 @@
 import codecs
 import glob
 import json
-import os
 import re
 import shlex
-import shutil
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from hashlib import blake2b
 from pathlib import Path
 from typing import NamedTuple
@@ -17,12 +15,20 @@ import click
 import msgspec
 
 from aclnn_cts.cases.plumbing.errors import InputError
+from aclnn_cts.cases.plumbing.output import write_file
 from aclnn_cts.cases.plumbing.textfile import read_text
+from aclnn_cts.commands import PATH
 from aclnn_cts.oracles.judging.result import FAILING, Result, Seen
 from aclnn_cts.oracles.known.deviations import user_file
 from aclnn_cts.oracles.known.format import MAX_FILE_BYTES, Deviation
+from aclnn_cts.reports.analysis.triage import Group, Triage
+from aclnn_cts.reports.run.records import Item
+from aclnn_cts.reports.run.scope import entry_point_of
 from aclnn_cts.reports.run.store import Run
+from aclnn_cts.reports.run.tally import sort_batch
 from aclnn_cts.reports.text import counted, one_line, printable
+
+_Failure = tuple[Item, Result]
 
 
 class _Behaviour(NamedTuple):
@@ -41,22 +47,61 @@ def _as_seen(result: Result) -> tuple[Seen, ...]:
     return result.detail.seen if result.detail and result.outcome != "flaky" else ()
 
 
-def _entries(run: Run, reason: str, ticket: str, left: Counter[str]) -> Iterator[Deviation]:
+def _failures(run: Run) -> list[_Failure]:
+    run.check_parts()
+    failures = [
+        (batch.item, result) for batch in run.batches() for result in batch.results if result.outcome in FAILING
+    ]
+    if run.damage:
+        raise InputError(run.damage)
+    return failures
+
+
+def _grouped(run: Run) -> list[tuple[Group, list[_Failure]]]:
+    """The groups of the run's summary and report, in their order."""
+    triage, failures = Triage(run), list[_Failure]()
+    for batch in map(sort_batch, run.batches()):
+        triage.add(batch.item, batch.failing, len(batch.results))
+        failures += [(batch.item, result) for result in batch.failing if result.outcome != "not-run"]
+    groups = triage.groups()
+    placed = list(zip(failures, triage.membership(), strict=True))
+    return [(group, [failure for failure, own in placed if own == number]) for number, group in enumerate(groups)]
+
+
+def _listing(groups: list[tuple[Group, list[_Failure]]]) -> list[str]:
+    return [f"{number:3}  {one_line(group.line)}" for number, (group, _) in enumerate(groups, 1)]
+
+
+def _chosen(run: Run, names: Sequence[str]) -> list[_Failure]:
+    """Each name is a group's number, or the id of a case in it."""
+    groups, numbers = _grouped(run), set()
+    for name in map(str.strip, names):
+        found = {
+            number
+            for number, (_, members) in enumerate(groups)
+            if name == str(number + 1) or any(result.id == name for _, result in members)
+        }
+        if len(found) != 1:
+            how = "no failure group" if not found else f"the groups {', '.join(str(n + 1) for n in sorted(found))}"
+            raise InputError("\n".join([f"--group {name} names {how}; this run has {len(groups)}", *_listing(groups)]))
+        numbers |= found
+    return [failure for number in sorted(numbers) for failure in groups[number][1]]
+
+
+def _entries(run: Run, failures: list[_Failure], reason: str, ticket: str, left: Counter[str]) -> Iterator[Deviation]:
     groups: dict[_Behaviour, tuple[str, list[str]]] = {}
-    for batch in run.batches():
-        environment = run.manifest.environments.get(batch.item.backend)
-        backend = "?".join(re.split(r"[\s,]", glob.escape(environment.backend if environment else batch.item.backend)))
-        for result in batch.results:
-            if result.outcome not in FAILING:
-                continue
-            calls = _as_seen(result)
-            if not calls:
-                left[result.kind if result.kind == "nondeterministic" else result.outcome] += 1
-            api = batch.item.api if batch.item.api in run.documents.specs else result.id.partition("/")[0]
-            for seen in calls:
-                key = _Behaviour(api, batch.item.product, backend, msgspec.structs.replace(seen, id=""))
-                message = result.detail.message if result.detail else result.outcome
-                groups.setdefault(key, (message, []))[1].append(glob.escape(seen.id))
+    for item, result in failures:
+        environment = run.manifest.environments.get(item.backend)
+        backend = "?".join(re.split(r"[\s,]", glob.escape(environment.backend if environment else item.backend)))
+        calls = _as_seen(result)
+        if not calls:
+            left[result.kind if result.kind == "nondeterministic" else result.outcome] += 1
+        for seen in calls:
+            key = _Behaviour(
+                entry_point_of(item, result.id), item.product, backend, msgspec.structs.replace(seen, id="")
+            )
+            message = result.detail.message if result.detail else result.outcome
+            groups.setdefault(key, (message, []))[1].append(glob.escape(seen.id))
     for (api, product, backend, seen), (message, ids) in groups.items():
         returned, cases = seen.state == "returned", sorted(set(ids))
         fields = {"apis": api, "products": product, "backends": backend, "cases": cases, "state": seen.state}
@@ -81,11 +126,14 @@ def _table(deviation: Deviation) -> str:
 
 def _append(path: Path, text: str, added: str) -> None:
     """In the file's own encoding and line ends. Its bytes stay, and it is replaced only when all is written."""
-    raw = path.read_bytes() if path.exists() else b""
+    raw = path.read_bytes() if path.is_file() else b""
     marks = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
     encoding = marks.get(raw[:2], "utf-8")
     if encoding == "utf-8" and "\ufffd" in raw.decode(errors="replace") and "\ufffd" not in text:
         encoding = "gb18030"
+        if raw.decode(encoding, errors="replace").splitlines() != text.splitlines():
+            # Some other code page, in which only ASCII is sure to mean the same.
+            added = re.sub(r"[^\0-\x7f]", lambda letter: f"\\U{ord(letter[0]):08x}", added)
     if "\r\n".encode(encoding) in raw:
         added = added.replace("\n", "\r\n")
     content = raw + added.encode(encoding, errors="replace")
@@ -93,30 +141,28 @@ def _append(path: Path, text: str, added: str) -> None:
         raise InputError(
             f"{path}: it would pass the limit of {MAX_FILE_BYTES >> 20} MiB; write rules for the large groups"
         )
-    target = path.resolve()
-    draft = target.with_name(f"{target.name}.{os.getpid()}.part")
-    try:
-        draft.write_bytes(content)
-        if raw:
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    except OSError as error:
-        draft.unlink(missing_ok=True)
-        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+    write_file(path, content)
 
 
 @click.command("accept")
-@click.argument("run", type=click.Path(path_type=Path))
-@click.option("--out", type=click.Path(path_type=Path), default="known.toml", show_default=True, help="Added to.")
+@click.argument("run", type=PATH)
+@click.option("--out", type=PATH, default="known.toml", show_default=True, help="Added to.")
 @click.option("--reason", default="", help="Why these failures are tolerated.  [default: what was seen]")
 @click.option("--ticket", default="", help="The link to the vendor's ticket.")
-def accept(run: Path, out: Path, reason: str, ticket: str) -> int:
+@click.option("--group", "groups", multiple=True, metavar="N|ID", help="Only this failure group, or that of this case.")
+@click.option("--list", "list_only", is_flag=True, help="Number the failure groups, and write nothing.")
+def accept(run: Path, out: Path, reason: str, ticket: str, groups: tuple[str, ...], list_only: bool) -> int:
     """Write a run's failures, exactly as seen, into a file for --known."""
     stored = Run(run)
-    text = read_text(out, MAX_FILE_BYTES) if out.exists() else ""
+    failures = _failures(stored)
+    if list_only:
+        click.echo("\n".join(_listing(_grouped(stored))) or "The run has no failure group.")
+        return 0
+    chosen = _chosen(stored, groups) if groups else failures
+    text = read_text(out, MAX_FILE_BYTES) if out.is_file() else ""
     present = {deviation.id for deviation in user_file(str(out), text).deviations}
     left: Counter[str] = Counter()
-    entries = list(_entries(stored, reason.strip(), ticket.strip(), left))
+    entries = list(_entries(stored, chosen, reason.strip(), ticket.strip(), left))
     new = [entry for entry in entries if entry.id not in present]
     if new:
         added = ("\n" if text and not text.endswith("\n") else "") + "".join(map(_table, new))
@@ -129,6 +175,8 @@ def accept(run: Path, out: Path, reason: str, ticket: str) -> int:
             click.echo(f"Wrong outputs are recognised by their digest, so keep --seed {stored.manifest.plan.seed}.")
     else:
         click.echo(f"{out} already holds these failures." if entries else "The run has no failure to accept.")
+    if others := len(failures) - len(chosen):
+        click.echo(f"Left as they are: {counted(others, 'other failing case')}.")
     for outcome, count in left.items():
         click.echo(f"Not accepted, for lack of one exact behaviour: {counted(count, outcome + ' case')}.")
     return 1 if left else 0

@@ -1,37 +1,34 @@
 """The commands that read stored runs."""
 
 import json
-import os
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import click
 
 from aclnn_cts.cases.plumbing.errors import InputError
+from aclnn_cts.cases.plumbing.output import real_path
+from aclnn_cts.commands import PATH
 from aclnn_cts.reports.diff import render
 from aclnn_cts.reports.diff.compare import Diff
 from aclnn_cts.reports.diff.history import USUAL_NIGHTS, History
+from aclnn_cts.reports.diff.waivers import read_waivers
 from aclnn_cts.reports.publish.export import json_lines
 from aclnn_cts.reports.publish.files import REPORT, publish, write_report
 from aclnn_cts.reports.publish.nightly import run_night
 from aclnn_cts.reports.run.merge import merge
-from aclnn_cts.reports.run.store import Run, new_folder, replacing
+from aclnn_cts.reports.run.store import Run, replacing
+from aclnn_cts.reports.text import whole_line
 
-_PATH = click.Path(path_type=Path)
+_WAIVE = click.option(
+    "--waive", "waivers", type=PATH, multiple=True, metavar="FILE", help="Changes that do not hold, why and until when."
+)
 
 
 def _say(lines: Iterable[str]) -> None:
-    """The exit status is a verdict, so neither a closed pipe nor a narrow locale may change it."""
-    text, encoding = "\n".join(lines), sys.stdout.encoding or "utf-8"
-    try:
-        click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
-    except BrokenPipeError:
-        _drop_output()
-
-
-def _drop_output() -> None:
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    click.echo("\n".join(map(whole_line, lines)))
 
 
 def _refuse_damage(runs: Iterable[Run]) -> None:
@@ -40,8 +37,8 @@ def _refuse_damage(runs: Iterable[Run]) -> None:
 
 
 @click.command("report")
-@click.argument("folders", metavar="RUN...", nargs=-1, required=True, type=_PATH)
-@click.option("--out", type=_PATH, help="The HTML file.  [default: in the run; for several runs, ./report.html]")
+@click.argument("folders", metavar="RUN...", nargs=-1, required=True, type=PATH)
+@click.option("--out", type=PATH, help="The HTML file.  [default: in the run; for several runs, ./report.html]")
 def report_command(folders: tuple[Path, ...], out: Path | None) -> int:
     """Rebuild a run's report, or show several runs side by side. Exits 1 if a gate fails."""
     runs = [Run(folder) for folder in folders]
@@ -56,27 +53,30 @@ def report_command(folders: tuple[Path, ...], out: Path | None) -> int:
 
 
 @click.command("export")
-@click.argument("folder", metavar="RUN", type=_PATH)
+@click.argument("folder", metavar="RUN", type=PATH)
 def export_command(folder: Path) -> None:
     """Print every result of a run as JSON Lines."""
     run = Run(folder)
-    try:
+    with suppress(BrokenPipeError):  # the reader, such as `head`, has all it wants
         sys.stdout.buffer.writelines(json_lines(run))
-        sys.stdout.buffer.flush()
-    except BrokenPipeError:
-        _drop_output()
     _refuse_damage([run])
 
 
 @click.command("diff")
-@click.argument("old", type=_PATH)
-@click.argument("new", type=_PATH)
-@click.option("--html", "page", type=_PATH, metavar="FILE", help="Also write a page.")
-@click.option("--markdown", "comment", type=_PATH, metavar="FILE", help="Also write a short comment for CI.")
+@click.argument("old", type=PATH)
+@click.argument("new", type=PATH)
+@click.option("--html", "page", type=PATH, metavar="FILE", help="Also write a page.")
+@click.option("--markdown", "comment", type=PATH, metavar="FILE", help="Also write a short comment for CI.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with every changed case.")
-def diff_command(old: Path, new: Path, page: Path | None, comment: Path | None, as_json: bool) -> int:
+@_WAIVE
+def diff_command(
+    old: Path, new: Path, page: Path | None, comment: Path | None, as_json: bool, waivers: tuple[Path, ...]
+) -> int:
     """Compare two runs: adopt or hold. Exits 1 on a regression, lost coverage included."""
-    diff = Diff(Run(old), Run(new))
+    named = [real_path(path) for path in (page, comment, *dict.fromkeys(waivers)) if path]
+    if twice := next((path for path in named if named.count(path) > 1 and not path.is_char_device()), None):
+        raise InputError(f"{twice} is named twice, and one would overwrite the other")
+    diff = Diff(Run(old), Run(new), read_waivers(waivers))
     if page:
         render.write_html(diff, page)
     if comment:
@@ -87,8 +87,8 @@ def diff_command(old: Path, new: Path, page: Path | None, comment: Path | None, 
 
 
 @click.command("history")
-@click.argument("folder", metavar="DIR", type=_PATH)
-@click.option("--out", type=_PATH, metavar="FILE", help="The page.  [default: DIR/history.html]")
+@click.argument("folder", metavar="DIR", type=PATH)
+@click.option("--out", type=PATH, metavar="FILE", help="The page.  [default: DIR/history.html]")
 @click.option("--last", type=click.IntRange(1), default=USUAL_NIGHTS, show_default=True, help="How many runs to read.")
 def history_command(folder: Path, out: Path | None, last: int) -> None:
     """Trends across the runs in DIR, the first bad night of each failure, and flaky cases."""
@@ -98,22 +98,26 @@ def history_command(folder: Path, out: Path | None, last: int) -> None:
 
 
 @click.command("merge")
-@click.argument("folders", metavar="RUN...", nargs=-1, required=True, type=_PATH)
-@click.option("--out", type=_PATH, metavar="DIR", help="A new folder for the joined run.  [default: under results/]")
+@click.argument("folders", metavar="RUN...", nargs=-1, required=True, type=PATH)
+@click.option("--out", type=PATH, metavar="DIR", help="A new folder for the joined run.  [default: under results/]")
 def merge_command(folders: tuple[Path, ...], out: Path | None) -> int:
     """Join shards and products into one run. Exits 1 if its gate fails, as it does with a shard absent."""
-    run = merge([Run(folder) for folder in folders], out or new_folder(Path("results"), "merged-"))
+    run = merge([Run(folder) for folder in folders], out)
     summary = publish(run)
     _say([*summary.lines(), f"Report: {run.folder / REPORT}"])
     return int(not summary.passed)
 
 
 @click.command("nightly")
-@click.argument("folder", metavar="DIR", type=_PATH)
+@click.argument("folder", metavar="DIR", type=PATH)
 @click.argument("options", metavar="[-- RUN OPTIONS]", nargs=-1)
-@click.option("--publish", "site", type=_PATH, metavar="FOLDER", help="The static folder.  [default: DIR/public]")
-def nightly_command(folder: Path, options: tuple[str, ...], site: Path | None) -> int:
-    """Run into DIR, compare with the night before and publish. Exits 1 on a failed gate or a hold."""
-    status, lines = run_night(folder, site or folder / "public", options)
+@click.option("--publish", "site", type=PATH, metavar="FOLDER", help="The static folder.  [default: DIR/public]")
+@click.option("--baseline", type=PATH, metavar="RUN", help="Move the baseline here.  [default: the last adopted night]")
+@_WAIVE
+def nightly_command(
+    folder: Path, options: tuple[str, ...], site: Path | None, baseline: Path | None, waivers: tuple[Path, ...]
+) -> int:
+    """Run into DIR, compare with the baseline and publish. Exits 1 on a failed gate or a hold."""
+    status, lines = run_night(folder, site or folder / "public", options, baseline, waivers)
     _say(lines)
     return status

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from aclnn_cts.backends.protocol import BackendOptions
 from aclnn_cts.cases.documents import load_documents
 from aclnn_cts.cases.enumeration.selection import matches_op
+from aclnn_cts.cases.files.calls import to_call
 from aclnn_cts.cases.files.page_examples import sample_cases
 from aclnn_cts.cases.model.case import Case
 from aclnn_cts.cases.model.products import PRODUCTS, parse_product
@@ -21,9 +22,10 @@ from aclnn_cts.engine.host import Host, Request, disagreement
 from aclnn_cts.engine.schedule import Schedule
 from aclnn_cts.oracles import operators
 from aclnn_cts.oracles.judging.compare import PRECISIONS
-from aclnn_cts.oracles.known.deviations import deviations_for, read_known
+from aclnn_cts.oracles.known.deviations import deviations_for, read_known, user_file
 from aclnn_cts.oracles.operators import traits_of
 from aclnn_cts.reports.run.records import FORMAT_VERSION, SYMBOLS, DeviationRecord, EntryPoint, Item, Manifest, Plan
+from aclnn_cts.reports.run.settings import fingerprint
 from aclnn_cts.reports.run.store import Run
 
 UNFINISHED = "Left unfinished: "
@@ -127,9 +129,15 @@ def _nothing_selected(plan: Plan, documents: Documents) -> InputError:
     )
 
 
-def _deselection(options: Namespace) -> str:
-    filters = {"-k": "keyword", "-m": "markexpr", "--deselect": "deselect", "--lf": "lf", "--stepwise": "stepwise"}
-    return " ".join(f"{flag} {value}" for flag, name in filters.items() if (value := getattr(options, name, None)))
+def _contents(plan: Plan, documents: Documents, calls: list[Case], known_texts: dict[str, str]) -> dict[str, str]:
+    """Shards keep only their own part of these, so `merge` could not compare them."""
+    specs = [replace(spec, page="", release="") for spec in documents.specs.values()]
+    contents = {"docs": fingerprint([*specs, *documents.documented.items()])}
+    if plan.case_files:
+        contents["--cases"] = fingerprint(map(to_call, calls))
+    if files := [user_file(name, text) for name, text in known_texts.items()]:
+        contents["--known"] = fingerprint((each.deviations, each.profiles, each.names, each.when) for each in files)
+    return contents
 
 
 def _plan(options: Namespace, host: Host, notices: list[str]) -> Plan:
@@ -153,7 +161,6 @@ def _plan(options: Namespace, host: Host, notices: list[str]) -> Plan:
         include_unsupported=options.include_unsupported,
         timeout=options.timeout_per_case,
         fault=options.standin_fault,
-        deselection=_deselection(options),
     )
 
 
@@ -180,7 +187,7 @@ def new_briefing(options: Namespace, host: Host) -> Briefing:
         raise _nothing_selected(plan, documents)
     if options.each_case:
         items = _each_case(schedule, items, getattr(options, "keyword", ""))
-    used = {item.api for item in items}
+    used, contents = {item.api for item in items}, _contents(plan, documents, calls, known_texts)
     documents = replace(
         documents,
         specs={api: spec for api, spec in documents.specs.items() if api in used},
@@ -197,6 +204,7 @@ def new_briefing(options: Namespace, host: Host) -> Briefing:
         tuple(deviations.values()),
         notes,
         tuple(problems),
+        contents=contents,
         entry_points={
             api: EntryPoint(operator.depth, operator.traits.family.name)
             for api in sorted(used)

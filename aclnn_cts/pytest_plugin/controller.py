@@ -1,14 +1,13 @@
 """The plugin's part that fixes the plan, hands it to the workers, writes the run and gives the verdict."""
 
-import signal
 import sys
-import threading
+import time
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from functools import cached_property
-from itertools import count
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +17,19 @@ from msgspec.structs import replace
 
 from aclnn_cts.cases.model.environment import Device
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem, InputError
+from aclnn_cts.cases.plumbing.output import real_path
+from aclnn_cts.cases.plumbing.signals import on_ending_signals
 from aclnn_cts.engine.briefing import Briefing, item_name
 from aclnn_cts.engine.host import Host, disagreement, probe
 from aclnn_cts.engine.planning import UNFINISHED, new_briefing, now, request_for, resumed_briefing
-from aclnn_cts.pytest_plugin import remote
+from aclnn_cts.pytest_plugin import narrowing, remote
 from aclnn_cts.pytest_plugin.worker import DELIVERY, Delivery, Executor
-from aclnn_cts.reports.run.store import Run, RunWriter
-from aclnn_cts.reports.text import one_line
+from aclnn_cts.reports.run.store import Run, RunWriter, claim_folder, locked
+from aclnn_cts.reports.text import one_line, printable, whole_line
 
 _NOTICES_SHOWN = 4
+_ECHO_SECONDS = 2
+_ORDERLY = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
 
 
 @contextmanager
@@ -34,28 +37,24 @@ def _as_exit() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise pytest.UsageError(str(error)) from None
+        raise pytest.UsageError(printable(str(error))) from None
     except EnvironmentProblem as problem:
         # pytest prints its reason twice, on one line, so the message goes before it.
-        print(f"aclnn-cts: {problem}", file=sys.stderr)
+        print(printable(f"aclnn-cts: {problem}"), file=sys.stderr)
         pytest.exit("the environment is broken", EnvironmentProblem.exit_status)
 
 
-def _claim_folder(out: str | None) -> Path:
+def _claim_folder(out: str | None, held: ExitStack) -> Path:
     """An earlier run is never overwritten, even by one that starts in the same second."""
-    stamp = datetime.now().strftime("%Y%m%d-%H%M%S")
-    names = [out] if out else (f"results/{stamp}{f'-{number}' * (number > 1)}" for number in count(1))
-    for folder in map(Path, names):
-        try:
-            folder.mkdir(parents=True, exist_ok=bool(out) and folder.is_dir() and not any(folder.iterdir()))
-            return folder.resolve()
-        except FileExistsError:
-            if folder.parent.is_dir():
-                continue
-            raise InputError(f"{folder} cannot be made: {folder.parent} is not a folder") from None
-        except OSError as error:
-            raise InputError(f"{folder} cannot be made: {error.strerror}") from None
-    raise InputError(f"--out={out} already holds something, and a run is never overwritten: name a new folder")
+    folder = Path(out) if out else claim_folder(Path("results"), datetime.now().strftime("%Y%m%d-%H%M%S"))
+    held.enter_context(locked(folder))
+    if any(folder.iterdir()):
+        raise InputError(f"--out={out} already holds something, and a run is never overwritten: name a new folder")
+    return real_path(folder)
+
+
+def _item_of(node_id: str) -> str:
+    return node_id.partition("[")[2][:-1]
 
 
 def _abridged(notices: Sequence[str], errors: Sequence[str]) -> list[str]:
@@ -75,7 +74,12 @@ class Controller:
         self._notices: list[str] = []
         self._dead_cards: dict[tuple[str, int], str] = {}  # by host and physical number: the notice
         self._torn = False  # a write failed, after which nothing more could be read back
-        self._retried: set[str] = set()
+        self._retried: dict[str, str] = {}  # by node id: the notice
+        self._delivered: set[str] = set()  # node ids
+        self._mishaps: dict[str, str] = {}  # by node id: how pytest saw it fail, where no result says so
+        self._interrupted_at = -inf
+        self._held = ExitStack()
+        config.add_cleanup(self._held.close)
         self._items_settled = bool(self.options.resume)
         self._summary: list[str] = []
 
@@ -109,20 +113,29 @@ class Controller:
 
     def _begin(self, host: Host) -> None:
         if self.options.resume:
-            self.briefing = resumed_briefing(Run(self.options.resume), host)
-            self.writer = RunWriter(Path(self.options.resume).resolve())
-            finished = self.writer.reopen()
+            run = Run(self.options.resume)
+            if not self.options.collectonly:
+                self._held.enter_context(locked(run.folder))
+            # Read again, since another process may have written it until now.
+            self.briefing = resumed_briefing(Run(run.folder), host)
+            if not self.options.collectonly:
+                self.writer = RunWriter(real_path(run.folder))
+            finished = self.writer.reopen() if self.writer else {batch.item for batch in run.finished_batches()}
             self.briefing.items = [item for item in self.briefing.items if item not in finished]
             return
         self.briefing = new_briefing(self.options, host)
+        self.briefing.manifest = narrowing.with_filters(self.briefing.manifest, self.options)
         if not self.options.collectonly:
-            writer = RunWriter(_claim_folder(self.options.out))
-            try:
-                writer.start(self.briefing.manifest, self.briefing.documents, self.briefing.calls)
-                writer.write_items(self.briefing.items)
-            except OSError as error:
-                raise EnvironmentProblem(f"{writer.folder} cannot be written: {error.strerror}") from None
+            writer = RunWriter(_claim_folder(self.options.out, self._held))
+            writer.start(self.briefing.manifest, self.briefing.documents, self.briefing.calls)
+            writer.write_items(self.briefing.items)
             self.writer = writer
+
+    def _interrupt(self) -> None:
+        """One Ctrl-C may come twice, from the terminal and from `nightly`. The second must not cut the report short."""
+        if time.monotonic() > self._interrupted_at + _ECHO_SECONDS:
+            self._interrupted_at = time.monotonic()
+            raise KeyboardInterrupt
 
     def _seat(self, address: str) -> tuple[tuple[int, ...], str | None]:
         """A worker's cards, its own first, and where its logs go."""
@@ -135,17 +148,13 @@ class Controller:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         self.session = session
-        if self.options.tbstyle == "auto" and not self.options.each_case and self.options.verbose <= 0:
+        terminal = self.config.pluginmanager.get_plugin("terminalreporter")
+        if terminal and self.options.tbstyle == "auto" and not self.options.each_case and self.options.verbose <= 0:
             # The summary groups failures by cause; thousands of separate ones would bury it.
-            self.options.tbstyle = "no"
-            if terminal := self.config.pluginmanager.get_plugin("terminalreporter"):
-                terminal.reportchars = terminal.reportchars.replace("f", "")
-        if threading.current_thread() is threading.main_thread():
-            # CI systems end a job with SIGTERM: finish the report as for Ctrl-C.
-            restore = ExitStack()
-            restore.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
-            self.config.add_cleanup(restore.close)
+            self.options.tbstyle, terminal.reportchars = "no", terminal.reportchars.replace("f", "")
+        self._held.enter_context(on_ending_signals(self._interrupt))
         with _as_exit():
+            remote.check_workers(self.config)
             if not remote.only_remote_workers(self.config):
                 if not isinstance(self._local, Host):
                     raise self._local
@@ -178,15 +187,20 @@ class Controller:
         if self.briefing is None:
             return []
         plan = self.briefing.manifest.plan
-        return [f"aclnn-cts: {plan.docs} at level {plan.level}; {', '.join(plan.products)}; {', '.join(plan.backends)}"]
+        where = f"{', '.join(plan.products)}; {', '.join(plan.backends)}"
+        return [whole_line(f"aclnn-cts: {plan.docs} at level {plan.level}; {where}")]
 
     def _settle_items(self, node_ids: Sequence[str]) -> None:
-        """What -k and the like deselect was never planned."""
+        """What -k and the like deselect was never planned, and the verdict says so."""
         if self.briefing and self.writer and not self._items_settled:
             self._items_settled = True
-            names = {node_id.partition("[")[2][:-1] for node_id in node_ids}
-            with self._writing():
-                self.writer.write_items([item for item in self.briefing.items if item_name(item) in names])
+            names = set(map(_item_of, node_ids))
+            kept = [item for item in self.briefing.items if item_name(item) in names]
+            if left_out := len(self.briefing.items) - len(kept):
+                self.briefing.manifest = narrowing.with_deselected(self.briefing.manifest, self.options, left_out)
+                with self._writing():
+                    self.writer.write_manifest(self.briefing.manifest)
+                    self.writer.write_items(kept)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if not session.testsfailed:
@@ -200,8 +214,11 @@ class Controller:
     def pytest_handlecrashitem(self, crashitem: str, report: pytest.TestReport, sched: Any) -> None:
         """The item of a worker that died gets one more try."""
         if crashitem not in self._retried:
-            self._retried.add(crashitem)
-            sched.mark_test_pending(crashitem)
+            try:
+                sched.mark_test_pending(crashitem)
+            except NotImplementedError:  # only --dist load and worksteal take an item back
+                return
+            self._retried[crashitem] = f"A worker died while it ran {_item_of(crashitem)}, which was run again."
             report.outcome, report.longrepr = "skipped", (crashitem, 0, "its worker died; it runs again")
 
     def _stop(self, reason: str) -> None:
@@ -214,10 +231,8 @@ class Controller:
     def _writing(self) -> Iterator[None]:
         try:
             yield
-        except OSError as error:
+        except (InputError, EnvironmentProblem, OSError) as error:
             self._torn = True
-            self._stop(f"the run folder cannot be written: {error.strerror}")
-        except (InputError, EnvironmentProblem) as error:
             self._stop(str(error))
 
     @pytest.hookimpl(tryfirst=True)
@@ -229,6 +244,11 @@ class Controller:
             self._note_dead_card(remote.address(report.node.gateway) if hasattr(report, "node") else "", card)
         if delivery.raised:
             self._stoppages[UNFINISHED + delivery.raised] = None
+        if delivery.batch:
+            self._delivered.add(report.nodeid)
+        elif report.failed and not delivery.raised and not delivery.fatal and "::test_conforms[" in report.nodeid:
+            last_words = str(report.longrepr).strip().rpartition("\n")[2]
+            self._mishaps[report.nodeid] = one_line(f"{_item_of(report.nodeid)} broke down: {last_words}")
         if delivery.fatal:
             self._stop(delivery.fatal)
         elif delivery.batch and self.writer and not self._torn:
@@ -242,31 +262,32 @@ class Controller:
         from aclnn_cts.reports.publish.files import publish
 
         manifest, interrupted = self.briefing.manifest, session.exitstatus == pytest.ExitCode.INTERRUPTED
-        problems = tuple(dict.fromkeys((*manifest.problems, *self._stoppages)))
+        # The results that another worker gave for an item do not undo its breakdown. An item with none is `not-run`.
+        mishaps = [why for node_id, why in self._mishaps.items() if node_id in self._delivered]
+        if session.exitstatus not in _ORDERLY and not interrupted:
+            self._stoppages[f"{UNFINISHED}pytest ended with status {int(session.exitstatus)}"] = None
+        problems = tuple(dict.fromkeys((*manifest.problems, *mishaps, *self._stoppages)))
         notices, finished = tuple(dict.fromkeys((*manifest.notices, *self._notices))), None if interrupted else now()
-        passed, cards = False, [notice for notice in self._dead_cards.values() if notice not in notices]
+        errors = [*self._dead_cards.values(), *self._retried.values(), *self._mishaps.values()]
+        passed, errors = False, [error for error in errors if error not in notices and error not in mishaps]
         with self._writing():
             self.writer.write_manifest(
                 replace(
                     manifest,
                     problems=problems,
                     stoppages=tuple(self._stoppages),
-                    notices=(*notices, *cards),
+                    notices=(*notices, *errors),
                     finished=finished,
                 )
             )
             summary = publish(Run(self.writer.folder))
             passed, report = summary.passed, self.writer.folder / "report.html"
-            self._summary = [*_abridged(notices, cards), *summary.lines(), f"Report: {report}"]
+            self._summary = [*_abridged(notices, errors), *summary.lines(), f"Report: {report}"]
         if not self._summary:
             self._summary = [*map(one_line, self._stoppages), f"Finish it with --resume={self.writer.folder}"]
-        if self._stoppages:
+        if self._stoppages and session.exitstatus != pytest.ExitCode.USAGE_ERROR:
             session.exitstatus = EnvironmentProblem.exit_status
-        elif session.exitstatus in (
-            pytest.ExitCode.OK,
-            pytest.ExitCode.TESTS_FAILED,
-            pytest.ExitCode.NO_TESTS_COLLECTED,
-        ):
+        elif session.exitstatus in _ORDERLY:
             session.exitstatus = (
                 pytest.ExitCode.OK if passed and not session.testsfailed else pytest.ExitCode.TESTS_FAILED
             )
@@ -277,4 +298,10 @@ class Controller:
         if self._summary:
             terminalreporter.section("aclnn-cts")
             for line in self._summary:
-                terminalreporter.write_line(line)
+                terminalreporter.write_line(whole_line(line))
+            self._summary = []
+
+    def pytest_unconfigure(self) -> None:
+        """The verdict is told under --no-summary and -p no:terminal too."""
+        for line in self._summary:
+            print(whole_line(line))

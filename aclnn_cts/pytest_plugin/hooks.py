@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 TEST_MODULE = "aclnn_cts.cases.test_conformance"
 _TEST_FILE = (Path(__file__).parent.parent / "cases" / "test_conformance.py").resolve()
+_ONLY_SHOWING = ("help", "version", "markers", "showfixtures", "show_fixtures_per_test", "cacheshow")
 _CONTROLLER = pytest.StashKey["Controller"]()
 
 
@@ -24,7 +25,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def _runs_suite(config: pytest.Config) -> bool:
-    if config.option.help or config.option.version or config.option.markers:
+    if any(getattr(config.option, name, None) for name in _ONLY_SHOWING):
         return False
     paths = ((config.invocation_params.dir / argument.split("::")[0]).resolve() for argument in config.args)
     return TEST_MODULE in config.args or any(_TEST_FILE.is_relative_to(path) for path in paths)

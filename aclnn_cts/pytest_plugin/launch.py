@@ -1,6 +1,7 @@
 """Start pytest on the suite, from a checkout or an installed package."""
 
 import os
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 
 from aclnn_cts.pytest_plugin.hooks import TEST_MODULE
 from aclnn_cts.pytest_plugin.options import attach_values
+from aclnn_cts.reports.text import one_line
 
 
 def run_suite(arguments: Sequence[str] = ()) -> int:
@@ -28,4 +30,8 @@ def run_suite(arguments: Sequence[str] = ()) -> int:
         "--pyargs",
         TEST_MODULE,
     ]
-    return int(pytest.main([*isolated, *suite, *attach_values(list(arguments))]))
+    try:
+        return int(pytest.main([*isolated, *suite, *attach_values(list(arguments))]))
+    except ImportError as error:  # pytest lets this through for a plugin that -p names
+        print(one_line(f"ERROR: {error}"), file=sys.stderr)
+        return int(pytest.ExitCode.USAGE_ERROR)

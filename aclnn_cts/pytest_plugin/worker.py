@@ -14,7 +14,7 @@ from aclnn_cts.engine.runner import Runner
 from aclnn_cts.oracles.judging.result import FAILING
 from aclnn_cts.reports.run.records import Batch, Item
 from aclnn_cts.reports.run.store import pack
-from aclnn_cts.reports.text import one_line
+from aclnn_cts.reports.text import one_line, printable
 
 # The attribute of a test report that carries a `Delivery`, encoded.
 DELIVERY = "aclnn_cts"
@@ -66,6 +66,10 @@ class Executor:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, pytest.TestReport]:
         report: pytest.TestReport = yield
+        # What a backend raised or printed may reach the terminal.
+        report.sections = [(title, printable(text)) for title, text in report.sections]
+        if report.failed and (text := str(report.longrepr)) != printable(text):
+            report.longrepr = printable(text)
         if call.when == "call":
             delivery, self._delivery = self._delivery, None
             if not delivery and call.excinfo:

@@ -18,14 +18,42 @@ CATEGORIES = {
     "relabelled": Words("same behaviour, known deviations changed", "行为未变，已知偏差改变"),
     "new": Words("new", "新增用例"),
 }
+# The categories that can hold a release.
+HOLDS = {
+    "newly-failing": Words("newly failing", "新增失败"),
+    "no-longer-run": Words("no longer run", "不再运行"),
+    "failing-differently": Words("failing worse than before", "失败比之前更严重"),
+    "newly-known": Words("newly harmful, as a known deviation predicts", "新出现已知偏差所述的严重问题"),
+    "new": Words("new and failing", "为新增且失败"),
+}
 # Drift is an error that grows by both of these.
 DRIFT_ULP, DRIFT_FACTOR = 0.5, 1.25
+_WRONG_VALUES = ("wrong-values", "inaccurate", "zero-sign", "subnormal-flushed")
 _HARM = ("crash", "timeout", "missing")
 
 
 class Change(NamedTuple):
     category: str
     regression: bool = False
+
+
+class ChangedCase(NamedTuple):
+    """One changed case."""
+
+    id: str
+    api: str
+    product: str
+    dtype: str
+    backend: str
+    category: str
+    regression: bool
+    old: str
+    new: str
+    old_status: int | None
+    new_status: int | None
+    old_ulp: float | None
+    new_ulp: float | None
+    waiver: str = ""  # the file and line of the one without which it would hold
 
 
 def ran(result: Result | None) -> bool:
@@ -77,6 +105,8 @@ def classify(old: Result | None, new: Result | None, same_data: bool = True) -> 
         return Change("failing-differently", _harmful(new) and not _harmful(old))
     if new_departs:
         return Change("newly-known", _harmful(new)) if new.outcome == "known" else Change("newly-failing", True)
+    if old_departs and old.kind in _WRONG_VALUES and new.outcome == "observed" and new.expect == "success":
+        return Change("no-longer-run", True)  # values that are no longer compared are not thereby right
     if old_departs:
         return Change("fixed")
     if other_answer:

@@ -1,48 +1,35 @@
 """Pair two runs case by case and decide: adopt or hold."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from sys import intern
 from typing import NamedTuple
 
 from aclnn_cts.cases.plumbing.errors import InputError
+from aclnn_cts.cases.plumbing.output import real_path
 from aclnn_cts.moved import former_names
 from aclnn_cts.oracles.judging.result import FAILING, JUDGED, REFERENCE_BACKEND, Result
 from aclnn_cts.reports.analysis.triage import Triage
-from aclnn_cts.reports.diff.change import CATEGORIES, Change, classify, expectation_text, ran, state_text
-from aclnn_cts.reports.run.gate import defects, evidence
+from aclnn_cts.reports.diff.change import (
+    CATEGORIES,
+    HOLDS,
+    Change,
+    ChangedCase,
+    classify,
+    expectation_text,
+    ran,
+    state_text,
+)
+from aclnn_cts.reports.diff.waivers import Waiver, Waiving
+from aclnn_cts.reports.run.gate import absent_shards, defects, evidence
 from aclnn_cts.reports.run.records import SYMBOLS, Item
-from aclnn_cts.reports.run.scope import Scope
+from aclnn_cts.reports.run.scope import Scope, entry_point_of
 from aclnn_cts.reports.run.settings import SELECTION, claims_of, differences, settings
-from aclnn_cts.reports.run.store import BatchIndex, Run
+from aclnn_cts.reports.run.store import BatchIndex, Run, mildness
 from aclnn_cts.reports.text import Words, counted
 
 _Key = tuple[str, str, str]  # id, product, backend
-_HOLDS = {
-    "newly-failing": Words("newly failing", "新增失败"),
-    "no-longer-run": Words("no longer run", "不再运行"),
-    "failing-differently": Words("failing worse than before", "失败比之前更严重"),
-    "new": Words("new and failing", "为新增且失败"),
-}
-
-
-class ChangedCase(NamedTuple):
-    """One changed case."""
-
-    id: str
-    api: str
-    product: str
-    dtype: str
-    backend: str
-    category: str
-    regression: bool
-    old: str
-    new: str
-    old_status: int | None
-    new_status: int | None
-    old_ulp: float | None
-    new_ulp: float | None
 
 
 class Row(NamedTuple):
@@ -76,33 +63,40 @@ def _entry(item: Item, case_id: str, change: Change, old: Result | None, new: Re
         texts = [f"{expectation_text(result)}: {text}" for result, text in zip((old, new), texts, strict=True)]
     statuses = (old.status if old else None), (new.status if new else None)
     ulps = (old.ulp if old else None), (new.ulp if new else None)
-    return ChangedCase(case_id, *item[:4], *change, intern(texts[0]), intern(texts[1]), *statuses, *ulps)
+    place = entry_point_of(item, case_id), item.product, item.dtype, item.backend
+    return ChangedCase(case_id, *place, *change, intern(texts[0]), intern(texts[1]), *statuses, *ulps)
 
 
 def _results(index: BatchIndex, api: str) -> dict[_Key, tuple[Item, Result]]:
-    """numpy only repeats the expectation, so it is left out."""
-    batches = (batch for batch in index.batches(api) if batch.item.backend != REFERENCE_BACKEND)
-    return {
-        (result.id, batch.item.product, batch.item.backend): (batch.item, result)
-        for batch in batches
-        for result in batch.results
-    }
+    results: dict[_Key, tuple[Item, Result]] = {}
+    for batch in index.batches(api):
+        for result in batch.results:
+            # numpy only repeats the expectation, so it matters only where it did not get that far.
+            if batch.item.backend != REFERENCE_BACKEND or result.outcome in FAILING:
+                key = result.id, batch.item.product, batch.item.backend
+                if key not in results or mildness(result) < mildness(results[key][1]):
+                    results[key] = batch.item, result
+    return results
 
 
 class Diff:
-    def __init__(self, old: Run, new: Run) -> None:
-        self.old, self.new = old, new
+    def __init__(self, old: Run, new: Run, waivers: Iterable[tuple[str, Waiver]] = ()) -> None:
+        self.old, self.new, self._waiving = old, new, Waiving(waivers)
         self.differences = differences(settings(old.manifest), settings(new.manifest))
         self.entries: list[ChangedCase] = []
-        self.paired = self.still_failing = self._unrun = 0
+        self.paired = self.still_failing = self._unrun = self._failing = self._old_unrun = 0
         self._judged: defaultdict[str, set[str]] = defaultdict(set)
         self._triage, self._scope = Triage(new), Scope()
         indexes = BatchIndex(old), BatchIndex(new)
-        if damage := old.damage or new.damage:
-            raise InputError(f"cannot compare: {damage}")
         for api in sorted(indexes[0].entry_points | indexes[1].entry_points):
             self._compare(api, *(_results(index, api) for index in indexes))
-        self.groups = self._triage.groups()
+        if damage := old.damage or new.damage:
+            raise InputError(f"cannot compare: {damage}")
+        self.groups, self.waivers = self._triage.groups(), self._waiving.standings()
+
+    def _note(self, item: Item, case_id: str, change: Change, old: Result | None, new: Result | None) -> ChangedCase:
+        self.entries.append(self._waiving.applied(_entry(item, case_id, change, old, new)))
+        return self.entries[-1]
 
     def _compare(self, api: str, olds: dict[_Key, tuple[Item, Result]], news: dict[_Key, tuple[Item, Result]]) -> None:
         same_data = self.old.manifest.plan.seed == self.new.manifest.plan.seed
@@ -114,10 +108,10 @@ class Diff:
             self._scope.add(item, new.outcome, new.expect, new.id)
             if new.outcome in JUDGED and item.dtype != SYMBOLS:
                 self._judged[item.backend].add(api)
-            if change := classify(old, new, same_data):
-                self.entries.append(_entry(item, new.id, change, old, new))
-                if change.regression and new.outcome in FAILING:
-                    regressed[item].append(new)
+            self._failing += new.outcome in FAILING
+            change = classify(old, new, same_data)
+            if change and self._note(item, new.id, change, old, new).regression and new.outcome in FAILING:
+                regressed[item].append(new)
             if ran(new) and new.outcome in FAILING and not (change and change.regression):
                 self.still_failing += 1
         for item, size in Counter(item for item, _ in news.values()).items():
@@ -127,9 +121,10 @@ class Diff:
         excused = rewritten and not self.new.manifest.plan.case_files and not self._other_selection
         still_run = {key[1:] for key, (_, new) in news.items() if ran(new)} if excused else set()
         for key, (item, old) in olds.items():
+            self._old_unrun += old.outcome == "not-run"
             if key not in news and (change := classify(old, None)):
                 change = Change("expectation-changed") if key[1:] in still_run else change
-                self.entries.append(_entry(item, old.id, change, old, None))
+                self._note(item, old.id, change, old, None)
 
     @property
     def _other_selection(self) -> bool:
@@ -145,7 +140,11 @@ class Diff:
         """By category. Regressions lead, then the worst drift, then the largest rows."""
         alike: defaultdict[tuple[object, ...], list[ChangedCase]] = defaultdict(list)
         for entry in sorted(self.entries, key=lambda entry: (-(entry.new_ulp or 0), len(entry.id), entry[:5])):
-            manner = entry.dtype if entry.category == "accuracy-drift" else (entry.regression, entry.old, entry.new)
+            manner = (
+                entry.dtype
+                if entry.category == "accuracy-drift"
+                else (entry.regression, entry.waiver, entry.old, entry.new)
+            )
             alike[entry.category, entry.api, entry.backend, manner].append(entry)
         rows = [Row(entries) for entries in alike.values()]
         rows.sort(key=lambda row: (not row.entries[0].regression, 0 if row.is_drift else -len(row.entries)))
@@ -154,23 +153,46 @@ class Diff:
     @cached_property
     def holds(self) -> list[Words]:
         regressions = Counter(entry.category for entry in self.entries if entry.regression)
-        holds = [_cases(regressions[name], words) for name, words in _HOLDS.items() if regressions[name]]
+        holds = [_cases(regressions[name], words) for name, words in HOLDS.items() if regressions[name]]
         if self._unrun:
             holds.append(_cases(self._unrun, Words("planned but not run", "已计划但未运行")))
         if not self.paired:
             holds.append(Words("the runs have no case in common", "两次运行没有共同的用例"))
+        if lost := [name for name in self._judged if _on_hardware(self.old, name) and not _on_hardware(self.new, name)]:
+            holds.append(Words(f"{lost[0]} no longer runs on hardware", f"{lost[0]} 不再在硬件上运行"))
         return holds + [Words(f"new run: {en}", f"新运行：{zh}") for en, zh in defects(self.new, self._judged)]
 
     @property
     def adopt(self) -> bool:
+        """Nothing holds the new run. That is the exit status; the heading also asks for `gate_passed`."""
         return not self.holds
+
+    @property
+    def gate_passed(self) -> bool:
+        """Of the new run."""
+        return not self._failing and not any(defects(self.new, self._judged))
+
+    @property
+    def heading(self) -> Words:
+        if self.holds:
+            return Words("HOLD", "暂缓")
+        return Words("ADOPT", "采用") if self.gate_passed else Words("REVIEW", "待审")
+
+    @cached_property
+    def waived(self) -> int:
+        return sum(bool(entry.waiver) for entry in self.entries)
 
     @property
     def reasons(self) -> list[Words]:
         return self.holds or list(self._reassurances())
 
     def _reassurances(self) -> Iterator[Words]:
-        yield Words(f"no regression in {counted(self.paired, 'paired case')}", f"{self.paired:,} 个配对用例无回归")
+        en, zh = f"no regression in {counted(self.paired, 'paired case')}", f"{self.paired:,} 个配对用例无回归"
+        if self.waived:
+            en, zh = f"{en} apart from {self.waived:,} waived", f"除 {self.waived:,} 个已豁免用例外，{zh}"
+        if not self.gate_passed:
+            en, zh = f"{en}, but the new run fails its gate", f"{zh}，但新运行未通过门禁"
+        yield Words(en, zh)
         for name in ("newly-known", "status-changed", "accuracy-drift", "output-changed", "failing-differently"):
             if self.counts[name]:
                 en, zh = _cases(self.counts[name], CATEGORIES[name], ": ")
@@ -184,9 +206,25 @@ class Diff:
     def warnings(self) -> list[Words]:
         """Why the runs are not comparable."""
         warnings = [warning for difference in self.differences if (warning := difference.warning)]
-        if not self.old.manifest.finished or self.old.manifest.problems:
+        old = self.old.manifest
+        if not old.finished or old.problems or self._old_unrun or any(absent_shards(old)):
             warnings.append(Words("the old run is incomplete", "旧运行不完整"))
         return warnings
+
+    @cached_property
+    def cautions(self) -> list[Words]:
+        """Runs that compare well, but may not be the two that were meant."""
+        if real_path(self.old.folder) == real_path(self.new.folder):
+            return [Words("the run is compared with itself", "运行与其自身比较")]
+        olds, news = self.old.manifest.environments, self.new.manifest.environments
+        shared = [name for name in news if name in olds and name != REFERENCE_BACKEND]
+        # Beside CANN, torch is only a second opinion.
+        tested = [name for name in shared if news[name].has_statuses] or shared
+        if not tested or any(olds[name].version != news[name].version for name in tested):
+            return []
+        release = ", ".join(f"{name} {news[name].version}".strip() for name in tested)
+        en = f"both runs are of the same release ({release}), so this says nothing of another"
+        return [Words(en, f"两次运行是同一版本（{release}），不能说明其他版本")]
 
     @property
     def scope(self) -> list[Words]:
@@ -201,6 +239,10 @@ class Diff:
     @property
     def evidence(self) -> tuple[bool, Words]:
         return evidence(self.new.manifest, self._judged)
+
+
+def _on_hardware(run: Run, backend: str) -> bool:
+    return backend in run.manifest.environments and run.manifest.environments[backend].hardware
 
 
 def _cases(count: int, words: Words, gap: str = " ") -> Words:

@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import msgspec
+
 from aclnn_cts.reports.analysis.summary import abridged
 from aclnn_cts.reports.diff.change import CATEGORIES
 from aclnn_cts.reports.diff.compare import Diff, Row
@@ -12,22 +14,21 @@ from aclnn_cts.reports.run.command_line import rerun_command
 from aclnn_cts.reports.text import counted, indented, one_line, some
 
 _COMMENT_ROWS, _COMMENT_WIDTH = 3, 220
+_STALE = "Stale waivers"
 _PAGE_ROWS, _PAGE_CASES = 2000, 20
-
-
-def _verdict(diff: Diff) -> str:
-    return "ADOPT" if diff.adopt else "HOLD"
 
 
 def _row_line(row: Row) -> str:
     first, (old, new) = row.entries[0], row.transition
     place = f"{first.api} on {first.backend} ({', '.join(row.products)}), {some(row.dtypes, 3).en}"
-    return f"{place}: {old} -> {new}: {counted(len(row.entries), 'case')}"
+    return f"{place}: {old} -> {new}: {counted(len(row.entries), 'case')}{', waived' * bool(first.waiver)}"
 
 
 def _sections(diff: Diff) -> dict[str, list[str]]:
     sections = {
         "Not comparable": [warning.en for warning in diff.warnings],
+        _STALE: [each.words.en for each in diff.waivers if each.stale],
+        "Waived": [each.words.en for each in diff.waivers if not each.stale],
         "Regressions by likely cause": [group.line for group in diff.groups],
     }
     for name, rows in diff.rows.items():
@@ -38,10 +39,11 @@ def _sections(diff: Diff) -> dict[str, list[str]]:
 
 def terminal_lines(diff: Diff) -> list[str]:
     first, *others = [reason.en for reason in diff.reasons]
-    lines = [f"{_verdict(diff)}: {first}", *abridged([f"  {reason}" for reason in others])]
+    lines = [f"{diff.heading.en}: {first}", *abridged([f"  {reason}" for reason in others])]
     lines += [f"{diff.old.name} -> {diff.new.name}. {diff.evidence[1].en}", " ".join(en for en, _ in diff.scope)]
+    lines += [f"Warning: {caution.en}." for caution in diff.cautions]
     for title, rows in _sections(diff).items():
-        lines += [f"{title}:", *abridged([f"  {row}" for row in rows], 8)]
+        lines += [f"{title}:", *abridged([f"  {row}" for row in rows], len(rows) if title == _STALE else 8)]
     return indented(lines)
 
 
@@ -58,9 +60,9 @@ def _bullets(lines: list[str], most: int) -> list[str]:
 
 
 def markdown(diff: Diff) -> str:
-    lines = [f"## aclnn-cts: {_verdict(diff)}", "", *_bullets([reason.en for reason in diff.reasons], 6)]
+    lines = [f"## aclnn-cts: {diff.heading.en}", "", *_bullets([reason.en for reason in diff.reasons], 6)]
     lines += [f"{_code(diff.old.name)} → {_code(diff.new.name)}: {_code(diff.evidence[1].en)}", ""]
-    lines += _bullets([sentence.en for sentence in diff.scope], 5)
+    lines += _bullets([*(f"Warning: {en}." for en, _ in diff.cautions), *(en for en, _ in diff.scope)], 6)
     for title, rows in _sections(diff).items():
         lines += [f"**{title}**", "", *_bullets(rows, _COMMENT_ROWS if title.endswith(")") else 5)]
     return "\n".join(lines)
@@ -69,9 +71,16 @@ def markdown(diff: Diff) -> str:
 def as_json(diff: Diff) -> dict[str, object]:
     """With every changed case."""
     return {
-        "verdict": _verdict(diff).lower(),
+        "verdict": "adopt" if diff.adopt else "hold",
+        "heading": diff.heading.en,
+        "gate_passed": diff.gate_passed,
         "reasons": [reason.en for reason in diff.reasons],
-        "warnings": [warning.en for warning in diff.warnings],
+        "warnings": [warning.en for warning in diff.warnings + diff.cautions],
+        "waivers": [
+            {"place": each.place, "covers": each.cases, "expired": each.expired, "stale": each.stale}
+            | msgspec.to_builtins(each.waiver)
+            for each in diff.waivers
+        ],
         "old": str(diff.old.folder),
         "new": str(diff.new.folder),
         "hardware_evidence": diff.evidence[0],
@@ -94,6 +103,7 @@ def _row_data(row: Row) -> dict[str, object]:
         "api": first.api,
         "backend": first.backend,
         "regression": first.regression,
+        "waiver": first.waiver,
         "products": row.products,
         "dtypes": row.dtypes,
         "transition": row.transition,
@@ -105,7 +115,10 @@ def _row_data(row: Row) -> dict[str, object]:
 def write_html(diff: Diff, path: Path) -> None:
     plan = diff.new.manifest.plan
     index = {
-        "adopt": diff.adopt,
+        "good": diff.adopt and diff.gate_passed,
+        "heading": diff.heading,
+        "cautions": diff.cautions,
+        "waivers": [(each.stale, each.words) for each in diff.waivers],
         "reasons": diff.reasons,
         "warnings": diff.warnings,
         "evidence": diff.evidence,

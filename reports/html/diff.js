@@ -20,7 +20,7 @@ function regressionGroup({ title, symptom, backend, cases, item, smallest, rerun
   ];
 }
 
-function changeRow({ api, backend, regression, products, dtypes, transition, count, cases }) {
+function changeRow({ api, backend, regression, waiver, products, dtypes, transition, count, cases }) {
   const rest = count - cases.length;
   const listed = [
     cases.map(([product, id]) => h("div.id", `${product} ${id}`)),
@@ -31,7 +31,13 @@ function changeRow({ api, backend, regression, products, dtypes, transition, cou
       ),
   ];
   return [
-    h("td.nowrap", regression && mark("fail", { title: t("regression", "回归") }), " ", h("b", api)),
+    h(
+      "td.nowrap",
+      regression && mark("fail", { title: t("regression", "回归") }),
+      " ",
+      h("b", api),
+      waiver && h("span.soft", { title: waiver }, t(" waived", " 已豁免")),
+    ),
     backend,
     products.join(" "),
     h(
@@ -70,8 +76,15 @@ function categorySection([name, words, count, rowCount, rows]) {
 }
 
 function diffView(diff) {
-  const word = diff.adopt ? t("ADOPT", "采用") : t("HOLD", "暂缓");
-  const warnings = diff.warnings.map((words) => h("p.note", h("b", t("Not comparable: ", "不可比：")), say(words)));
+  const note = (label) => (words) => h("p.note", h("b", label), say(words));
+  const waivers = (stale) => diff.waivers.filter((each) => each[0] === stale).map(([, words]) => words);
+  const notes = [
+    diff.warnings.map(note(t("Not comparable: ", "不可比："))),
+    diff.cautions.map(note(t("Warning: ", "警告："))),
+    waivers(true).map(note(t("Stale waiver: ", "失效的豁免："))),
+    waivers(false).map(note(t("Waived: ", "已豁免："))),
+    evidenceNote(diff.evidence),
+  ];
   const counts = diff.categories.map(([name, words, count, , rows]) => [
     [
       rows.some((row) => row.regression) ? mark("fail", { title: t("regression", "回归") }) : mark(),
@@ -90,7 +103,7 @@ function diffView(diff) {
   const chosen = diff.categories.filter(([name]) => name === route.view);
   const heads = [t("Likely cause", "可能原因"), t("Symptom", "现象"), t("Backend", "后端"), ""];
   return [
-    verdictBox(diff.adopt, word, diff.names.join(" → "), diff.reasons, scope, warnings, evidenceNote(diff.evidence)),
+    verdictBox(diff.good, say(diff.heading), diff.names.join(" → "), diff.reasons, scope, notes),
     !chosen.length && [
       diff.groups.length > 0 &&
         section(

@@ -28,14 +28,14 @@ const changeLines = (changes) =>
   changes.map(([name, old, now]) => h("div.id", `${name}: ${old || "–"} → ${now || "–"}`));
 
 function courseTable(courses, nights) {
-  const rows = courses.map(({ backend, letters, first_bad: firstBad, last_good: lastGood, apis, size, cases }) => {
+  const rows = courses.map(({ backend, letters, onset, apis, size, cases }) => {
+    const [firstBad, lastGood, changes, orEarlier] = onset;
     const strip = [...letters].map((letter, at) => mark(LETTERS[letter] ?? "unsupported", { title: nights[at].name }));
     const names = apis.length > 3 ? `${apis.slice(0, 2).join(", ")} +${apis.length - 2}` : apis.join(", ");
     const listed = [
       cases.map(([product, id]) => h("div.id", `${product} ${id}`)),
       size > cases.length && `+${number(size - cases.length)}`,
     ];
-    const between = nights.slice((lastGood ?? firstBad) + 1, firstBad + 1).flatMap((night) => night.changes);
     return [
       [
         h("b", { title: apis.join(" ") }, names),
@@ -43,8 +43,8 @@ function courseTable(courses, nights) {
         h("span.soft", backend),
         h("details", h("summary", casesText(size)), listed),
       ],
-      h("td.first-bad", h("b", nights[firstBad].name), changeLines(between)),
-      lastGood === null ? h("span.soft", t("none on record", "无记录")) : nights[lastGood].name,
+      h("td.first-bad", h("b", firstBad), orEarlier && t(" or earlier", " 或更早"), changeLines(changes)),
+      lastGood || h("span.soft", t("none found", "未找到")),
       strip,
     ];
   });
@@ -54,7 +54,7 @@ function courseTable(courses, nights) {
   );
 }
 
-function historyView({ nights, courses, unreadable, omitted }) {
+function historyView({ nights, courses, doubts, unreadable, omitted }) {
   const latest = nights.at(-1);
   const aside = t(
     `${latest.name}, the latest of ${nights.length} runs`,
@@ -79,13 +79,15 @@ function historyView({ nights, courses, unreadable, omitted }) {
       [countMarks(night.counts), h("div.soft", night.reasons.slice(0, 3).map(say).join("; "))],
       changeLines(night.changes),
     ]);
-  const word = latest.passed ? t("PASS", "通过") : t("FAIL", "未通过");
+  const good = latest.passed && !doubts.length;
+  const word = good ? t("PASS", "通过") : t("FAIL", "未通过");
   return [
     verdictBox(
-      latest.passed,
+      good,
       word,
       aside,
-      latest.reasons,
+      [...doubts, ...latest.reasons],
+      h("p.soft", say(latest.scope)),
       evidenceNote(latest.evidence),
       notes.map((note) => h("p.note", note)),
     ),

@@ -6,7 +6,9 @@ import msgspec
 from msgspec.structs import asdict
 
 from aclnn_cts.reports.run.records import SYMBOLS
+from aclnn_cts.reports.run.scope import entry_point_of
 from aclnn_cts.reports.run.store import Run
+from aclnn_cts.reports.text import json_safe
 
 
 def json_lines(run: Run) -> Iterator[bytes]:
@@ -18,5 +20,5 @@ def json_lines(run: Run) -> Iterator[bytes]:
         place = {"api": api, "product": product, "backend": backend, "dtype": dtype, "library": batch.library}
         lines = [{"id": result.id, **place, **asdict(result)} for result in batch.results]
         if dtype == SYMBOLS:
-            lines = [line | {"api": line["id"].split("/")[0]} for line in lines]
-        yield encoder.encode_lines(lines)
+            lines = [line | {"api": entry_point_of(batch.item, line["id"])} for line in lines]
+        yield json_safe(encoder.encode_lines(lines).decode()).encode()

@@ -1,20 +1,26 @@
-"""Run the suite, compare with the night before, and publish a folder that any static server can show."""
+"""Run the suite, hold it against the baseline, and publish a folder that any static server can show."""
 
 import shutil
+import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem, InputError
+from aclnn_cts.cases.plumbing.output import naming_failures, real_path, writing
+from aclnn_cts.cases.plumbing.signals import INTERRUPTED, on_ending_signals
+from aclnn_cts.reports.analysis.summary import Summary
 from aclnn_cts.reports.diff import render
-from aclnn_cts.reports.diff.compare import Diff
-from aclnn_cts.reports.diff.history import History, stored_runs
+from aclnn_cts.reports.diff.history import History
+from aclnn_cts.reports.diff.waivers import read_waivers
 from aclnn_cts.reports.html.page import write_page
+from aclnn_cts.reports.publish.baseline import Baseline
 from aclnn_cts.reports.publish.files import JUNIT, REPORT, publish
-from aclnn_cts.reports.run.store import Run, new_folder, replacing
-from aclnn_cts.reports.text import Words, one_line, verbatim
+from aclnn_cts.reports.run.store import Run, claim_folder, locked, replacing
+from aclnn_cts.reports.text import Words, one_line, verbatim, whole_line
 
 _DIFF, _COMMENT, _HISTORY, _INDEX = "diff.html", "diff.md", "history.html", "index.html"
 
@@ -30,60 +36,125 @@ class Outcome(NamedTuple):
     lines: list[str]
 
 
-def _diff_with_previous(run: Run) -> Diff | None:
-    """A night that broke down is passed over: it would hide what regressed meanwhile."""
-    for earlier in reversed(stored_runs(run.folder.parent)[0]):
-        if earlier.name != run.name and earlier.manifest.finished and not earlier.manifest.problems:
-            try:
-                return Diff(earlier, run)
-            except InputError:
-                continue
-    return None
+def _run_suite(folder: Path, options: Sequence[str]) -> int:
+    """A signal goes on to the run, which stores what it has. Returns its exit status."""
+    started: list[subprocess.Popen[bytes]] = []
+    signalled = False
+
+    def pass_on() -> None:
+        nonlocal signalled
+        signalled = True
+        for child in started:
+            child.send_signal(signal.SIGTERM)
+
+    with on_ending_signals(pass_on):
+        started.append(subprocess.Popen([sys.executable, "-m", "aclnn_cts", "run", f"--out={folder}", *options]))
+        if signalled:
+            pass_on()
+        status = started[0].wait()
+    return INTERRUPTED if signalled else status
 
 
-def _publish_run(run: Run, site: Path) -> tuple[list[Words], list[_Part]]:
-    """Why the night is bad, and what was published."""
-    summary = publish(run)
-    for name in (REPORT, JUNIT):
-        shutil.copyfile(run.folder / name, site / name)
-    reasons, parts = list(summary.reasons), [_Part(Words("Report", "报告"), REPORT, summary.lines())]
-    if diff := _diff_with_previous(run):
-        render.write_html(diff, site / _DIFF)
-        with replacing(site / _COMMENT) as file:
-            file.write(render.markdown(diff))
-        reasons += [Words(f"hold: {en}", f"暂缓：{zh}") for en, zh in diff.holds]
-        parts.append(_Part(Words("Since the night before", "与前一夜对比"), _DIFF, render.terminal_lines(diff)))
-    history = History(run.folder.parent)
-    history.write_html(site / _HISTORY)
-    parts += [_Part(Words("History", "历史"), _HISTORY, history.lines()), _Part(verbatim("JUnit XML"), JUNIT, [])]
-    return reasons, parts
+class _Night:
+    def __init__(self, site: Path) -> None:
+        self.site, self.name, self.status = site, "", 0
+        self.reasons: list[Words] = []  # why it is bad
+        self.notes: list[Words] = []
+        self.parts: list[_Part] = []
+
+    def withdraw_the_last(self) -> None:
+        """From here on the site never shows an earlier night's green. Removing works on a full disk, so it is first."""
+        for name in (_INDEX, REPORT, JUNIT, _DIFF, _COMMENT, _HISTORY):
+            if (path := self.site / name).is_file():
+                with naming_failures(path):
+                    real_path(path).unlink()
+        self.write_index([Words("the night has not finished", "本夜运行尚未结束")])
+
+    def write_index(self, reasons: list[Words]) -> list[str]:
+        lines = [f"{'FAIL' if reasons else 'PASS'}: night {self.name}".rstrip()]
+        lines += [f"  {one_line(words.en)}" for words in (*reasons[:8], *self.notes)]
+        index = {"good": not reasons, "name": self.name, "reasons": reasons, "notes": self.notes, "parts": self.parts}
+        write_page(self.site / _INDEX, lines, index, ("nightly",))
+        return lines
+
+    def attempt(self, step: Callable[[], None]) -> None:
+        """What goes wrong fails the night, and the other steps still publish what they can."""
+        try:
+            step()
+        except (InputError, EnvironmentProblem, OSError) as error:
+            self.reasons.append(verbatim(str(error)))
+            if self.status in (0, 1):
+                self.status = (
+                    InputError.exit_status if isinstance(error, InputError) else EnvironmentProblem.exit_status
+                )
+
+    def run(self, nights: Path, options: Sequence[str], baseline: Baseline) -> None:
+        if taken := next((option for option in options if option.partition("=")[0] in ("--out", "--resume")), None):
+            raise InputError(f"{taken}: nightly names the run's folder itself")
+        folder = claim_folder(nights)
+        self.name, status = folder.name, _run_suite(folder, options)
+        self.status = EnvironmentProblem.exit_status if status < 0 else status
+        ended = Words(f"the run ended with status {status}", f"运行以状态 {status} 结束")
+        if status not in (0, 1):
+            self.reasons.append(Words("the run was interrupted", "运行被中断") if status == INTERRUPTED else ended)
+        with suppress(OSError):
+            folder.rmdir()  # only if the run never started
+        summary = publish(Run(folder))
+        self.reasons += summary.reasons
+        if status and not self.reasons:
+            self.reasons.append(ended)
+        self.notes += [summary.scope, summary.evidence[1]]
+        self.attempt(lambda: self._publish_report(summary))
+        self.attempt(lambda: self._publish_diff(summary, baseline))
+        self.attempt(lambda: self._publish_history(nights))
+        # A night that is bad in any way is not adopted.
+        if name := baseline.save(adopt=not self.reasons):
+            self.notes.append(Words(f"The next night is held against {name}.", f"下一夜将与 {name} 对比。"))
+
+    def _publish_report(self, summary: Summary) -> None:
+        for name in (REPORT, JUNIT):
+            with (summary.run.folder / name).open("rb") as stored, writing(self.site / name) as file:
+                shutil.copyfileobj(stored, file)
+        self.parts += [_Part(Words("Report", "报告"), REPORT, summary.lines()), _Part(verbatim("JUnit XML"), JUNIT, [])]
+
+    def _publish_diff(self, summary: Summary, baseline: Baseline) -> None:
+        if diff := baseline.hold_against(summary):
+            self.reasons += [Words(f"hold: {en}", f"暂缓：{zh}") for en, zh in diff.holds]
+            render.write_html(diff, self.site / _DIFF)
+            with replacing(self.site / _COMMENT) as file:
+                file.write(render.markdown(diff))
+            self.parts.insert(1, _Part(Words("Since the baseline", "与基线对比"), _DIFF, render.terminal_lines(diff)))
+
+    def _publish_history(self, nights: Path) -> None:
+        history = History(nights)
+        history.write_html(self.site / _HISTORY)
+        self.parts.append(_Part(Words("History", "历史"), _HISTORY, history.lines()))
+
+    def outcome(self) -> Outcome:
+        compared = next((part.lines for part in self.parts if part.file == _DIFF), ["Nothing was compared."])
+        lines = [*compared, *self.write_index(self.reasons), whole_line(f"Published: {self.site / _INDEX}")]
+        return Outcome(self.status or int(bool(self.reasons)), lines)
 
 
-def _write_index(site: Path, name: str, reasons: list[Words], parts: list[_Part]) -> list[str]:
-    lines = [f"{'FAIL' if reasons else 'PASS'}: night {name}", *[f"  {one_line(reason.en)}" for reason in reasons[:8]]]
-    index = {"good": not reasons, "name": name, "reasons": reasons, "parts": parts}
-    write_page(site / _INDEX, lines, index, ("nightly",))
-    return lines
+def _say_waiting() -> None:
+    print("aclnn-cts: waiting for another night to end", file=sys.stderr)
 
 
-def run_night(runs: Path, site: Path, options: Sequence[str]) -> Outcome:
-    if taken := next((option for option in options if option.partition("=")[0] in ("--out", "--resume")), None):
-        raise InputError(f"{taken}: nightly names the run's folder itself")
-    if (site / "run.json").exists():
-        raise InputError(f"{site} holds a run, which is never overwritten: publish to another folder")
-    folder = new_folder(runs)
-    # From here on the folder never shows an earlier night's green, even if this process is killed.
-    _write_index(site, folder.name, [Words("the night has not finished", "本夜运行尚未结束")], [])
-    for name in (REPORT, JUNIT, _DIFF, _COMMENT, _HISTORY):
-        (site / name).unlink(missing_ok=True)
-    command = [sys.executable, "-m", "aclnn_cts", "run", f"--out={folder}", *options]
-    status = subprocess.run(command, check=False).returncode
-    try:
-        reasons, parts = _publish_run(Run(folder), site)
-    except InputError as error:
-        reasons, parts = [verbatim(str(error))], []
-    if status not in (0, 1) or (status and not reasons):
-        reasons.insert(0, Words(f"the run ended with status {status}", f"运行以状态 {status} 结束"))
-    compared = next((part.lines for part in parts if part.file == _DIFF), ["Nothing was compared."])
-    lines = [*compared, *_write_index(site, folder.name, reasons, parts), f"Published: {site / _INDEX}"]
-    return Outcome(EnvironmentProblem.exit_status if status < 0 else status or int(bool(reasons)), lines)
+def run_night(
+    runs: Path, site: Path, options: Sequence[str], baseline: Path | None = None, waivers: Sequence[Path] = ()
+) -> Outcome:
+    for folder in (site, runs):
+        if (folder / "run.json").exists():
+            raise InputError(f"{folder} holds a run, which is never overwritten: name another folder")
+    night = _Night(site)
+    with ExitStack() as locks:
+
+        def run() -> None:
+            if real_path(runs) != real_path(site):
+                locks.enter_context(locked(runs, _say_waiting))
+            night.run(runs, options, Baseline(runs, read_waivers(waivers), baseline))
+
+        locks.enter_context(locked(site, _say_waiting))
+        night.withdraw_the_last()
+        night.attempt(run)
+        return night.outcome()

@@ -18,7 +18,7 @@ from aclnn_cts.oracles.judging.result import JUDGED, REFERENCE_BACKEND
 from aclnn_cts.reports.run.gate import idle_backends
 from aclnn_cts.reports.run.records import FORMAT_VERSION, SYMBOLS, Item, Manifest, Part
 from aclnn_cts.reports.run.settings import differences, plan_settings
-from aclnn_cts.reports.run.store import Run, RunWriter, pack
+from aclnn_cts.reports.run.store import Run, RunWriter, claim_folder, locked, pack, utc_stamp
 
 _T = TypeVar("_T")
 _MAY_DIFFER = ("backends", "products", "shard")
@@ -36,7 +36,9 @@ def _parts(run: Run) -> tuple[Part, ...]:
 
 def _disagreements(first: Run, second: Run) -> Iterator[str]:
     for name, one, other in differences(plan_settings(first.manifest), plan_settings(second.manifest)):
-        if name not in _MAY_DIFFER:
+        if name.endswith(" content"):
+            yield f"the files of {name.removesuffix(' content')} have the same names but differ in content"
+        elif name not in _MAY_DIFFER:
             yield f"{name} is {one or 'not given'} in one and {other or 'not given'} in the other"
     for backend, mine in first.manifest.environments.items():
         theirs = second.manifest.environments.get(backend, mine)
@@ -69,6 +71,11 @@ def _check(runs: Sequence[Run]) -> None:
                 raise InputError(f"{owner.folder} and {run.folder} overlap: both hold {' '.join(item[:4])}")
         named = {f"the spec of {api}": msgspec.json.encode(spec) for api, spec in run.documents.specs.items()}
         named |= {f"the case {case.id}": msgspec.json.encode(to_call(case)) for case in run.calls}
+        # A run keeps all the calls of its entry points. For runs of the first release, nothing else tells.
+        ids: defaultdict[str, list[str]] = defaultdict(list)
+        for case in run.calls:
+            ids[case.api].append(case.id)
+        named |= {f"the list of cases of {api}": msgspec.json.encode(sorted(own)) for api, own in ids.items()}
         for name, content in named.items():
             owner, known = contents.setdefault(name, (run, content))
             if known != content:
@@ -107,6 +114,9 @@ def _manifest(runs: Sequence[Run]) -> Manifest:
         _union(each.notices for each in manifests),
         parts=tuple(part for run in runs for part in _parts(run)),
         entry_points={api: entry_point for run in runs for api, entry_point in run.entry_points.items()},
+        contents={name: content for each in manifests for name, content in each.contents.items()},
+        deselected=sum(each.deselected for each in manifests),
+        added_options=_union(each.added_options for each in manifests),
     )
 
 
@@ -118,18 +128,33 @@ def _copy(run: Run, writer: RunWriter) -> list[str]:
         if batch.item.dtype != SYMBOLS and any(result.outcome in JUDGED for result in batch.results):
             judged[batch.item.backend].add(batch.item.api)
     if (run.folder / "logs").is_dir():
-        shutil.copytree(run.folder / "logs", writer.folder / "logs" / run.name, symlinks=True, dirs_exist_ok=True)
+        logs = claim_folder(writer.folder / "logs", run.name)  # shards from many machines may share one name
+        shutil.copytree(run.folder / "logs", logs, symlinks=True, dirs_exist_ok=True)
     idle = [] if run.manifest.plan.shard or run.manifest.parts else [words.en for words in idle_backends(run, judged)]
     unfinished = [] if run.manifest.finished else ["it never finished"]
     return [f"{run.name}: {problem}" for problem in (*run.manifest.problems, *unfinished, *idle)]
 
 
-def merge(runs: Sequence[Run], folder: Path) -> Run:
+def _refuse_taken(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} already holds something, and a run is never overwritten: name a new folder")
+
+
+def merge(runs: Sequence[Run], folder: Path | None = None) -> Run:
+    """Without a folder, into a new one under results/."""
+    if folder:
+        _refuse_taken(folder)
     _check(runs)
     for run in runs:
         run.check_whole()
+    folder = folder or claim_folder(Path("results"), f"merged-{utc_stamp()}")
+    with locked(folder):
+        _refuse_taken(folder)
+        _join(runs, folder)
+    return Run(folder)
+
+
+def _join(runs: Sequence[Run], folder: Path) -> None:
     documents = Documents(
         runs[0].documents.release,
         {api: spec for run in runs for api, spec in run.documents.specs.items()},
@@ -142,4 +167,3 @@ def merge(runs: Sequence[Run], folder: Path) -> Run:
     problems = tuple(problem for run in runs for problem in _copy(run, writer))
     finished = max(run.manifest.finished or run.manifest.started for run in runs)
     writer.write_manifest(replace(manifest, problems=problems, finished=finished))
-    return Run(folder)

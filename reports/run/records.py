@@ -92,6 +92,9 @@ class Manifest(Struct, frozen=True):
     parts: tuple[Part, ...] = ()  # of a merged run
     stoppages: tuple[str, ...] | None = None  # those of `problems` that resuming the run ends
     entry_points: dict[str, EntryPoint] | None = None  # the planned ones that have an operator
+    contents: dict[str, str] = {}  # fingerprints of what "docs", "--cases" and "--known" held, before any sharding
+    deselected: int = 0  # items that `Plan.deselection` left out, where that is known
+    added_options: tuple[str, ...] = ()  # those of ours and of pytest's filters that came from PYTEST_ADDOPTS
 
     def entry_point(self, api: str) -> EntryPoint:
         """The first release stored none: its operators were all pointwise, and judged by values."""

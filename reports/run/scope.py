@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from aclnn_cts.oracles.judging.result import JUDGED, REFERENCE_BACKEND, Outcome
 from aclnn_cts.oracles.reference.form import Form
 from aclnn_cts.reports.run.records import SYMBOLS, Item, Manifest
-from aclnn_cts.reports.text import Words, counted, joined
+from aclnn_cts.reports.text import Words, counted, joined, one_line
 
 # How far a run got with an entry point, the deepest first. The four depths of the operators, and two that fall short.
 DEPTHS = {
@@ -72,7 +72,7 @@ class Scope:
         for name, own in self._by_backend(manifest).items():
             if (fewer := _judged(own)) < judged:
                 parts.append(Words(f"{fewer} of them on {name}", f"其中 {fewer} 个在 {name} 上判定"))
-        return joined([*parts, *_counted({"symbol": counts["symbol"]})])
+        return joined([*parts, *_counted({"symbol": counts["symbol"]}), *_narrowing(manifest)])
 
     def sentences(self, manifest: Manifest) -> list[Words]:
         """One for the backends that got equally far."""
@@ -84,6 +84,16 @@ class Scope:
             Words(f"Entry points on {', '.join(names)}: {en}.", f"{'、'.join(names)} 上的接口：{zh}。")
             for (en, zh), names in alike.items()
         ]
+
+
+def _narrowing(manifest: Manifest) -> Iterator[Words]:
+    """What makes "planned" less than the entry points' whole level, or was never typed on the command line."""
+    plan, left_out = manifest.plan, manifest.deselected
+    if filters := one_line(" ".join(filter(None, ["--case" * bool(plan.case_globs), plan.deselection])), 120):
+        en, zh = (f" ({counted(left_out, 'item')} left out)", f"（略去 {left_out:,} 项）") if left_out else ("", "")
+        yield Words(f"narrowed by {filters}{en}", f"范围经 {filters} 缩小{zh}")
+    if added := one_line(" ".join(manifest.added_options), 120):
+        yield Words(f"with {added} from PYTEST_ADDOPTS", f"{added} 来自 PYTEST_ADDOPTS")
 
 
 def _judged(counts: dict[str, int]) -> int:

@@ -1,7 +1,11 @@
 """The settings and environment of a run as plain pairs, for telling runs apart."""
 
+from collections.abc import Iterable
+from hashlib import blake2b
 from pathlib import PurePath
 from typing import NamedTuple
+
+import msgspec
 
 from aclnn_cts.cases.specs.spec import Spec
 from aclnn_cts.reports.run.records import Manifest
@@ -13,6 +17,7 @@ SELECTION = (
     "--op",
     "--case",
     "--cases",
+    "--cases content",
     "pytest filters",
     "shard",
     "--hazardous",
@@ -25,8 +30,10 @@ _WARNINGS = {
     "backends": Words("only results of the same backend are paired", "只比较同一后端的结果"),
     "products": Words("only results on the same product are paired", "只比较同一产品的结果"),
     "--no-known": Words("only one run applied known deviations", "只有一次运行启用了已知偏差"),
+    "--cases content": Words("files of the same name hold different cases", "同名文件中的用例不同"),
     "suite": Words("cases and expectations may differ with the suite", "用例与期望可能随套件版本不同"),
 }
+_CONTENT = " content"
 _OTHER_CASES = Words("the runs select different cases", "两次运行选择的用例不同")
 
 
@@ -41,6 +48,11 @@ class Difference(NamedTuple):
         why = _WARNINGS.get(self.name, _OTHER_CASES if self.name in SELECTION else None)
         fact = f"{self.name}: {self.old or '-'} → {self.new or '-'}"
         return why and Words(f"{fact}; {why.en}", f"{fact}；{why.zh}")
+
+
+def fingerprint(parts: Iterable[object]) -> str:
+    """Of what was read from files, so that how they were saved, and in which order, does not matter."""
+    return blake2b(b"\n".join(sorted(map(msgspec.json.encode, parts))), digest_size=8).hexdigest()
 
 
 def plan_settings(manifest: Manifest) -> dict[str, str]:
@@ -64,6 +76,7 @@ def plan_settings(manifest: Manifest) -> dict[str, str]:
         "--hazardous": "given" * plan.hazardous,
         "--include-unsupported": "given" * plan.include_unsupported,
         "--standin-fault": plan.fault or "",
+        **{name + _CONTENT: content for name, content in manifest.contents.items()},
     }
 
 
@@ -71,6 +84,7 @@ def settings(manifest: Manifest) -> dict[str, str]:
     pairs: dict[str, str] = {}
     for backend, environment in manifest.environments.items():
         own = {"version": environment.version, "saturates on": " ".join(environment.saturating), **environment.facts}
+        own["hardware"] = "yes" * environment.hardware
         own["devices"] = " ".join(f"{card.physical}{' (faulty)' * bool(card.problem)}" for card in environment.devices)
         pairs |= {f"{backend} {name}": value for name, value in own.items()}
     return pairs | plan_settings(manifest) | {f"host {name}": value for name, value in manifest.host.items()}
@@ -78,7 +92,13 @@ def settings(manifest: Manifest) -> dict[str, str]:
 
 def differences(old: dict[str, str], new: dict[str, str]) -> list[Difference]:
     pairs = [Difference(name, old.get(name, ""), new.get(name, "")) for name in old | new]
-    return [pair for pair in pairs if pair.old != pair.new]
+    differing = {pair.name: pair for pair in pairs if pair.old != pair.new}
+    # The first release stored no contents, and files of other names are told of already.
+    return [
+        pair
+        for name, pair in differing.items()
+        if not name.endswith(_CONTENT) or (pair.old and pair.new and name.removesuffix(_CONTENT) not in differing)
+    ]
 
 
 def claims_of(spec: Spec | None) -> object:

@@ -5,6 +5,7 @@ import pytest
 
 from aclnn_cts import Run
 from aclnn_cts.oracles.known.deviations import read_known, user_file
+from aclnn_cts.reports.publish.files import publish
 from tests.oracle.replay import run_command
 
 THEIRS = '# 我们的\n[[deviation]]\nid = "theirs"\nreason = "已知"\napis = "aclnnGtTensor"\nstatus = 561103'
@@ -94,3 +95,23 @@ def test_what_did_not_run_cannot_be_accepted(command, failed, tmp_path):
 
 def test_a_folder_that_is_no_run(command, tmp_path):
     assert command("accept", tmp_path)[0] == 4
+
+
+def test_a_group_is_accepted_whole_and_alone(command, run, failed, tmp_path):
+    known, groups = tmp_path / "known.toml", publish(Run(failed)).groups
+    assert len(groups) > 1
+    listed = command("accept", failed, "--list", "--out", known)[1].splitlines()
+    assert [line.split(None, 1) for line in listed] == [[str(n), group.line] for n, group in enumerate(groups, 1)]
+    assert (command("accept", failed, "--group=99", "--out", known)[0], known.exists()) == (4, False)
+
+    assert command("accept", failed, "--group=1", "--out", known)[0] == 0
+    assert "already holds" in command("accept", failed, f"--group={groups[0].smallest.id}", "--out", known)[1]
+    status, folder = run("partly", 1, f"--known={known}")
+    accepted = [result.id for result in results(folder) if result.outcome == "known"]
+    assert (status, len(accepted), groups[0].smallest.id in accepted) == (1, groups[0].cases, True)
+
+
+def test_a_damaged_run_is_not_accepted(command, failed, tmp_path):
+    stored = shutil.copytree(failed, tmp_path / "torn") / "results.jsonl.gz"
+    stored.write_bytes(stored.read_bytes() + b"\x1f\x8b\x08")
+    assert command("accept", stored.parent, "--out", tmp_path / "known.toml")[0] == 4

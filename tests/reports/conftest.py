@@ -3,12 +3,22 @@ import shutil
 import pytest
 
 from aclnn_cts.cli import main
-from tests.reports.runs import SMALL, real_run
+from tests.reports.runs import SMALL, derive, real_run
 
 
 @pytest.fixture(scope="session")
 def clean(tmp_path_factory):
     return real_run(tmp_path_factory.mktemp("clean"), "--backend", "numpy,standin", *SMALL)
+
+
+@pytest.fixture(scope="session")
+def tiny(clean, tmp_path_factory):
+    """Four items with cases on each of the two backends."""
+
+    def keep(item):
+        return item.api in ("aclnnAbs", "aclnnGtTensor") and item.product == "a2" and item.dtype in ("INT8", "FLOAT")
+
+    return derive(clean, tmp_path_factory.mktemp("tiny"), keep=keep, plan={"products": ("a2",)})
 
 
 @pytest.fixture(scope="session")

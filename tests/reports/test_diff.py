@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from aclnn_cts.oracles.judging.result import FAILING, OUTCOMES, Detail, Result
 from aclnn_cts.reports.diff.change import classify
 from aclnn_cts.reports.diff.compare import Diff
-from tests.reports.runs import SMALL, derive, real_run, results_of
+from tests.reports.runs import SMALL, derive, failing, real_run, results_of
 from tests.reports.wrong_backend import MARKUP
 
 VALID = Result("id", "pass", "success", 0, 0, compute="FLOAT", digest="a", ulp=0.5)
@@ -42,6 +42,8 @@ RAISED = replace(REFUSED, outcome="observed", status=None, reading="raised")
         (VALID, Result("id", "not-run"), ("no-longer-run", True)),
         (WRONG, replace(VALID, outcome="unsupported"), ("no-longer-run", True)),
         (VALID, replace(VALID, outcome="observed", digest=""), ("no-longer-run", True)),
+        (WRONG, replace(VALID, outcome="observed", digest=""), ("no-longer-run", True)),
+        (CRASH, replace(VALID, outcome="observed"), ("fixed", False)),
         (None, VALID, ("new", False)),
         (None, WRONG, ("new", True)),
         (OPEN, VALID, ("expectation-changed", False)),
@@ -79,7 +81,7 @@ def test_two_clean_runs_give_adopt(clean, tmp_path, cli):
     status, printed = cli("diff", clean.folder, again.folder)
     paired = len(results_of(clean, "pass", "observed"))
     assert (status, printed.splitlines()[0]) == (0, f"ADOPT: no regression in {paired:,} paired cases")
-    assert printed.splitlines()[2:] == [
+    assert printed.splitlines()[2:3] == [
         "New run: 8 of 8 planned entry points judged. Entry points on standin: 8 by values."
     ]
 
@@ -88,7 +90,7 @@ def test_one_fault_gives_hold_and_its_repair_adopt(clean, faulty, cli):
     status, printed = cli("diff", clean.folder, faulty.folder, "--json")
     found = json.loads(printed)
     failed = {(result.id, item.product) for item, result in results_of(faulty, "fail")}
-    assert (status, found["verdict"], found["warnings"]) == (1, "hold", [])
+    assert (status, found["verdict"], len(found["warnings"])) == (1, "hold", 1)
     assert {(each["id"], each["product"]) for each in found["changes"] if each["regression"]} == failed
     assert len(found["groups"]) == 1
     assert {"name": "--standin-fault", "old": "", "new": "operand-strides-ignored"} in found["environment"]
@@ -150,3 +152,36 @@ def test_markdown_is_short_and_keeps_hostile_text_as_code(clean, faulty, tmp_pat
     assert len(text) < 4000
     tokens = [child for token in MarkdownIt().parse(text) for child in token.children or ()]
     assert {token.type for token in tokens if "script" in token.content or "@all" in token.content} == {"code_inline"}
+
+
+def test_nothing_is_headed_adopt_while_the_gate_fails(tiny, tmp_path, cli, viewer):
+    old, new = (derive(tiny, tmp_path / name, failing(lambda item, result: True)).folder for name in ("old", "new"))
+    status, printed = cli("diff", old, new, "--html", tmp_path / "diff.html", "--markdown", tmp_path / "diff.md")
+    assert (status, printed.partition(":")[0]) == (0, "REVIEW")
+    assert "but the new run fails its gate" in printed.splitlines()[0]
+    assert (tmp_path / "diff.md").read_text(encoding="utf-8").startswith("## aclnn-cts: REVIEW")
+    assert "REVIEW" in viewer.open(tmp_path / "diff.html").text(".verdict.bad h1")
+    assert json.loads(cli("diff", old, new, "--json")[1])["gate_passed"] is False
+
+
+def _with_standin(run, folder, **fields):
+    environments = run.manifest.environments
+    return derive(run, folder, environments=environments | {"standin": replace(environments["standin"], **fields)})
+
+
+def test_two_runs_of_one_release_get_a_warning(tiny, tmp_path, cli):
+    assert "Warning: both runs are of the same release" in cli("diff", tiny.folder, derive(tiny, tmp_path).folder)[1]
+    assert "Warning: the run is compared with itself" in cli("diff", tiny.folder, tiny.folder)[1]
+    assert "Warning" not in cli("diff", tiny.folder, _with_standin(tiny, tmp_path / "next", version="next").folder)[1]
+
+
+def test_an_imitation_does_not_take_the_place_of_a_card(tiny, tmp_path):
+    card = _with_standin(tiny, tmp_path, hardware=True)
+    assert [reason.en for reason in Diff(card, tiny).holds] == ["standin no longer runs on hardware"]
+    assert Diff(tiny, card).adopt
+
+
+def test_case_files_of_one_name_and_other_content_are_not_comparable(tiny, tmp_path):
+    old, new = (derive(tiny, tmp_path / name, contents={"--cases": name}) for name in "ab")
+    assert "files of the same name hold different cases" in Diff(old, new).warnings[0].en
+    assert not Diff(derive(tiny, tmp_path / "first release", contents={}), new).differences

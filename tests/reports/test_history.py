@@ -1,7 +1,10 @@
+import os
+
 import pytest
 from msgspec.structs import replace
 
-from aclnn_cts.reports.diff.history import History, stored_runs
+from aclnn_cts.oracles.judging.result import WITHOUT_OUTPUTS
+from aclnn_cts.reports.diff.history import History
 from tests.reports.runs import derive, failing
 from tests.reports.wrong_backend import MARKUP
 
@@ -52,29 +55,30 @@ def test_the_page(nights, cli, viewer):
     assert "首次失败" in viewer.click("text=中文").text()
 
 
-def test_three_nights(tmp_path, cli, viewer):
-    site = tmp_path / "site"
-
-    def night(*options):
-        usual = ("--backend", "standin", "--product", "a2", "--level", "smoke", "-p", "no:cacheprovider")
-        status, printed = cli("nightly", tmp_path / "runs", "--publish", site, "--", *usual, *options)
-        return status, printed, sorted(path.name for path in site.iterdir())
-
-    status, printed, files = night("--op", "Abs", "--op", "GtTensor")
-    assert (status, files) == (0, ["history.html", "index.html", "junit.xml", "report.html"])
-
-    # The gate passes, but coverage was lost.
-    status, printed, files = night("--op", "Abs")
-    assert (status, printed.startswith("HOLD"), "diff.md" in files) == (1, True, True)
-    assert "FAIL" in viewer.open(site / "index.html").text("h1")
-    assert "HOLD" in viewer.click("a[href='diff.html']").text("h1")
-    assert len(stored_runs(tmp_path / "runs")[0]) == 2
-
-    # A run that cannot start leaves nothing of the night before on show.
-    status, printed, files = night("--standin-fault", "broken-install")
-    assert (status, files) == (3, ["index.html"])
-    assert "ended with status 3" in viewer.open(site / "index.html").text()
+@pytest.mark.parametrize("last", [1, 2, 3])
+def test_the_first_bad_night_may_lie_before_the_nights_shown(nights, last):
+    found = {course.cases[0][1].split(":")[1]: course.onset for course in History(nights, last).courses}
+    assert found["INT8"][:2] == ("run-7", "run-8")
+    assert [change.name for change in found["INT8"].changes] == ["standin version"]
+    assert found["UINT8"] == ("run-9", "", (), False)
 
 
-def test_nightly_names_the_folder_itself(tmp_path, cli):
-    assert cli("nightly", tmp_path, "--", "--out=elsewhere")[0] == 4
+def test_a_search_that_ends_early_says_so(nights, monkeypatch):
+    monkeypatch.setattr("aclnn_cts.reports.diff.history._LOOK_BACK", 1)
+    assert "first bad in run-6 or earlier" in "".join(History(nights, 1).lines())
+
+
+@pytest.mark.parametrize("name", ["run.json", "items.json"])
+def test_a_pass_does_not_speak_for_a_later_night_that_cannot_be_read(tiny, tmp_path, cli, viewer, name):
+    for path in derive(tiny, tmp_path / "1", started="2026-03-01").folder.iterdir():
+        os.utime(path, (0, 0))
+    (derive(tiny, tmp_path / "2", started="2026-03-02").folder / name).write_text("{")
+    assert "passed" not in cli("history", tmp_path)[1].splitlines()[0]
+    assert "FAIL" in viewer.open(tmp_path / "history.html").text("h1")
+
+
+def test_a_call_that_no_longer_gives_outputs_has_not_recovered(tiny, tmp_path):
+    derive(tiny, tmp_path / "1", failing(lambda item, result: True), started="2026-03-01")
+    unseen = failing(lambda item, result: True, outcome="observed", kind="", reading=WITHOUT_OUTPUTS)
+    derive(tiny, tmp_path / "2", unseen, started="2026-03-02")
+    assert [course.state for course in History(tmp_path).courses] == ["failing"]

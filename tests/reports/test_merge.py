@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from aclnn_cts.reports.run.store import Run
+from aclnn_cts.reports.run.store import Run, RunWriter
 from tests.reports.runs import SMALL, derive, real_run, results_of
 
 
@@ -75,3 +75,20 @@ def test_merge_never_overwrites(clean, tmp_path, cli):
     (tmp_path / "notes.txt").write_text("mine")
     assert cli("merge", clean.folder, "--out", tmp_path)[0] == 4
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_shards_of_the_first_release_with_other_calls_are_refused(shards, tmp_path, cli):
+    first, second = (derive(shard, tmp_path / str(n), contents={}) for n, shard in enumerate(shards))
+    extra = replace(second.calls[0], id=f"{second.calls[0].api}/extra")
+    RunWriter(second.folder).start(second.manifest, second.documents, [*second.calls, extra])
+    status, printed = cli("merge", first.folder, second.folder, "--out", tmp_path / "all")
+    assert (status, f"the list of cases of {extra.api} differs" in printed) == (4, True)
+
+
+def test_the_logs_of_runs_of_one_name_are_all_kept(clean, tmp_path, cli):
+    for name in ("a2", "310p"):
+        folder = product(clean, tmp_path / name, name).rename(tmp_path / name / "run")
+        (folder / "logs").mkdir()
+        (folder / "logs" / "device.log").write_text(name)
+    cli("merge", tmp_path / "a2/run", tmp_path / "310p/run", "--out", tmp_path / "all")
+    assert {path.read_text() for path in (tmp_path / "all").rglob("device.log")} == {"a2", "310p"}

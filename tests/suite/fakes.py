@@ -2,6 +2,10 @@
 
 import os
 import signal
+import time
+from pathlib import Path
+
+import numpy as np
 
 from aclnn_cts import Environment, Observation
 from aclnn_cts.backends.torch.backend import TorchBackend
@@ -36,6 +40,28 @@ class WrongOnInt16(Honest):
         return right ^ right.dtype.type(1) if right.dtype == "int16" else right
 
 
+class WrongOnFirstWorker(WrongOnInt16):
+    def answer(self, call, right):
+        return super().answer(call, right) if os.environ["PYTEST_XDIST_WORKER"] == "gw0" else right
+
+
+class Borrowing(Honest):
+    """Passes on a library's own types, as torch's version is one."""
+
+    def environment(self):
+        text = type("Version", (str,), {})
+        return Environment("fake", text("2.1"), facts={"cores": np.int64(8), "path": Path("lib")})
+
+
+class Waiting(Honest):
+    """Never gets past INT64."""
+
+    def answer(self, call, right):
+        while right.dtype == "int64":
+            time.sleep(1)
+        return right
+
+
 class Idle(Honest):
     def run(self, calls):
         return (Observation("unsupported") for _ in calls)
@@ -43,7 +69,7 @@ class Idle(Honest):
 
 class Raising(Honest):
     def answer(self, call, right):
-        raise ZeroDivisionError("a bug in the backend")
+        raise ZeroDivisionError("a bug in the backend\x1b[2J")
 
 
 class DiesOnce(Honest):

@@ -69,10 +69,10 @@ def test_a_product_other_than_the_devices_is_refused(tmp_path):
 
 
 def test_documented_entry_points_are_checked_for_their_symbols(tmp_path):
-    options = ("--backend=npu", "--docs=9.1.0", "--level=smoke", "--op=Abs,Argsort", "--out=run")
+    options = ("--backend=npu", "--docs=9.1.0", "--level=smoke", "--op=Abs,Convolution", "--out=run")
     cts("run", *options, cwd=tmp_path, env=install.environment("a2", pages="9.1.0"), status=1)
     assert [(result.id, result.outcome) for result in failures(tmp_path / "run")] == [
-        ("aclnnArgsort/symbols", "missing")
+        ("aclnnConvolution/symbols", "missing")
     ]
 
 
@@ -123,3 +123,41 @@ def test_lack_of_device_memory_blames_no_operator_and_passes_no_gate(tmp_path):
     assert {(result.outcome, result.kind) for result in failures(tmp_path / "run")} == {("not-run", "no-memory")}
     assert "lack of device memory" in output
     assert "without --hazardous" in output
+
+
+def _fake(name):
+    return (
+        "run",
+        f"--backend=tests.suite.fakes:{name}",
+        "--product=a2",
+        "--op=BitwiseNot",
+        "--level=smoke",
+        "--out=run",
+    )
+
+
+def test_a_failure_on_one_of_two_workers_that_ran_everything_stands(tmp_path):
+    cts(*_fake("WrongOnFirstWorker"), "--dist=each", "--tx=2*popen", cwd=tmp_path, status=1)
+    stored = [result for batch in Run(tmp_path / "run").batches() for result in batch.results]
+    assert len(stored) == len(results(tmp_path / "run"))
+    assert failures(tmp_path / "run")
+    cts("run", "--resume=run", cwd=tmp_path, status=1)
+
+
+@pytest.mark.parametrize(("mode", "status", "told"), [("load", 0, "was run again"), ("each", 1, "broke down")])
+def test_a_worker_that_dies_is_named_in_the_stored_run(tmp_path, mode, status, told):
+    died = {"DIED": str(tmp_path / "died")}
+    assert told in cts(*_fake("DiesOnce"), f"--dist={mode}", "--tx=2*popen", cwd=tmp_path, env=died, status=status)
+    assert told in (tmp_path / "run/run.json").read_text()
+    cts("report", "run", cwd=tmp_path, status=status)
+
+
+def test_a_run_that_is_being_written_is_not_resumed_and_a_closed_terminal_ends_it_in_order(tmp_path):
+    process = start(*_fake("Waiting"), cwd=tmp_path)
+    try:
+        wait_for_results(tmp_path / "run")
+        assert "being written by another" in cts("run", "--resume=run", cwd=tmp_path, status=4)
+    finally:
+        process.send_signal(signal.SIGHUP)
+        output = finish(process, 2)
+    assert "the run never finished" in output

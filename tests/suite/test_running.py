@@ -9,6 +9,7 @@ from tests.suite.command import PYTEST, ROOT, cts, outcomes, results
 
 SMALL = ("--product", "a2", "--level", "smoke")
 ONE_OP = (*SMALL, "--op", "aclnnBitwiseNot")
+HONEST = ("--backend=tests.suite.fakes:Honest", *ONE_OP)
 
 
 def test_two_workers_and_a_serial_run_give_the_same_results(tmp_path):
@@ -34,7 +35,8 @@ def test_each_case_lets_k_pick_one(tmp_path):
 
 
 def test_what_k_deselects_is_not_planned(tmp_path):
-    cts("run", "--backend=standin", *ONE_OP, "-k", "INT16 or BOOL", "--out=run", cwd=tmp_path)
+    output = cts("run", "--backend=standin", *ONE_OP, "-k", "INT16 or BOOL", "--out=run", cwd=tmp_path)
+    assert "PASS: 1 of 1 planned entry point judged, narrowed by -k INT16 or BOOL (12 items left out)" in output
     assert {item.dtype for item in Run(tmp_path / "run").items} == {"INT16", "UINT16", "BOOL"}
     assert "not-run" not in outcomes(tmp_path / "run")
 
@@ -63,8 +65,9 @@ def test_a_backend_that_judges_nothing_fails_the_gate(tmp_path):
 
 
 def test_a_backend_that_raises_is_a_broken_environment(tmp_path):
-    output = cts("run", "--backend=tests.suite.fakes:Raising", *ONE_OP, "--out=run", cwd=tmp_path, status=3)
+    output = cts("run", "--backend=tests.suite.fakes:Raising", *ONE_OP, "-v", "--out=run", cwd=tmp_path, status=3)
     assert "a bug in the backend" in output
+    assert "\x1b" not in output
     assert outcomes(tmp_path / "run")["not-run"] > 0
 
 
@@ -114,6 +117,13 @@ def test_runs_are_never_overwritten(tmp_path):
         (["--cases=gone.jsonl"], "gone.jsonl"),
         (["--out="], "is empty"),
         (["--out=r\udcd4\udccb"], "not text in this locale"),
+        (["--tx=bogus", "--dist=load"], "a worker is popen"),
+        (["--tx=popen//popen", "--dist=load"], "duplicate key"),
+        (["--tx=popen//nice=1"], "needs --dist load"),
+        (["--tx=popen//nice=1", "-n1"], "give one of the two"),
+        (["-p", "nonesuch"], "No module named"),
+        (["--cases=\x1b[2J.jsonl"], r"\x1b[2J.jsonl"),
+        (["--\x1b[2J"], r"\u001b[2J"),
         (["--devices=7"], "needs a backend with devices"),
     ],
 )
@@ -146,3 +156,55 @@ def test_a_device_gets_its_releases_documents_or_the_nearest_with_a_notice(tmp_p
     output = cts("run", *options, "--out=run", cwd=tmp_path, env={"RELEASE": release})
     assert Run(tmp_path / "run").manifest.plan.docs == docs
     assert (f"No specs are bundled for CANN {release}" in output) == (release != docs)
+
+
+def test_options_from_the_environment_show_in_the_verdict_and_other_plugins_do_not(tmp_path):
+    added = {"PYTEST_ADDOPTS": "-kINT8 --seed 3 --junit-prefix=secret"}
+    output = cts("run", *HONEST, "--out=run", cwd=tmp_path, env=added)
+    verdict = "narrowed by -k INT8 (13 items left out), with -k --seed=3 from PYTEST_ADDOPTS"
+    assert verdict in output
+    assert verdict in (tmp_path / "run/junit.xml").read_text()
+    assert "secret" not in (tmp_path / "run/run.json").read_text()
+
+
+def test_narrowing_by_a_node_id_shows_in_the_verdict(tmp_path):
+    node = "cases/test_conformance.py::test_conforms[aclnnBitwiseNot-a2-INT8-tests.suite.fakes:Honest]"
+    output = cts(node, *HONEST, f"--out={tmp_path}", program=PYTEST, cwd=ROOT)
+    assert "narrowed by node ids or a pytest plugin (14 items left out)" in output
+
+
+@pytest.mark.parametrize("option", ["--fixtures", "--fixtures-per-test", "--cache-show"])
+def test_an_option_that_only_shows_something_gives_no_verdict_and_no_run(tmp_path, option):
+    assert "FAIL" not in cts("run", *HONEST, option, cwd=tmp_path)
+    assert not (tmp_path / "results").exists()
+
+
+@pytest.mark.parametrize("option", ["-pno:terminal", "--no-summary"])
+def test_the_verdict_is_told_without_pytests_summary(tmp_path, option):
+    output = cts("run", *HONEST, option, "--out=\x1b[2J\nrun", cwd=tmp_path)
+    assert output.count("PASS: 1 of 1") == 1
+    assert r"\x1b[2J\nrun/report.html" in output
+
+
+def test_a_backend_may_describe_itself_in_its_librarys_own_types(tmp_path):
+    cts("run", "--backend=tests.suite.fakes:Borrowing", *ONE_OP, "--out=run", cwd=tmp_path)
+    [environment] = Run(tmp_path / "run").manifest.environments.values()
+    assert (environment.version, environment.facts) == ("2.1", {"cores": "8", "path": "lib"})
+
+
+@pytest.mark.parametrize("option", ["--cases", "--known"])
+def test_shards_made_from_different_files_of_one_name_do_not_merge(tmp_path, option):
+    def content(size):
+        # The first shard gets no case of the entry point that differs, so only a fingerprint can tell.
+        tensors = [("aclnnBitwiseNot", 1), ("aclnnBitwiseNot", 2), ("aclnnAbs", size)]
+        calls = [{"api": api, "args": {"self": (x := {"dtype": "int8", "shape": [n]}), "out": x}} for api, n in tensors]
+        known = f'[[deviation]]\nid = "a"\nreason = "r"\napis = "aclnnGtTensor"\nstatus = {size}'
+        return "\n".join(map(json.dumps, calls)) if option == "--cases" else known
+
+    for name, shard, text in (("a", 1, content(3)), ("b", 2, content(4)), ("c", 2, "\ufeff" + content(3) + "\r\n")):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "mine.jsonl").write_text(text, encoding="utf-8")
+        options = ("--backend=numpy", *SMALL, "--op=Abs,BitwiseNot", f"--shard={shard}/2", f"{option}=mine.jsonl")
+        cts("run", *options, "--out=run", cwd=tmp_path / name)
+    assert f"{option} have the same names but differ" in cts("merge", "a/run", "b/run", cwd=tmp_path, status=4)
+    cts("merge", "a/run", "c/run", cwd=tmp_path)

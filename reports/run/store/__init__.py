@@ -8,8 +8,8 @@ results.jsonl.gz  a line for each finished item, each its own gzip member, so th
 """
 
 from aclnn_cts.reports.run.store.reader import BatchIndex, Run, planned_ids
-from aclnn_cts.reports.run.store.results import RESULTS
-from aclnn_cts.reports.run.store.writer import RunWriter, claim_folder, locked, new_folder, pack, replacing
+from aclnn_cts.reports.run.store.results import RESULTS, mildness
+from aclnn_cts.reports.run.store.writer import RunWriter, claim_folder, locked, new_folder, pack, replacing, utc_stamp
 
 __all__ = [
     "RESULTS",
@@ -18,8 +18,10 @@ __all__ = [
     "RunWriter",
     "claim_folder",
     "locked",
+    "mildness",
     "new_folder",
     "pack",
     "planned_ids",
     "replacing",
+    "utc_stamp",
 ]

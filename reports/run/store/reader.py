@@ -13,6 +13,7 @@ from aclnn_cts.cases.files.calls import from_call
 from aclnn_cts.cases.model.case import Case
 from aclnn_cts.cases.model.ids import parse_id
 from aclnn_cts.cases.plumbing.errors import InputError
+from aclnn_cts.cases.plumbing.output import real_path
 from aclnn_cts.cases.specs.spec import Documents
 from aclnn_cts.oracles.judging.result import Result
 from aclnn_cts.reports.run.records import FORMAT_VERSION, SYMBOLS, Batch, EntryPoint, Item, Manifest
@@ -57,7 +58,7 @@ class Run:
 
     @property
     def name(self) -> str:
-        return self.folder.resolve().name
+        return real_path(self.folder).name
 
     def _read(self, name: str) -> bytes:
         try:

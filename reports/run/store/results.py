@@ -31,7 +31,7 @@ class _Label(msgspec.Struct):
 _BATCHES, _LABELS = msgspec.json.Decoder(Batch), msgspec.json.Decoder(_Label)
 
 
-def _mildness(result: Result) -> tuple[object, ...]:
+def mildness(result: Result) -> tuple[int, bool, float, bytes]:
     """Ties are broken by content, so that the order in which results came never matters."""
     rank = _WORST_FIRST.index(result.outcome)
     return rank, result.kind != "stray-write", -(result.ulp or 0), msgspec.json.encode(result)
@@ -43,7 +43,7 @@ def worst_of(*batches: Batch) -> Batch:
     for batch in batches:
         for result in batch.results:
             if (other := worst.setdefault(result.id, result)) is not result and other != result:
-                worst[result.id] = min(other, result, key=_mildness)
+                worst[result.id] = min(other, result, key=mildness)
     library = max(batch.library for batch in batches)
     return msgspec.structs.replace(batches[0], results=list(worst.values()), library=library)
 

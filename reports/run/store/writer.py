@@ -46,18 +46,18 @@ def _names(parent: Path, stamp: str) -> Iterator[Path]:
     return (parent / f"{stamp}{f'-{number}' * (number > 1)}" for number in count(1))
 
 
-def _utc_stamp() -> str:
+def utc_stamp() -> str:
     return datetime.now(timezone.utc).strftime("%Y%m%dT%H%M%SZ")
 
 
 def new_folder(parent: Path, prefix: str = "") -> Path:
     """A name by the time in UTC that nothing has yet. Only `claim_folder` keeps it from another process."""
-    return next(path for path in _names(parent, prefix + _utc_stamp()) if not path.exists())
+    return next(path for path in _names(parent, prefix + utc_stamp()) if not path.exists())
 
 
 def claim_folder(parent: Path, stamp: str = "") -> Path:
     """Make a folder that is this process's alone, even if another starts in the same second."""
-    names = _names(parent, stamp or _utc_stamp())
+    names = _names(parent, stamp or utc_stamp())
     with naming_failures(parent):
         parent.mkdir(parents=True, exist_ok=True)
         while True:
