@@ -17,7 +17,7 @@ from aclnn_cts.oracles.reference.expectation import Expectation, Oracle
 
 # Up to this size a case carries its values, so that cutting it keeps the elements that fail.
 _MOST_LISTED, _MOST_LISTED_IN_ALL = 20_000, 200_000
-_MOST_TRIES = 200
+_MOST_TRIES = 400
 _MARK = "/reduced"
 # Axes that may have to be cut together: each a leaf, and an axis counted from the right.
 _Axes: TypeAlias = tuple[tuple[str, int], ...]
@@ -56,8 +56,9 @@ def _without_axis(tensor: Tensor, axis: int) -> Tensor:
 
 def _stretches(extent: int) -> list[tuple[int, int]]:
     half = extent // 2
-    ends = [(0, half), (half, extent), *([(0, extent - 1), (1, extent)] if extent <= 40 else [(0, half + 1)])]
-    return list(dict.fromkeys(ends)) if extent > 1 else []
+    starts = [(0, extent - (extent >> power)) for power in range(2, extent.bit_length())]
+    ends = [(0, half), (half, extent), (0, half + 1), *starts, (1, extent)]
+    return [stretch for stretch in dict.fromkeys(ends) if 0 < stretch[1] - stretch[0] < extent]
 
 
 def _with_fewer_members(case: Case) -> Iterator[Case]:

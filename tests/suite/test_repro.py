@@ -1,4 +1,6 @@
+import ast
 import json
+import re
 import subprocess
 
 import numpy as np
@@ -7,7 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aclnn_cts.backends.standin import install
-from aclnn_cts.reports.repro.literals import one_period
+from aclnn_cts.cases.documents import load_documents
+from aclnn_cts.cases.files.calls import from_call
+from aclnn_cts.cases.model.case import tensors_in
+from aclnn_cts.reports.repro.literals import one_period, string
 from aclnn_cts.reports.repro.program import comment
 from tests.suite.command import cts, environ, results
 
@@ -33,6 +38,10 @@ def compiled(folder):
 def exit_status(program, pages, fault=None):
     env = environ(install.environment("a2", fault=fault, pages=pages))
     return subprocess.run([program], env=env, capture_output=True, check=False, timeout=120).returncode
+
+
+def elements(case):
+    return sum(tensor.size for tensor in tensors_in(case.args).values())
 
 
 def failing_run(folder, fault, *options):
@@ -70,6 +79,61 @@ def test_a_wrong_value_shrinks_to_one_element_and_its_call_file_still_fails(tmp_
     assert "并非来自 NPU" in text
     assert "already holds" in cts("repro", "run", score["case"], "--out=repro", cwd=tmp_path, status=4)
     assert "holds no executed case" in cts("repro", "run", "aclnnAbs/nothing", cwd=tmp_path, status=4)
+
+
+@pytest.mark.parametrize(
+    ("fault", "cases", "most_elements"),
+    [
+        ("sum-drops-term", "aclnnReduceSum/self:FLOAT:3x4099/*/whole", 1026),
+        ("sort-repeats-index", "aclnnSort/self:INT8:3x17/*/ties", 12),
+        ("sort-repeats-index:wrong-values", "aclnnSort/self:FLOAT:3x129/*/random", 99),
+        ("list-member-skipped", "aclnnForeachAddList/x1:list65:FLOAT:*", 148),
+        ("executor-unset:valid-call", "aclnnNonzero/self:FLOAT:2x0x3/*", 0),
+    ],
+)
+def test_a_wrong_sum_sort_or_list_shrinks_to_a_reproducer_that_fails(tmp_path, fault, cases, most_elements):
+    plan = (f"--standin-fault={fault}", "--docs=9.1.0", "--product=a2", f"--case={cases}")
+    cts("run", *plan, "--out=run", cwd=tmp_path, status=1)
+    failing = next(each.id for each in results(tmp_path / "run").values() if each.outcome == "fail")
+    cts("repro", "run", failing, "--out=repro", cwd=tmp_path)
+    call = json.loads((tmp_path / "repro/call.jsonl").read_text())
+    shrunk = from_call(call, load_documents("9.1.0").specs[call["api"]])
+    assert elements(shrunk) <= most_elements
+    program = compiled(tmp_path / "repro")
+    assert (exit_status(program, "9.1.0", fault), exit_status(program, "9.1.0")) == (1, 0)
+
+
+def test_every_new_kind_of_argument_and_output_compiles_and_passes_on_the_sound_library(tmp_path):
+    names = ("ForeachAddScalarList", "Nonzero", "LayerNorm", "LayerNormBackward", "GeluBackwardV2", "Sort")
+    cts(
+        "run",
+        "--backend=standin",
+        "--docs=9.1.0",
+        "--product=a2",
+        "--level=smoke",
+        f"--op={','.join(names)}",
+        "--out=run",
+        cwd=tmp_path,
+    )
+    valid = [
+        each.id for each in results(tmp_path / "run").values() if (each.outcome, each.expect) == ("pass", "success")
+    ]
+    for name in names:
+        cts(
+            "repro",
+            "run",
+            next(each for each in valid if each.startswith(f"aclnn{name}/")),
+            "--out",
+            name,
+            cwd=tmp_path,
+        )
+        assert exit_status(compiled(tmp_path / name), "9.1.0") == 0
+
+
+@given(st.text(st.characters(min_codepoint=1, codec="utf-8")))
+def test_text_stays_one_string_literal(text):
+    assert re.fullmatch(r'"([\w .,+-]|\\[0-7]{3})*"', string(text))
+    assert ast.literal_eval(f"b{string(text)}").decode() == text
 
 
 def test_plain_arguments_optional_ones_and_complex_data_compile(tmp_path):
