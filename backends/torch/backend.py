@@ -12,6 +12,7 @@ import numpy as np
 
 from aclnn_cts.backends.protocol import BackendOptions
 from aclnn_cts.cases.families.pointwise import Pointwise
+from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.call import Call, Observation, new_storage, view_of
 from aclnn_cts.cases.model.case import TRAILING, Alias, Arg, Scalar, Tensor, leaves, member_name
 from aclnn_cts.cases.model.convert import as_passed, computable
@@ -61,12 +62,9 @@ def _dtype(name: str) -> Any:
 
 
 @cache
-def _counterpart(api: str) -> tuple[_Function, bool]:
-    """Also whether it writes one output, element by element."""
+def _counterpart(api: str) -> tuple[_Function, Traits]:
     operator = operator_for(api)
-    return _function(operator and operator.torch), operator is not None and isinstance(
-        operator.traits.family, Pointwise
-    )
+    return _function(operator and operator.torch), operator.traits if operator else Traits()
 
 
 def _function(call: object) -> _Function:
@@ -91,16 +89,17 @@ def _view(tensor: Tensor, storage: Array) -> Any:
     return flat.as_strided(tensor.shape, tensor.view_strides, tensor.offset)
 
 
-def _apply(function: _Function, inputs: list[Any], out: Any, converts: bool) -> None:
-    """Into the view itself where torch can; many of its operators write only their result's own dtype."""
-    try:
-        answer = function(inputs, out)
-    except (RuntimeError, TypeError) as error:
-        if any(words in str(error) for words in _NO_KERNEL) or "memory location" in str(error):
-            raise
-        answer = function(inputs, None)
+def _apply(function: _Function, inputs: list[Any], out: Any, result: str) -> None:
+    """Many of torch's operators write only their result's own dtype, so any other output gets a copy.
+
+    The form is chosen beforehand: a refusal is never tried again in the other.
+    """
+    own_dtype = result == "same" and all(
+        each.dtype == out.dtype for each in inputs if isinstance(each, _torch().Tensor)
+    )
+    answer = function(inputs, out if own_dtype else None)
     if answer is not out:
-        if not (converts or _torch().can_cast(answer.dtype, out.dtype)):
+        if not (result == "converted" or _torch().can_cast(answer.dtype, out.dtype)):
             raise TypeError(f"the result type {answer.dtype} cannot be cast to the output type {out.dtype}")
         out.copy_(answer)
 
@@ -152,7 +151,7 @@ def _pointwise(call: Call, function: _Function, arguments: _Arguments, inputs: l
     # torch would resize the output instead.
     if shapes.count(shape) < len(shapes) and broadcast(tuple(shapes)) != shape:
         raise ValueError("the inputs do not broadcast to the output's shape")
-    _apply(function, inputs, arguments.passed[written], str in map(type, call.case.args.values()))
+    _apply(function, inputs, arguments.passed[written], _counterpart(call.case.api)[1].result)
     return {written: arguments.held(written)}
 
 
@@ -185,12 +184,12 @@ def _whole(call: Call, function: _Function, arguments: _Arguments, inputs: list[
 
 
 def _observe(call: Call) -> Observation:
-    (function, pointwise), args = _counterpart(call.case.api), call.case.args
+    (function, traits), args = _counterpart(call.case.api), call.case.args
     if len(args) > len(call.params) and any(name in args for name in TRAILING):
         raise _Unsupported("torch has no null pointers")
     arguments = _Arguments(call)
     inputs = [arguments.passed[param.name] for param in call.params if param.role != "out"]
-    outputs = (_pointwise if pointwise else _whole)(call, function, arguments, inputs)
+    outputs = (_pointwise if isinstance(traits.family, Pointwise) else _whole)(call, function, arguments, inputs)
     return Observation(outputs=outputs if call.launch else None)
 
 

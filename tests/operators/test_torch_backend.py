@@ -1,15 +1,17 @@
 import subprocess
 import sys
 from collections import Counter
+from itertools import islice
 
 import numpy as np
 import pytest
 
 from aclnn_cts.backends.protocol import BackendOptions
+from aclnn_cts.backends.torch import backend
 from aclnn_cts.backends.torch.backend import TorchBackend
 from aclnn_cts.cases.documents import load_documents
-from aclnn_cts.cases.enumeration.pointwise.builder import builder_for
-from aclnn_cts.cases.enumeration.pointwise.by_dtype import edge_shape
+from aclnn_cts.cases.enumeration.levels import enumerate_cases
+from aclnn_cts.cases.enumeration.typings import lead_param, listed_dtypes
 from aclnn_cts.cases.model.call import Call
 from aclnn_cts.cases.model.case import Alias, Scalar, Tensor
 from aclnn_cts.cases.model.layouts import lay_out
@@ -32,8 +34,8 @@ def observe(case):
 
 
 def judged(cases, product="a2", listed=True):
-    backend = TorchBackend(BackendOptions())
-    loop = Loop(backend, Policy(), deviations_for(backend.environment(), {}, listed), 0, False)
+    on_cpu = TorchBackend(BackendOptions())
+    loop = Loop(on_cpu, Policy(), deviations_for(on_cpu.environment(), {}, listed), 0, False)
     return list(loop.results(Task(oracle_for(SPECS[c.api], operator_for(c.api), product), c) for c in cases))
 
 
@@ -72,16 +74,27 @@ def test_what_torch_lacks_is_unsupported_and_what_it_refuses_is_raised(name, arg
     assert observe(case_of(name, *args)).state == state
 
 
+def test_a_refusal_is_not_tried_again_in_another_form(monkeypatch):
+    def refuse_out(*inputs, out=None):
+        if out is not None:
+            raise RuntimeError("no")
+        return inputs[0]
+
+    monkeypatch.setattr(torch, "neg", refuse_out)
+    backend._counterpart.cache_clear()
+    try:
+        assert observe(case_of("Neg", Tensor("FLOAT", (2,)), Tensor("FLOAT", (2,)))).state == "raised"
+    finally:
+        backend._counterpart.cache_clear()
+
+
 def test_every_entry_point_agrees_with_torch_in_every_documented_dtype():
     passed = Counter()
     for api, spec in SPECS.items():
         product = next(product for product in ("950", "a2", "910") if spec.products.get(product))
-        builder = builder_for(spec, operator_for(api).traits, product)
-        cases = [
-            builder.case(builder.args(builder.typing(dtype), edge_shape(builder)), recipe)
-            for dtype in builder.valid_dtypes
-            for recipe in ("random", "edges")
-        ]
+        traits = operator_for(api).traits
+        dtypes = listed_dtypes(lead_param(spec, traits), product)
+        cases = [case for dtype in dtypes for case in islice(enumerate_cases(spec, traits, product, dtype, "smoke"), 2)]
         results = judged(cases, product)
         assert [result.id for result in results if result.outcome in FAILING] == []
         passed[api] = sum(result.outcome in ("pass", "known") and bool(result.digest) for result in results)
@@ -115,6 +128,7 @@ def scalars(*values):
         ("gelu-gradient-of-huge-values", "GeluBackwardV2", (*floats(1, 1e30), "tanh", out("FLOAT"))),
         ("mish-gradient-loses-a-term", "MishBackward", (*floats(3e38, -89), out("FLOAT"))),
         ("softplus-gradient-overflows", "SoftplusBackward", (*floats(3e38, 1), *scalars(1, 20), out("FLOAT"))),
+        ("erf-of-small-values", "Erf", (tensor("BFLOAT16", [1e-30] * 63 + [1]), out("BFLOAT16", 64))),
         ("selu-gradient-at-zero", "SeluBackward", (*floats(1, 0), out("FLOAT"))),
         ("hardswish-gradient-selects", "HardswishBackwardV2", (*floats(np.inf, -4), out("FLOAT"))),
         ("hardtanh-gradient-selects", "HardtanhBackward", (*floats(1, 2), *scalars(-2, 2), out("FLOAT"))),

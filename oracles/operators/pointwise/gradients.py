@@ -202,6 +202,10 @@ def _torch_mish(t: Any, g: Any, x: Any) -> Any:
     return t.ops.aten.mish_backward(g.to(dtype), x.to(dtype))
 
 
+def _torch_log_sigmoid(t: Any, g: Any, x: Any) -> Any:
+    return t.ops.aten.log_sigmoid_backward(g, x, t.ops.aten.log_sigmoid_forward(x)[1])
+
+
 def _torch_hardswish(t: Any, g: Any, x: Any) -> Any:
     return t.ops.aten.hardswish_backward(g, x)
 
@@ -225,7 +229,7 @@ OPERATORS = (
         ("LogSigmoidBackward",),
         lambda g, x, buffer: g * sigmoid(-x),
         # The page does not use the buffer. torch does, and so gets its own.
-        lambda t, g, x, buffer: t.ops.aten.log_sigmoid_backward(g, x, t.ops.aten.log_sigmoid_forward(x)[1]),
+        lambda t, g, x, buffer: _torch_log_sigmoid(t, *t.broadcast_tensors(g, x)),
         _SMOOTH,
         leeway=lambda g, x, buffer, *, dtypes: _sloping(g, sigmoid(-x), -x, dtypes),
     ),
