@@ -11,6 +11,7 @@ from aclnn_cts.cases.model.parameters import Param
 
 # In every dtype this byte makes a large, finite, improbable number, and it is no valid BOOL.
 JUNK = 0x5A
+_LEAST_TELLING_BYTES = 4  # fewer may equal it by chance
 
 State: TypeAlias = Literal[
     "returned", "raised", "crash", "timeout", "missing", "unsupported", "no-memory", "no-executor"
@@ -43,6 +44,11 @@ class Observation(Struct):
     signal: str = ""  # such as "SIGSEGV"
     log: str = ""  # the path of the log that covers the call
     library: str = ""  # the file that supplied the entry point
+
+
+def is_unwritten(output: Array) -> bool:
+    raw = np.ascontiguousarray(output).reshape(-1).view(np.uint8)
+    return raw.size >= _LEAST_TELLING_BYTES and bool((raw == JUNK).all())
 
 
 def view_of(tensor: Tensor, storage: Array) -> Array:

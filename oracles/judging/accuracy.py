@@ -30,6 +30,8 @@ _ULP = {"FLOAT16": 2, "BFLOAT16": 2, "FLOAT": 16, "DOUBLE": 64}
 ALLOWANCE = 0.01
 NARROW_MISS = 4
 RUN = 4
+# An error is gross from this share of the value on. A DOUBLE with only FLOAT's digits is far beyond its share.
+GROSS = {"FLOAT16": 2**-3, "BFLOAT16": 2**-3, "FLOAT": 2**-3, "DOUBLE": 2**-30}
 
 
 def spacing(sizes: Array, dtype: str) -> Array:
@@ -70,16 +72,25 @@ class Standard(NamedTuple):
     # From errors, magnitudes and the dtype: a measure whose mean over the output must stay below 1.
     averaged: Callable[[Array, Array, str], Array] | None = None
     surely_met: Mapping[str, int] = {}  # errors up to so many ULP meet it at every magnitude
+    guarded: bool = False  # no gross error passes for being small, and what no sane kernel rounds is judged exactly
 
+
+_VENDOR = Standard(
+    f"The vendor's mixed tolerance: |a-g| <= atol + rtol |g|, and never above the cap or {_CAP_ULP} ULP, whichever "
+    f"is more. {ALLOWANCE:.0%} of the elements may miss by up to {NARROW_MISS} times, but not {RUN} in a row and "
+    f"not the last. {_listed('rtol {:.3g}, atol {:.3g}, cap {:g}', _MIXED)}.",
+    _mixed,
+    surely_met={"FLOAT16": 2, "BFLOAT16": 2, "FLOAT": _CAP_ULP, "DOUBLE": _CAP_ULP},
+)
+_GUARD = (
+    " Beside it, however small a result in the normal range is, it may not be off by an eighth, nor in DOUBLE by "
+    "2^-30 of its size; if the page's formula does that when worked step by step, it is a warning. x + 0, x * 1 and "
+    "their like are exact."
+)
 
 STANDARDS = {
-    "vendor": Standard(
-        f"The vendor's mixed tolerance: |a-g| <= atol + rtol |g|, and never above the cap or {_CAP_ULP} ULP, whichever "
-        f"is more. {ALLOWANCE:.0%} of the elements may miss by up to {NARROW_MISS} times, but not {RUN} in a row and "
-        f"not the last. {_listed('rtol {:.3g}, atol {:.3g}, cap {:g}', _MIXED)}.",
-        _mixed,
-        surely_met={"FLOAT16": 2, "BFLOAT16": 2, "FLOAT": _CAP_ULP, "DOUBLE": _CAP_ULP},
-    ),
+    "vendor": _VENDOR._replace(description=_VENDOR.description + _GUARD, guarded=True),
+    "vendor-alone": _VENDOR,
     "mere": Standard(
         f"The vendor's MERE/MARE: |a-g| / (|g| + {_RELATIVE_FLOOR:g}) has a mean below T and a maximum below 10 T; "
         f"small values have an absolute limit instead. {_listed('T {:.3g}, below {:.3g} limit {:.3g}', _RELATIVE)}.",
@@ -95,5 +106,6 @@ STANDARDS = {
         f"{_listed('{} ULP', {dtype: (limit,) for dtype, limit in _ULP.items()})}.",
         lambda sizes, dtype: (_ULP[dtype] * spacing(sizes, dtype), None),
         surely_met=_ULP,
+        guarded=True,
     ),
 }

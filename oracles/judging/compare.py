@@ -8,22 +8,25 @@ import numpy as np
 from aclnn_cts.cases.model.convert import computable, convert, float_limits, to_numbers
 from aclnn_cts.cases.model.dtypes import FLOATS, KIND, Array
 from aclnn_cts.oracles.judging.accuracy import ALLOWANCE, RUN, STANDARDS
-from aclnn_cts.oracles.judging.grading import Grade, Grader, widest_error
-from aclnn_cts.oracles.operators.definition import Leeway
+from aclnn_cts.oracles.judging.grading import Grade, Grader
+from aclnn_cts.oracles.judging.result import DIGITS_LOST
 from aclnn_cts.oracles.reference.blocks import BLOCK, Index, blocks, spread
 from aclnn_cts.oracles.reference.expected import Expected
 
 PRECISIONS = {name: standard.description for name, standard in STANDARDS.items()}
 CURVE_POINTS = 48
 
+_FIRST_LOOK = 8
 _MOST_PLOTTED = 1 << 20
 _LARGEST_SMALLEST_NORMAL = float_limits("FLOAT16")[1]
 _KINDS = {
     Grade.WRONG: "wrong-values",
     Grade.INACCURATE: "inaccurate",
+    Grade.GROSS: "gross-error",
     Grade.NARROW_MISS: "inaccurate",
     Grade.FLUSHED: "subnormal-flushed",
     Grade.ZERO_SIGN: "zero-sign",
+    Grade.DIGITS_LOST: DIGITS_LOST,
 }
 
 
@@ -32,12 +35,16 @@ class Policy(NamedTuple):
     saturating: bool = False  # the device turns Inf into a finite value and NaN into 0
     allowed: frozenset[str] = frozenset()  # kinds of mismatch that the product's profile allows
 
+    def accepts(self, kind: str) -> bool:
+        return not kind or kind == DIGITS_LOST or kind in self.allowed
+
 
 class Comparison(NamedTuple):
     kind: str = ""  # empty when they agree
     wrong: Array | None = None  # where they do not
     ulp: float | None = None  # the worst finite error, for arithmetic
     curve: tuple[tuple[float, float], ...] = ()
+    telling: bool = True  # some element is right, and not merely open or excused
 
 
 AGREE = Comparison()
@@ -47,6 +54,16 @@ _NO_ERROR = Comparison(ulp=0.0)
 def describe_precision(name: str) -> str:
     """The standard and its numbers, in one paragraph."""
     return PRECISIONS[name]
+
+
+def _grader(expected: Expected, policy: Policy) -> Grader:
+    method = expected.source and expected.source.method
+    return Grader(expected.dtype, expected.accuracy, method, STANDARDS[policy.precision], policy.saturating)
+
+
+def _all_arguments(expected: Expected) -> list[Any]:
+    arguments, shape = expected.source.arguments if expected.source else [], expected.values.shape or (1,)
+    return [spread(arg, shape) if np.size(arg) != 1 else arg for arg in arguments]
 
 
 def allowed_error(expected: Expected, policy: Policy) -> Array | None:
@@ -60,12 +77,7 @@ def allowed_error(expected: Expected, policy: Policy) -> Array | None:
         return None
     shape = expected.values.shape or (1,)
     with np.errstate(all="ignore"):
-        leeway = Leeway()
-        if expected.source:
-            method, arguments = expected.source
-            leeway = method.leeway([spread(arg, shape) if np.size(arg) != 1 else arg for arg in arguments])
-            leeway = leeway._replace(also=tuple(spread(other, shape) for other in leeway.also))
-        errors = widest_error(spread(expected.values, shape), expected.accuracy, STANDARDS[policy.precision], leeway)
+        errors = _grader(expected, policy).widest_error(spread(expected.values, shape), _all_arguments(expected))
     return errors.reshape(expected.values.shape)
 
 
@@ -86,6 +98,31 @@ def _arguments_at(expected: Expected, shape: tuple[int, ...], block: Index, chos
         else spread(arg, shape)[block][chosen][some]
         for arg in expected.source.arguments
     ]
+
+
+def _slack_at(expected: Expected, shape: tuple[int, ...], block: Index, chosen: Array, some: Array) -> Array:
+    assert expected.slack is not None
+    return np.asarray(expected.slack().reshape(shape)[block][chosen][some])
+
+
+def _is_telling(expected: Expected, actual: Array) -> bool:
+    """Of an output that is accepted: whether some element is within half its size of a right answer."""
+    shape = actual.shape or (1,)
+    settled = np.ones(shape, bool) if expected.open is None else ~spread(expected.open, shape)
+    if not actual.size or expected.others or (expected.between and KIND[expected.dtype] in ("int", "bool")):
+        return not actual.size or bool(settled.any())
+    normal = float_limits(expected.accuracy)[1] if expected.accuracy else 0
+
+    def near(right: Array, most: int | None) -> bool:
+        at = np.flatnonzero(settled)[:most]
+        want, got = (convert(spread(each, shape).flat[at], "COMPLEX128") for each in (right, actual))
+        alike = (want == got) | (np.isnan(want) & np.isnan(got))
+        return bool((alike | (np.abs(want - got) < np.nan_to_num(np.abs(want), posinf=0) / 2 + normal)).any())
+
+    if near(expected.values, _FIRST_LOOK) or near(expected.values, None):
+        return True
+    others = expected.source.method.leeway(_all_arguments(expected)).also if expected.source else ()
+    return any(near(other, None) for other in others)
 
 
 def _covered_by_allowance(misses: Array, judged: int, size: int) -> bool:
@@ -114,7 +151,8 @@ def _kind(grades: Array, seen: set[int], judged: int, allowed: frozenset[str]) -
     found = [grade for grade in _KINDS if grade in seen]
     if not found:
         return "", None
-    grade = next((grade for grade in found if _KINDS[grade] not in allowed), found[0])
+    warned = [Grade.DIGITS_LOST] * (Grade.DIGITS_LOST in seen)
+    grade = next((grade for grade in found if _KINDS[grade] not in allowed), [*warned, *found][0])
     return _KINDS[grade], grades > Grade.FLUSHED if grade > Grade.FLUSHED else grades == grade
 
 
@@ -146,23 +184,31 @@ def compare(
     expected: Expected, actual: Array, inputs: dict[str, Array], policy: Policy, plot: bool = False
 ) -> Comparison:
     """`plot` asks for the curve of error against the first input that has the output's shape."""
-    if expected.between or expected.others:
-        expected = expected.nearest_to(actual)
     plot = plot and bool(expected.accuracy) and actual.size <= _MOST_PLOTTED
-    if not plot and actual.size <= BLOCK and expected.values.tobytes() == actual.tobytes():
+    if not plot and expected.open is None and actual.size <= BLOCK and expected.values.tobytes() == actual.tobytes():
         return _NO_ERROR if expected.accuracy else AGREE
     with np.errstate(all="ignore"):
         plain = not expected.accuracy and not policy.saturating and actual.ndim and actual.size <= BLOCK
         if plain and (wrong := _plainly_wrong(expected, actual)) is not None:
-            return Comparison("wrong-values", wrong) if np.count_nonzero(wrong) else AGREE
-        return _graded(expected, actual, inputs, policy, plot)
+            comparison = Comparison("wrong-values", wrong) if np.count_nonzero(wrong) else AGREE
+        else:
+            comparison = _graded(expected.nearest_to(actual), actual, inputs, policy, plot)
+        close = expected.open is None and not expected.between and not comparison.kind and _is_plain(expected, policy)
+        if close or not policy.accepts(comparison.kind) or _is_telling(expected, actual):
+            return comparison
+        return comparison._replace(telling=False)
+
+
+def _is_plain(expected: Expected, policy: Policy) -> bool:
+    """Nothing excuses an element that is far off."""
+    lenient = policy.saturating or (expected.source is not None and expected.source.method.has_leeway)
+    return not lenient and (not expected.accuracy or STANDARDS[policy.precision].guarded)
 
 
 def _graded(expected: Expected, actual: Array, inputs: dict[str, Array], policy: Policy, plot: bool) -> Comparison:
     shape = actual.shape or (1,)
     want, got = spread(expected.values, shape), spread(actual, shape)
-    method = expected.source and expected.source.method
-    grader = Grader(expected.dtype, expected.accuracy, method, STANDARDS[policy.precision], policy.saturating)
+    grader = _grader(expected, policy)
     grades, ulps = np.zeros(shape, np.int8), np.zeros(shape if plot else 0, np.float32)
     seen: set[int] = set()
     worst = total = 0.0
@@ -174,11 +220,12 @@ def _graded(expected: Expected, actual: Array, inputs: dict[str, Array], policy:
         if not positions.size:
             continue
         wanted, gotten = want[block].take(positions), got[block].take(positions)
-        if not plot and (error := grader.plainly_right(wanted, gotten)) is not None:
+        arguments_at = partial(_arguments_at, expected, shape, block, chosen)
+        if not plot and (error := grader.plainly_right(wanted, gotten, arguments_at)) is not None:
             worst = max(worst, error)
             continue
-        arguments_at = partial(_arguments_at, expected, shape, block, chosen)
-        marks = grader.marks(wanted, gotten, arguments_at)
+        slack_at = partial(_slack_at, expected, shape, block, chosen) if expected.slack else None
+        marks = grader.marks(wanted, gotten, arguments_at, slack_at)
         if np.count_nonzero(marks.grades):
             if expected.open_sign is not None:
                 unsigned = spread(expected.open_sign, shape)[block][chosen]

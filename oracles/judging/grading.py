@@ -1,6 +1,6 @@
 """Grade the elements of an output whose bits differ from the reference. Every array here is flat."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from enum import IntEnum
 from functools import reduce
 from typing import Any, NamedTuple
@@ -9,21 +9,24 @@ import numpy as np
 
 from aclnn_cts.cases.model.convert import computable, convert, float_limits
 from aclnn_cts.cases.model.dtypes import FLOATS, KIND, REAL_PART, Array
-from aclnn_cts.oracles.judging.accuracy import Standard, spacing
-from aclnn_cts.oracles.operators.definition import Leeway, LeftOpen
+from aclnn_cts.oracles.judging.accuracy import GROSS, Standard, spacing
+from aclnn_cts.oracles.operators.definition import Leeway, LeftOpen, Partial
 from aclnn_cts.oracles.reference.method import Method
 
 # Far beyond any tolerance, and still a finite number in a stored run.
 _MOST_ULP = 1e30
+_ROOM_BELOW = 2
 
 
 class Grade(IntEnum):
     RIGHT = 0
-    ZERO_SIGN = 1
-    FLUSHED = 2
-    NARROW_MISS = 3
-    INACCURATE = 4
-    WRONG = 5
+    DIGITS_LOST = 1  # gross, but what the formula gives step by step
+    ZERO_SIGN = 2
+    FLUSHED = 3
+    NARROW_MISS = 4
+    GROSS = 5  # although the tolerance is met, or nearly
+    INACCURATE = 6
+    WRONG = 7
 
 
 class Marks(NamedTuple):
@@ -70,13 +73,10 @@ def _carried(term: Array, sizes: Array, dtype: str) -> Array:
     return np.asarray(np.where(np.isfinite(term), spacing(term, dtype), 0) * (term > sizes))
 
 
-def widest_error(want: Array, accuracy: str, standard: Standard, leeway: Leeway) -> Array:
-    """The largest finite error that each element may have without drawing on the allowance."""
-    parts = _parts(want)
-    sizes = _sizes(parts)
-    gaps = [np.nan_to_num(np.abs(_parts(other) - parts), nan=0.0, posinf=0.0).max(axis=0) for other in leeway.also]
-    carried = sum(2 * _carried(term, sizes, accuracy) for term in leeway.steps)
-    return np.asarray(standard.tolerance(sizes, accuracy)[0] + carried + reduce(np.maximum, gaps, np.zeros(1)))
+def _is_gross(errors: Array, sizes: Array, gotten: Array, accuracy: str, normal: float) -> Array:
+    """Where the value or the result lies in the normal range, and not so low in it that a step may underflow."""
+    inside = np.maximum(sizes, gotten) >= _ROOM_BELOW * normal
+    return np.asarray(inside & (errors > GROSS[accuracy] * np.maximum(sizes, normal)))
 
 
 class Grader:
@@ -86,7 +86,28 @@ class Grader:
         self.dtype, self.accuracy, self.method = dtype, accuracy, method
         self.standard, self.saturating = standard, saturating
         own = REAL_PART.get(dtype, dtype)
-        self.floats = method.floats if method else (own,) if own in FLOATS else ()
+        self.floats = method.floats if method else tuple(each for each in (accuracy, own) if each in FLOATS)
+        self.normal = max((float_limits(dtype)[1] for dtype in self.floats), default=0.0)
+        self.wants_exact = standard.guarded and method is not None and method.has_exact_elements
+        # A formula's terms are rounded to the compute dtype, however coarse the output's is.
+        compute = method and REAL_PART.get(method.dtypes.compute, method.dtypes.compute)
+        self._term_dtype = compute if compute in FLOATS else accuracy
+
+    def widest_error(self, want: Array, arguments: list[Any]) -> Array:
+        """The largest finite error that each element may have without drawing on the allowance."""
+        parts, leeway = _parts(want), self.method.leeway(arguments) if self.method else Leeway()
+        sizes = _sizes(parts)
+        allowed = self.standard.tolerance(sizes, self.accuracy)[0]
+        if self.standard.guarded:
+            gross = np.maximum(GROSS[self.accuracy] * np.maximum(sizes, self.normal), _ROOM_BELOW * self.normal - sizes)
+            allowed = np.minimum(allowed, gross)
+        others = (_parts(np.broadcast_to(other, want.shape)) for other in leeway.also)
+        gaps = [np.nan_to_num(np.abs(other - parts), nan=0.0, posinf=0.0).max(axis=0) for other in others]
+        carried = sum(2 * _carried(term, sizes, self._term_dtype) for term in leeway.steps)
+        allowed = allowed + carried + reduce(np.maximum, gaps, np.zeros(1))
+        if self.method and self.wants_exact:
+            allowed = np.where(self.method.exact_elements(arguments) & (sizes >= self.normal), 0, allowed)
+        return np.asarray(allowed)
 
     def _exactly(self, want: Array, got: Array) -> Array:
         same = (want == got) | (np.isnan(want) & np.isnan(got))
@@ -99,12 +120,15 @@ class Grader:
         errors, unit = np.where(finite, np.abs(got - want), 0), spacing(sizes, self.accuracy)
         unexplained = errors
         for term in terms:
-            carried = _carried(term, sizes, self.accuracy)
+            carried = _carried(term, sizes, self._term_dtype)
             unit, unexplained = np.maximum(unit, carried), np.maximum(unexplained - 2 * carried, 0)
         allowed, narrow = self.standard.tolerance(sizes, self.accuracy)
         grades = (unexplained > allowed) * np.int8(Grade.INACCURATE)
         if narrow is not None:
             grades[(unexplained > allowed) & (unexplained <= narrow)] = Grade.NARROW_MISS
+        if self.standard.guarded:
+            gross = _is_gross(unexplained, sizes, _sizes(got), self.accuracy, self.normal)
+            grades[gross & (grades < Grade.GROSS)] = Grade.GROSS
         grades[~(finite | (want == got) | (np.isnan(want) & np.isnan(got)))] = Grade.WRONG
         averaged = self.standard.averaged and self.standard.averaged(unexplained.max(axis=0), sizes, self.accuracy)
         ulps = np.minimum((errors / unit).max(axis=0), _MOST_ULP)
@@ -122,8 +146,7 @@ class Grader:
             self._within(wanted, gotten, terms) if self.accuracy else (self._exactly(wanted, gotten), zeros, zeros)
         )
         if grades.max() > Grade.ZERO_SIGN:
-            normal = max(float_limits(dtype)[1] for dtype in self.floats)
-            grades[(grades > Grade.FLUSHED) & (gotten == 0) & (np.abs(wanted) < normal)] = Grade.FLUSHED
+            grades[(grades > Grade.FLUSHED) & (gotten == 0) & (np.abs(wanted) < self.normal)] = Grade.FLUSHED
             if self.saturating:
                 huge = min(float_limits(dtype)[3] for dtype in self.floats) / 2
                 grades[np.isnan(wanted) & (gotten == 0)] = Grade.RIGHT
@@ -167,7 +190,9 @@ class Grader:
         grades = self._with_leeway(answer.values, got, retold).grades
         return np.where(altered, grades, np.int8(Grade.WRONG))
 
-    def plainly_right(self, want: Array, got: Array) -> float | None:
+    def plainly_right(
+        self, want: Array, got: Array, arguments_at: Callable[[Array], list[Any]] | None = None
+    ) -> float | None:
         """The usual case, quickly: the worst error if all are so small that nothing else need be asked."""
         limit = self.standard.surely_met.get(self.accuracy)
         if limit is None or self.dtype not in FLOATS:
@@ -177,17 +202,56 @@ class Grader:
         worst = float(ulps.max())
         if worst != worst:
             worst = float(np.where(np.isnan(wanted) & np.isnan(got), 0, ulps).max())
-        return worst if worst <= (1 if self.method and self.method.has_leeway else limit) else None
+        if not worst <= (1 if self.method and self.method.has_leeway else limit):
+            return None
+        inexact = (
+            self.wants_exact and arguments_at and self._inexact(want, got, arguments_at(np.arange(got.size))).any()
+        )
+        return None if inexact else worst
 
-    def marks(self, want: Array, got: Array, arguments_at: Callable[[Array], list[Any]]) -> Marks:
-        """`arguments_at` gives the call's arguments at some of these elements."""
+    def _is_among(self, got: Array, others: Iterable[Partial]) -> Array:
+        gotten, among = _parts(got), np.zeros(got.shape, bool)
+        for values, unsettled, *_ in others:
+            other = _parts(np.broadcast_to(values, got.shape))
+            among |= False if unsettled is None else unsettled
+            errors = np.nan_to_num(np.abs(gotten - other), nan=np.inf).max(axis=0)
+            among |= ~_is_gross(errors, _sizes(other), _sizes(gotten), self.accuracy, self.normal) & (errors < np.inf)
+        return among
+
+    def _inexact(self, want: Array, got: Array, arguments: list[Any]) -> Array:
+        """Where a result that no sane kernel rounds is off, in the normal range."""
+        assert self.method is not None
+        wanted, gotten = _parts(want), _parts(got)
+        off = (np.abs(wanted - gotten) > 0).any(axis=0) & (np.maximum(_sizes(wanted), _sizes(gotten)) >= self.normal)
+        return np.asarray(off & np.isfinite(wanted).all(axis=0) & self.method.exact_elements(arguments))
+
+    def marks(
+        self,
+        want: Array,
+        got: Array,
+        arguments_at: Callable[[Array], list[Any]],
+        slack_at: Callable[[Array], Array] | None = None,
+    ) -> Marks:
+        """The two functions give the call's arguments, and `Expected.slack`, at some of these elements.
+
+        With neither a method nor slack, nothing says that the formula keeps its digits.
+        """
         marks = self.against(want, got, [])
         if self.method is None:
+            if (gross := np.flatnonzero(marks.grades == Grade.GROSS)).size:
+                errors = np.abs(_parts(got[gross]) - _parts(want[gross])).max(axis=0)
+                marks.grades[gross[errors <= (slack_at(gross) if slack_at else np.inf)]] = Grade.DIGITS_LOST
             return marks
         if self.method.has_leeway and (doubtful := np.flatnonzero((marks.grades > 0) | (marks.ulps > 1))).size:
             second = self._with_leeway(want[doubtful], got[doubtful], arguments_at(doubtful))
             for column, better in zip(marks, second, strict=True):
                 column[doubtful] = better
+        if (gross := np.flatnonzero(marks.grades == Grade.GROSS)).size:
+            written = self._is_among(got[gross], self.method.stepwise(arguments_at(gross)))
+            marks.grades[gross[written]] = Grade.DIGITS_LOST
+        if self.wants_exact:
+            inexact = self._inexact(want, got, arguments_at(np.arange(got.size)))
+            marks.grades[inexact] = np.maximum(marks.grades[inexact], Grade.INACCURATE)
         excuses = [(_saturate, Grade.RIGHT)] * self.saturating + [(_flush, Grade.FLUSHED)]
         for change, grade in excuses:
             if (failing := np.flatnonzero(marks.grades > Grade.FLUSHED)).size:

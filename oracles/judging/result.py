@@ -17,6 +17,10 @@ JUDGED = (FAILING - {"not-run"}) | {"pass", "known"}
 REFERENCE_BACKEND = "numpy"
 # `Result.reading` of a valid call whose backend gave a status alone.
 WITHOUT_OUTPUTS = "accepted, without outputs"
+# And of one in whose outputs every element is open, or is far off and excused.
+NOTHING_COMPARED = "no element could be held to a value"
+# `Result.kind` of a warning: a gross error that the page's formula makes too, worked step by step in the compute dtype.
+DIGITS_LOST = "digits-lost"
 
 
 class Mismatch(Struct, frozen=True, omit_defaults=True):
@@ -66,9 +70,9 @@ class Result(Struct, omit_defaults=True, gc=False):
     claims: tuple[str, ...] = ()  # `Check.key` of each rule that the call breaks: see `cases/rules.py`
     compute: str = ""  # the documented compute dtype
     # How it differs from the expectation: wrong-status, rejected, accepted, wrong-values, zero-sign,
-    # subnormal-flushed, inaccurate, stray-write, device-error, nondeterministic, documented-limit; or why it is
-    # unsupported: product, backend, hazardous, skipped; or not run: no-memory.
-    # A pass may carry one that the profile allows.
+    # subnormal-flushed, inaccurate, gross-error, stray-write, no-executor, device-error, nondeterministic,
+    # documented-limit; or why it is unsupported: product, backend, hazardous, skipped; or not run: no-memory.
+    # A pass may carry one that the profile allows, or the warning digits-lost.
     kind: str = ""
     reading: str = ""  # which reading was seen, where the documents allow more than one
     known: tuple[str, ...] = ()  # the deviations that it matches, when the outcome is `known`

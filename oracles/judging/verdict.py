@@ -1,15 +1,25 @@
 """The verdict: a pure function of what was expected and what was observed."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from aclnn_cts.cases.model.call import Observation
+from aclnn_cts.cases.model.call import Observation, is_unwritten
 from aclnn_cts.cases.model.case import Case
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.oracles.judging.compare import Comparison, Policy, compare
 from aclnn_cts.oracles.judging.mismatch import digest, first_mismatches
-from aclnn_cts.oracles.judging.result import FAILING, WITHOUT_OUTPUTS, Detail, Outcome, Result, Seen
+from aclnn_cts.oracles.judging.result import (
+    DIGITS_LOST,
+    FAILING,
+    NOTHING_COMPARED,
+    WITHOUT_OUTPUTS,
+    Detail,
+    Outcome,
+    Result,
+    Seen,
+)
 from aclnn_cts.oracles.known.deviant import deviant_outputs
 from aclnn_cts.oracles.known.deviations import KnownDeviations
 from aclnn_cts.oracles.known.prediction import DEVICE_ERRORS, Prediction
@@ -18,6 +28,8 @@ from aclnn_cts.oracles.reference.expectation import Expectation, Oracle
 from aclnn_cts.oracles.reference.expected import Expected
 
 _ERROR_TEXT_LIMIT = 2000
+_LOST = "have lost their digits, as the page's formula does step by step"
+_Bearing: TypeAlias = Literal["yes", "no", "undecided"]
 
 
 class BuiltCase(NamedTuple):
@@ -56,11 +68,19 @@ def _against_known(result: Result, built: BuiltCase, seen: Observation, policy: 
     predictions = known.predictions(built.oracle, built.case, built.expectation)
     if seen.status is None and seen.state in ("returned", "raised"):  # a backend without statuses
         predictions = tuple(each for each in predictions if not each.status)
-    met = next((each for each in predictions if _bears_out(each, built, seen, policy)), None)
-    if met is None:
+    undecided = None
+    for each in predictions:
+        bearing = _bears_out(each, built, seen, policy)
+        if bearing == "yes":
+            if result.outcome in FAILING:
+                result.outcome, result.known = "known", each.ids
+            return
+        undecided = undecided or (each if bearing == "undecided" else None)
+    if undecided is None:
         result.unmet = tuple(dict.fromkeys(name for each in predictions for name in each.ids))
     elif result.outcome in FAILING:
-        result.outcome, result.known = "known", met.ids
+        result.outcome, result.kind, result.ulp, result.reading = "observed", "", None, NOTHING_COMPARED
+        result.detail = Detail(f"the known deviation {', '.join(undecided.ids)} leaves these values undefined")
 
 
 def _mark(result: Result, observation: Observation, outcome: Outcome, kind: str, message: str) -> Detail:
@@ -140,11 +160,23 @@ def _worst(
         if not _acceptable(comparison, policy):
             return name, comparison
         comparisons.append((name, comparison))
-    return max(comparisons, key=lambda pair: (bool(pair[1].kind), pair[1].ulp or 0, pair[1].ulp is not None))
+    name, worst = max(comparisons, key=lambda pair: _gravity(pair[1]))
+    filled = [comparison.telling for leaf, comparison in comparisons if expected[leaf].values.size]
+    return name, worst if all(filled) else worst._replace(telling=any(filled))
+
+
+def _gravity(comparison: Comparison) -> tuple[bool, bool, float, bool]:
+    return comparison.kind == DIGITS_LOST, bool(comparison.kind), comparison.ulp or 0, comparison.ulp is not None
 
 
 def _acceptable(comparison: Comparison, policy: Policy) -> bool:
-    return not comparison.kind or comparison.kind in policy.allowed
+    return policy.accepts(comparison.kind)
+
+
+def _standing(comparison: Comparison, policy: Policy) -> tuple[bool, bool, bool]:
+    """Greater is better."""
+    acceptable = _acceptable(comparison, policy)
+    return acceptable, acceptable and comparison.telling, acceptable and comparison.kind != DIGITS_LOST
 
 
 def _against_values(result: Result, built: BuiltCase, seen: Observation, policy: Policy) -> None:
@@ -152,47 +184,63 @@ def _against_values(result: Result, built: BuiltCase, seen: Observation, policy:
     assert expected is not None
     name, comparison = _worst(expected, built, seen, policy)
     for other in other_readings:
-        if not _acceptable(comparison, policy):
-            try:
-                _, second = _worst(built.oracle.outputs(built.case, built.inputs, other), built, seen, policy)
-            except LeftOpen:
-                continue
-            if _acceptable(second, policy):
-                reading, comparison = other, second
+        if all(_standing(comparison, policy)):
+            break
+        try:
+            outputs = built.oracle.outputs(built.case, built.inputs, other)
+        except LeftOpen:
+            continue
+        second = _worst(outputs, built, seen, policy)
+        if _standing(second[1], policy) > _standing(comparison, policy):
+            reading, expected, (name, comparison) = other, outputs, second
     result.kind, result.ulp, result.curve = comparison.kind, comparison.ulp, comparison.curve
     if _acceptable(comparison, policy):
-        result.reading = reading.name
-    elif comparison.wrong is None or seen.outputs is None:
+        result.outcome, result.reading = (
+            ("pass", reading.name) if comparison.telling else ("observed", NOTHING_COMPARED)
+        )
+        if comparison.kind != DIGITS_LOST:
+            return
+    if comparison.wrong is None or seen.outputs is None:
         _mark(result, seen, "fail", comparison.kind, f"{name} is missing, or has another shape or dtype")
-    else:
-        actual = seen.outputs[name]
-        count = int(np.count_nonzero(comparison.wrong))
-        detail = _mark(result, seen, "fail", comparison.kind, f"{count} of {actual.size} elements of {name} are wrong")
-        detail.wrong = count
-        output = expected[name]
-        inputs = built.inputs if output.shown is None else output.shown
-        detail.mismatches = first_mismatches(name, output.values, actual, comparison.wrong, inputs)
+        return
+    actual, output, count = seen.outputs[name], expected[name], int(np.count_nonzero(comparison.wrong))
+    outcome, verb = (result.outcome, _LOST) if comparison.kind == DIGITS_LOST else ("fail", "are wrong")
+    detail = _mark(result, seen, outcome, comparison.kind, f"{count} of {actual.size} elements of {name} {verb}")
+    inputs = built.inputs if output.shown is None else output.shown
+    detail.wrong, detail.mismatches = count, first_mismatches(name, output.values, actual, comparison.wrong, inputs)
 
 
-def _bears_out(prediction: Prediction, built: BuiltCase, seen: Observation, policy: Policy) -> bool:
-    """Whether the whole observation is the predicted one."""
+def _meets_any(
+    readings: Iterable[dict[str, Expected]], built: BuiltCase, seen: Observation, policy: Policy
+) -> _Bearing:
+    bearing: _Bearing = "no"
+    for expected in readings:
+        acceptable, telling, _ = _standing(_worst(expected, built, seen, policy)[1], policy)
+        if telling:
+            return "yes"
+        bearing = "undecided" if acceptable else bearing
+    return bearing
+
+
+def _bears_out(prediction: Prediction, built: BuiltCase, seen: Observation, policy: Policy) -> _Bearing:
+    """Whether the whole observation is the predicted one. Undecided where that leaves all the values undefined."""
     if seen.state != prediction.state or "; ".join(seen.stray) != prediction.stray:
-        return False
+        return "no"
     if seen.state != "returned":
-        return prediction.signal in ("", seen.signal)
+        return "yes" if prediction.signal in ("", seen.signal) else "no"
     if (seen.status or 0) != (prediction.status or 0):
-        return False
+        return "no"
     if prediction.digest:
-        return prediction.digest == digest(seen.outputs or {})
+        return "yes" if prediction.digest == digest(seen.outputs or {}) else "no"
     if seen.status or seen.outputs is None or built.expectation.form == "unspecified":
-        return True
+        return "yes"
     if prediction.values is None:
-        expected = built.expectation.outputs
-        return not expected or _acceptable(_worst(expected, built, seen, policy)[1], policy)
+        return _meets_any([built.expectation.outputs], built, seen, policy) if built.expectation.outputs else "yes"
     try:
-        readings = deviant_outputs(built.oracle, built.case, built.inputs, prediction.values)
-        return any(_acceptable(_worst(expected, built, seen, policy)[1], policy) for expected in readings)
+        return _meets_any(
+            deviant_outputs(built.oracle, built.case, built.inputs, prediction.values), built, seen, policy
+        )
     except LeftOpen:
-        return True  # the other behaviour is itself undefined for these values
+        return "no" if any(map(is_unwritten, seen.outputs.values())) else "undecided"
     except TypeError:
-        return False  # a user's deviation names a dtype in which the formula has no meaning
+        return "no"  # a user's deviation names a dtype in which the formula has no meaning

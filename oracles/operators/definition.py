@@ -43,10 +43,13 @@ class Dtypes(NamedTuple):
     inputs: tuple[str | None, ...]  # as passed; None for a plain argument or a null pointer
     output: str
 
-    def roundings(self) -> tuple[Callable[[Any], Array], ...]:
-        """How a kernel may round its steps: to the compute dtype, or to the FLOAT that it widens 16 bits to."""
+    def working(self) -> tuple[str, ...]:
+        """What a kernel may round its steps to: the compute dtype, or the FLOAT that it widens 16 bits to."""
         own = self.compute if KIND[self.compute] == "float" else "DOUBLE"
-        return tuple(rounding(dtype) for dtype in ((own, "FLOAT") if own.endswith("16") else (own,)))
+        return (own, "FLOAT") if own.endswith("16") else (own,)
+
+    def roundings(self) -> tuple[Callable[[Any], Array], ...]:
+        return tuple(map(rounding, self.working()))
 
 
 class LeftOpen(Exception):
@@ -79,6 +82,8 @@ class Operator:
     documents: Path | str | None = None  # for an operator from a plugin: its page or spec file
     family: Family | None = None  # short for giving it to `traits`; without either it is pointwise
     depth: Depth = "values"
+    as_written: tuple[Formula, ...] = ()  # the page's own formulas, where `reference` is arranged to lose fewer digits
+    exact_where: Formula | None = None  # from the inputs: the elements that no sane kernel rounds, such as x * 1
 
     def __post_init__(self) -> None:
         if self.family is not None and isinstance(self.traits, Traits):

@@ -1,6 +1,6 @@
 """How one reading of an operator turns inputs into an output: convert, apply the formula, round once, cast."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from aclnn_cts.cases.families.rulebook import result_dtype
 from aclnn_cts.cases.model.convert import computable, convert, has_no_integer
 from aclnn_cts.cases.model.dtypes import KIND, NUMPY, REAL_PART, Array
 from aclnn_cts.oracles.operators.definition import Dtypes, Leeway, LeftOpen, Operator, Partial, bound, either
+from aclnn_cts.oracles.reference.stepwise import in_steps
 
 COARSEST_FIRST = ("BFLOAT16", "FLOAT16", "FLOAT", "DOUBLE")
 _WIDE = {"float": np.float64, "complex": np.complex128, "bool": np.int8}
@@ -42,6 +43,9 @@ class Method:
         self.result = result_dtype(operator.traits, compute) or dtypes.output
         self._formula = bound(operator.variants.get(reading.variant, operator.reference), dtypes)
         self._leeway = operator.leeway and bound(operator.leeway, dtypes)
+        self._written = (self._formula, *(bound(formula, dtypes) for formula in operator.as_written))
+        # A complex product or power mixes the parts, and may round even beside 1.
+        self._exact_where = operator.exact_where if KIND[compute] == "float" else None
         self._exact = operator.traits.exact and (operator.exact_on_complex or KIND[compute] != "complex")
         floats = [REAL_PART.get(dtype, dtype) for dtype in (self.result, dtypes.output)]
         self.floats = tuple(dtype for dtype in COARSEST_FIRST if dtype in floats)  # that the result passes through
@@ -108,6 +112,19 @@ class Method:
             for array in (computable(values), *prepared):
                 unsettled = either(unsettled, ~np.isfinite(array) if isinstance(array, np.ndarray) else None)
         return Partial(values, unsettled, open_sign, exact or not self.accuracy)
+
+    def stepwise(self, arguments: Sequence[Any]) -> Iterator[Partial]:
+        """What the formula may give, in the output's dtype, if each of its steps is rounded."""
+        working = self.dtypes._replace(compute=REAL_PART.get(self.dtypes.compute, self.dtypes.compute)).working()
+        for values, unsettled in in_steps(self._written, self.prepared(arguments), working):
+            yield Partial(self._stored(values)[0], unsettled)
+
+    @property
+    def has_exact_elements(self) -> bool:
+        return self._exact_where is not None and bool(self.accuracy)
+
+    def exact_elements(self, arguments: Sequence[Any]) -> Array:
+        return np.asarray(self._exact_where is not None and self._exact_where(*self.prepared(arguments)))
 
     @property
     def has_leeway(self) -> bool:

@@ -1,7 +1,7 @@
 """How far a sum may be off. docs/accuracy.md gives the reasoning."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -38,6 +38,15 @@ def _of_integers(answer: Sum, result: str, output: str) -> Expected:
     return Expected(values, output, either(unsettled, ~(np.abs(true) < 2.0**24)), between=(low, high))
 
 
+def _slack(answer: Sum, compute: str) -> Array:
+    own = REAL_PART.get(compute, compute)
+    rounding = float_limits(own)[2] / 2 if KIND[own] == "float" else 0
+    error = np.minimum(answer.length + 1, ROUNDINGS_AFTER_EXACT_SUM) * rounding * answer.size
+    then = answer.then or np.asarray
+    gaps = (np.abs(then(answer.values + sign * error) - then(answer.values)) for sign in (1, -1))
+    return np.ravel(np.nan_to_num(np.maximum(*gaps), nan=np.inf))
+
+
 def expected_sum(answer: Sum, compute: str, result: str, output: str, accuracy: str) -> Expected:
     """In the shape of the answer. `result` is the dtype that the values have before they are cast to `output`."""
     if KIND[result] in ("int", "bool"):
@@ -62,4 +71,5 @@ def expected_sum(answer: Sum, compute: str, result: str, output: str, accuracy: 
         convert(_by_part(lambda *each, f=f: reduce(f, each), *stored), output) for f in (np.minimum, np.maximum)
     )
     values = convert(convert(true, result), output)
-    return Expected(values, output, unsettled, accuracy="" if whole else accuracy, between=(low, high))
+    accuracy, slack = "" if whole else accuracy, partial(_slack, answer, compute)
+    return Expected(values, output, unsettled, accuracy=accuracy, between=(low, high), slack=slack)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from aclnn_cts.cases.families.rulebook import Rulebook, result_dtype
-from aclnn_cts.cases.model.call import JUNK
+from aclnn_cts.cases.model.call import is_unwritten
 from aclnn_cts.cases.model.case import Arg, Scalar, Shape, Tensor, leaves, tensors_in
 from aclnn_cts.cases.model.convert import as_passed, computable, convert, has_no_integer, to_numbers
 from aclnn_cts.cases.model.dtypes import KIND, NUMPY, REAL_PART, Array
@@ -19,8 +19,6 @@ from aclnn_cts.oracles.reference.method import COARSEST_FIRST, Reading
 from aclnn_cts.oracles.reference.sums import expected_sum
 
 _WIDE = {"f": np.float64, "c": np.complex128, "i": np.int64, "u": np.uint64, "b": np.int64}
-# Fewer bytes than this may equal the filling by chance.
-_LEAST_TELLING_BYTES = 4
 
 
 class UnfitAnswer(Exception):
@@ -86,8 +84,7 @@ def _written(tensor: Tensor) -> Expected:
     """All that the depth `contract` asks of an output: it no longer holds what it was filled with."""
 
     def allows(actual: Array) -> Array:
-        raw = np.ascontiguousarray(actual).reshape(-1).view(np.uint8)
-        return np.full(actual.shape, raw.size < _LEAST_TELLING_BYTES or bool((raw != JUNK).any()))
+        return np.full(actual.shape, not is_unwritten(actual))
 
     zeros = np.zeros(tensor.shape, NUMPY[tensor.dtype])
     return Expected(zeros, tensor.dtype, others=AnyOf(zeros, allows), shown={})

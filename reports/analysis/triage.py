@@ -25,10 +25,19 @@ FEW_GROUPS = 5  # beyond these, only failures that have nothing in common are pa
 _MOST_GROUPS = 24
 _PASSING_SAMPLE, _FAILING_SAMPLE = 24_000, 3_000
 _LEAST_GAIN, _LEAST_SHARE, _SHARP = 12.0, 0.5, 0.8
-_VALUE_KINDS = ("wrong-values", "inaccurate", "zero-sign", "subnormal-flushed", "nondeterministic", "flaky")
+_VALUE_KINDS = (
+    "wrong-values",
+    "inaccurate",
+    "gross-error",
+    "zero-sign",
+    "subnormal-flushed",
+    "nondeterministic",
+    "flaky",
+)
 _SYMPTOMS = {
     "wrong-values": Words("wrong values", "数值错误"),
     "inaccurate": Words("inaccurate", "精度不足"),
+    "gross-error": Words("small, but of the wrong size", "数值虽小但量级错误"),
     "zero-sign": Words("sign of zero lost", "零的符号丢失"),
     "subnormal-flushed": Words("subnormals flushed", "非规格化数被清零"),
     "nondeterministic": Words("not deterministic", "结果不确定"),

@@ -20,6 +20,8 @@ _SYMPTOMS = {
     "no-executor": Words("returns 0 without setting the executor", "返回 0 但未设置执行器"),
     "nondeterministic": Words("gives different results for the same call", "相同调用的结果不一致"),
     "inaccurate": Words("misses the accuracy standard", "精度不达标"),
+    "gross-error": Words("gives small results of the wrong size or sign", "小数值结果的量级或符号错误"),
+    "digits-lost": Words("loses all digits of small results", "小数值结果丢失全部有效位"),
     "crash": Words("crashes", "发生崩溃"),
     "timeout": Words("does not finish", "执行超时"),
     "missing": Words("is not exported by any library", "未被任何库导出"),

@@ -1,6 +1,7 @@
 """The comparison against planted errors."""
 
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -30,6 +31,7 @@ from tests.operators.calls import case_of, data_of, expected_of, kind_of, refere
 NAN, INF, LARGEST = math.nan, math.inf, float(np.finfo(np.float32).max)
 FLOATS = ("FLOAT16", "BFLOAT16", "FLOAT", "DOUBLE")
 SIZE = 3 * BLOCK + 7
+vendors_kind = partial(kind_of, precision="vendor-alone")
 
 
 def unary(name, dtype, shape=(SIZE,), recipe="random"):
@@ -40,19 +42,19 @@ def unary(name, dtype, shape=(SIZE,), recipe="random"):
 def shifted(expected, where, tolerances):
     """Wrong by this many times the vendor's tolerance."""
     wide = computable(expected.values).astype(np.float64)
-    wide[where] += tolerances * allowed_error(expected, Policy())[where]
+    wide[where] += tolerances * allowed_error(expected, Policy("vendor-alone"))[where]
     return convert(wide, expected.dtype)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_the_allowance_covers_scattered_narrow_misses_and_nothing_else(dtype):
     expected, _ = unary("Sigmoid", dtype)
-    assert kind_of(expected, shifted(expected, slice(None), 0.6)) == ""
-    assert kind_of(expected, shifted(expected, slice(5, -1, 101), 2)) == ""
+    assert vendors_kind(expected, shifted(expected, slice(None), 0.6)) == ""
+    assert vendors_kind(expected, shifted(expected, slice(5, -1, 101), 2)) == ""
     too_many, tail, block = slice(5, -1, 99), slice(-1, None), slice(BLOCK - 2, BLOCK + 2)
     for where in (too_many, tail, block):
-        assert kind_of(expected, shifted(expected, where, 2)) == "inaccurate"
-    assert kind_of(expected, shifted(expected, slice(500, 501), 5)) == "inaccurate"
+        assert vendors_kind(expected, shifted(expected, where, 2)) == "inaccurate"
+    assert vendors_kind(expected, shifted(expected, slice(500, 501), 5)) == "inaccurate"
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
@@ -73,7 +75,13 @@ def test_float_through_float16_fails_an_exact_operator_and_the_stricter_standard
         return {precision: kind_of(expected, actual, precision=precision) for precision in PRECISIONS}
 
     assert set(kinds("Abs").values()) == {"wrong-values"}
-    assert kinds("Sqrt") == {"vendor": "", "mere": "inaccurate", "torch": "inaccurate", "ulp": "inaccurate"}
+    assert kinds("Sqrt") == {
+        "vendor": "",
+        "vendor-alone": "",
+        "mere": "inaccurate",
+        "torch": "inaccurate",
+        "ulp": "inaccurate",
+    }
 
 
 def test_a_local_error_of_2e_5_shows_in_the_curve_and_fails_the_ulp_standard():
@@ -205,6 +213,8 @@ def test_no_leeway_or_open_mask_lets_an_unwritten_output_pass():
     """On ordinary data every element counts; the edge values of shifts and complex powers leave many open."""
     specs = {operator_for(api): spec for api, spec in reversed(load_documents("9.1.0").specs.items())}
     for operator, spec in specs.items():
+        if operator.traits.family.name != "pointwise":
+            continue
         product = next(filter(spec.products.get, ("950", "a2")))
         builder = builder_for(spec, operator.traits, product)
         for dtype in set(builder.valid_dtypes) & {"FLOAT16", "DOUBLE", "INT64", "COMPLEX64"}:

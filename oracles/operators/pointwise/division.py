@@ -1,11 +1,12 @@
 """Quotients and remainders."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from aclnn_cts.cases.families.traits import Input, Traits
+from aclnn_cts.cases.model.convert import float_limits
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.oracles.operators.definition import (
     Dtypes,
@@ -15,6 +16,7 @@ from aclnn_cts.oracles.operators.definition import (
     Partial,
     arithmetic,
     floating,
+    rounding,
     squares_fail,
     step,
 )
@@ -22,6 +24,7 @@ from aclnn_cts.oracles.operators.definition import (
 _DIVISORS = (3, -2, 1, 2.5, -0.5, 0.1, 7, -1, 2**24 + 1, 0)
 _DIVISOR = Input(values=_DIVISORS, integers="divisor")
 _MODE = Input("coefficient", values=(2, 1, 0, 3, -1), floating_at=(0,))
+_ROOM_FOR_ROUNDING = 16
 _TO_WHOLE = {1: np.trunc, 2: np.floor}
 
 
@@ -85,16 +88,36 @@ def _remainder(a: Array, b: Array) -> Array:
     return np.where(b == 0, a, np.remainder(a, _divisor(a, np.where(b == 0, np.ones_like(b), b))))
 
 
+def _whole_quotients(a: Array, b: Array, whole: Callable[[Array], Array], dtype: str) -> Iterator[Array]:
+    """Once the quotient has no fraction, a division that is one place off changes nothing but its last place."""
+    quotient, last_place = rounding(dtype)(a / b), float_limits(dtype)[2]
+    yield whole(quotient)
+    for sign in (1, -1):
+        beside = rounding(dtype)(quotient * (1 + sign * 0.75 * last_place))
+        yield whole(np.where(np.abs(quotient) * last_place >= 1, beside, quotient))
+
+
 def _rest_in_steps(whole: Callable[[Array], Array]) -> Callable[..., Leeway]:
+    """The rounding of the product is a tolerance only while it is small beside the divisor.
+
+    Beyond that it would allow any number, so the results that the formula can give are listed.
+    """
+
     def leeway(a: Array, b: Array, *, dtypes: Dtypes) -> Leeway:
         if a.dtype.kind != "f":
             return Leeway()
-        rests = tuple(a - quotient * b for quotient in _rounded_quotients(a, b, whole, dtypes))
-        return Leeway(
-            also=rests,
-            steps=(step(whole(a / b) * b, a, b, a / b),),
-            passing=(step(a / b, a, np.where(b == 0, np.nan, b)),),
-        )
+        rests = [
+            a - rounded(quotient * b)
+            for dtype in dtypes.working()
+            for quotient in _whole_quotients(a, b, whole, dtype)
+            for rounded in (rounding(dtype), np.asarray)
+        ]
+        if whole is np.floor:  # a kernel may add the divisor to a rest of the other sign
+            rests += [np.where(rest * b < 0, rest + b, rest) for rest in rests]
+        product = step(whole(a / b) * b, a, b, a / b)
+        small = product * float_limits(dtypes.working()[0])[2] * _ROOM_FOR_ROUNDING < np.abs(b)
+        passing = product, step(a / b, a, np.where(b == 0, np.nan, b))
+        return Leeway(tuple(rests), (np.where(small, product, 0),), passing)
 
     return leeway
 
@@ -109,7 +132,7 @@ def _torch_quotient(name: str) -> Callable[..., Any]:
             if (lowest & minus_one).any():
                 raise NotImplementedError("an integer quotient that overflows may kill torch's process")
         options = {"rounding_mode": (None, "trunc", "floor")[mode[0]]} if mode else {}
-        return getattr(t, name)(a, b, **options, **({} if out is None else {"out": out}))
+        return getattr(t, name)(a, b, **options, **({"out": out} if out is not None and t.is_tensor(a) else {}))
 
     return call
 

@@ -205,6 +205,8 @@ def _formulas(name: str, page: Formula) -> dict[str, Formula]:
             return {"through-remainder": _floor_divide, "through-remainder-to-own-dtype": _floor_divide_narrowed}
         case "Rsqrt":
             return {"complex-subnormals-spoiled": _except(page, _subnormal)}
+        case "Erf":
+            return {"small-spoiled": _except(page, lambda dtypes, x: np.abs(x) < 2**-16)}
         case "Lgamma":
             return {"early-overflow": _except(page, lambda dtypes, x: _just_fits(dtypes, page(x)))}
         case "XLogYTensor":
