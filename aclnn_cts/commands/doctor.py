@@ -8,13 +8,14 @@ from typing import Literal, NamedTuple
 import click
 
 from aclnn_cts.backends.npu.backend import NpuBackend
+from aclnn_cts.backends.npu.cautions import cautions
 from aclnn_cts.backends.npu.remedies import REMEDIES, SetupProblem
 from aclnn_cts.backends.protocol import BackendOptions
 from aclnn_cts.cases.documents import load_documents
 from aclnn_cts.cases.model.environment import Environment
 from aclnn_cts.cases.model.products import PRODUCT_NAMES, parse_product
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem, InputError
-from aclnn_cts.cases.specs.releases import bundled_releases, nearest_release, release_number
+from aclnn_cts.cases.specs.releases import bundled_releases, nearest_release
 from aclnn_cts.moved import former_names
 from aclnn_cts.reports.text import one_line
 
@@ -52,14 +53,6 @@ def _installation(environment: Environment) -> Iterator[Diagnosis]:
         yield Diagnosis("warning", "CANN", "no file or call names the release", remedy)
     else:
         yield Diagnosis("ok", "CANN", ", ".join(filter(None, (environment.version, facts.get("operator package")))))
-    package_release = facts.get("operator package", "").rpartition(" ")[2]
-    if package_release and environment.version not in ("unknown", package_release):
-        text = f"the operator package is {package_release}, the toolkit {environment.version}"
-        yield Diagnosis("warning", "CANN", text, "Install both from one release.")
-    loaded, installed = release_number(facts.get("runtime", "")), release_number(environment.version)
-    if loaded and installed and loaded != installed:
-        text = f"the runtime that was loaded is {facts['runtime']}, the toolkit {environment.version}"
-        yield Diagnosis("warning", "CANN", text, "Source one toolkit's set_env.sh in a new shell.")
     if "driver" in facts:
         yield Diagnosis("ok", "driver", facts["driver"])
     elif environment.hardware:
@@ -110,6 +103,7 @@ def examine(options: BackendOptions) -> list[Diagnosis]:
         try:
             environment = backend.environment()
             findings += [*_installation(environment), *_devices(environment)]
+            findings += [Diagnosis("warning", *caution) for caution in cautions(environment)]
             findings += _entry_points(backend, environment)
         except SetupProblem as problem:
             findings.append(Diagnosis("FAILED", _STEPS[problem.part], problem.finding, problem.remedy))

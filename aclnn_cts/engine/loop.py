@@ -71,6 +71,7 @@ class Loop:
             assert isinstance(calls, list)
             self.library = observation.library or self.library
             judged.append(judge(calls[len(judged)], observation, self.policy, self.known))
+            judged[-1].origin = observation.origin
             if len(judged) == len(calls):
                 waiting.popleft()
                 yield _of_sequence(calls, judged) if len(calls) > 1 else judged[0]

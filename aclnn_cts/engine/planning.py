@@ -1,5 +1,6 @@
 """Turn options and a probed host into the plan that every worker follows."""
 
+import os
 import re
 from argparse import Namespace
 from datetime import datetime, timezone
@@ -33,6 +34,7 @@ UNFINISHED = "Left unfinished: "
 _PLANNED = (
     *("backend", "product", "docs", "op", "case", "cases", "level", "out", "precision", "known", "no_known"),
     *("hazardous", "include_unsupported", "seed", "shard", "standin_fault", "each_case", "keyword", "max_case_size"),
+    "no_rerun",
 )
 
 
@@ -45,6 +47,11 @@ def _backends(options: Namespace) -> tuple[str, ...]:
     if options.standin_fault and backends and "standin" not in backends:
         raise InputError("--standin-fault needs --backend standin")
     return backends or (("standin",) if options.standin_fault else ())
+
+
+def _fault(options: Namespace) -> str | None:
+    inherited = os.environ.get("ACLNN_STANDIN_FAULT") if "standin" in _backends(options) else None
+    return options.standin_fault or inherited or None
 
 
 def _products(options: Namespace) -> tuple[str, ...]:
@@ -65,7 +72,7 @@ def request_for(options: Namespace) -> Request:
         plan = Run(options.resume).manifest.plan
         backends, products, fault, release = plan.backends, plan.products, plan.fault, plan.docs
     else:
-        backends, products, fault = _backends(options), _products(options), options.standin_fault
+        backends, products, fault = _backends(options), _products(options), _fault(options)
         release = options.docs or "baseline"
     product = products[0] if len(products) == 1 else None
     return Request(backends, BackendOptions(product, release, devices, options.timeout_per_case, fault))
@@ -160,7 +167,8 @@ def _plan(options: Namespace, host: Host, notices: list[str]) -> Plan:
         hazardous=options.hazardous,
         include_unsupported=options.include_unsupported,
         timeout=options.timeout_per_case,
-        fault=options.standin_fault,
+        fault=_fault(options),
+        rerun=not getattr(options, "no_rerun", False),
     )
 
 

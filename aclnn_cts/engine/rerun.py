@@ -1,51 +1,93 @@
 """Run failures again to tell the reproducible from the order-dependent and the flaky."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from aclnn_cts.engine.loop import Loop, Task
-from aclnn_cts.oracles.judging.result import Result
+from aclnn_cts.oracles.judging.result import Detail, Result
 
 _RERUN = frozenset({"fail", "crash", "timeout"})
-# A fresh process costs seconds on a real card. Once this many failures of an item have come back alone, its others
-# share one process; if any did not, no more than `_MOST_ALONE` are examined.
+# A fresh process costs seconds on a real card. Once this many failures of an entry point have come back alone, those
+# of an item share one process.
 _ENOUGH_ALONE = 2
-_MOST_ALONE = 12
+MOST_PROCESSES = 24
+MOST_FOR_AN_ENTRY_POINT = 8
 PREDECESSORS = 2
 
 
-def _fails_afresh(loop: Loop, tasks: Sequence[Task]) -> bool:
-    loop.backend.close()
-    return list(loop.results(tasks))[-1].outcome in _RERUN
+class RerunBudget:
+    """The fresh processes that one worker may still start for one backend. No entry point can take them all."""
+
+    def __init__(self) -> None:
+        self._spent: Counter[str] = Counter()
+        self.alone: Counter[str] = Counter()  # failures that came back alone, since the last that did not
+
+    def left(self, api: str) -> int:
+        return min(MOST_PROCESSES - self._spent.total(), MOST_FOR_AN_ENTRY_POINT - self._spent[api])
+
+    def spend(self, api: str, processes: int = 1) -> None:
+        self._spent[api] += processes
 
 
-def _label(result: Result, loop: Loop, before: Sequence[Task], task: Task) -> None:
+def _detail(result: Result) -> Detail:
     assert result.detail is not None
-    if _fails_afresh(loop, [task]):
-        result.detail.rerun = "reproducible"
-    elif before and _fails_afresh(loop, [*before, task]):
-        result.detail.rerun = "order-dependent"
-        result.detail.message += f"; it fails again after {before[-1].case.id}, and passes alone"
+    return result.detail
+
+
+def _ends_its_process(result: Result) -> bool:
+    return result.outcome != "fail" or bool(_detail(result).log)
+
+
+def _fail_afresh(loop: Loop, tasks: Sequence[Task]) -> list[bool]:
+    loop.backend.close()
+    return [result.outcome in _RERUN for result in loop.results(tasks)]
+
+
+def _examine(loop: Loop, before: Sequence[Task], task: Task, result: Result, budget: RerunBudget) -> None:
+    api, detail = task.case.api, _detail(result)
+    budget.spend(api, 1 + _ends_its_process(result))
+    if _fail_afresh(loop, [task])[-1]:
+        detail.rerun = "reproducible"
+        budget.alone[api] += 1
+        return
+    budget.alone[api] = 0
+    budget.spend(api, bool(before))
+    if before and _fail_afresh(loop, [*before, task])[-1]:
+        detail.rerun = "order-dependent"
+        detail.message += f"; it fails again after {before[-1].case.id}, and passes alone"
     else:
-        result.detail.rerun, result.outcome = "flaky", "flaky"
+        detail.rerun, result.outcome = "flaky", "flaky"
 
 
-def label_failures(loop: Loop, earlier: Sequence[Task], tasks: Sequence[Task], results: Sequence[Result]) -> None:
-    """`earlier` ran just before `tasks`, in the same process."""
-    history = [*earlier, *tasks]
+def _rerun_together(loop: Loop, failures: Sequence[tuple[Task, Result]], budget: RerunBudget) -> None:
+    """Of those that cost a process each, only as many as the budget allows."""
+    api, chosen = failures[0][0].case.api, []
+    budget.spend(api)
+    for task, result in failures:
+        if not _ends_its_process(result) or budget.left(api) > 0:
+            budget.spend(api, _ends_its_process(result))
+            chosen.append((task, result))
+    if chosen:
+        for (_, result), again in zip(chosen, _fail_afresh(loop, [task for task, _ in chosen]), strict=True):
+            if again:
+                _detail(result).rerun = "reproducible"
 
-    def examine(index: int) -> bool:
-        end = len(earlier) + index
-        _label(results[index], loop, history[max(end - PREDECESSORS, 0) : end], tasks[index])
-        return (detail := results[index].detail) is not None and detail.rerun == "reproducible"
 
+def label_failures(
+    loop: Loop,
+    earlier: Sequence[Task],
+    tasks: Sequence[Task],
+    results: Sequence[Result],
+    budget: RerunBudget | None = None,
+) -> None:
+    """`tasks` are of one entry point, and `earlier` ran just before them, in the same process."""
+    history, budget, shared = [*earlier, *tasks], budget or RerunBudget(), False
     failures = [index for index, result in enumerate(results) if result.outcome in _RERUN]
-    first, rest = failures[:_ENOUGH_ALONE], failures[_ENOUGH_ALONE:]
-    if all([examine(index) for index in first]) and rest:  # noqa: C419  (each must be examined)
-        loop.backend.close()
-        again = dict(zip(rest, loop.results([tasks[index] for index in rest]), strict=True))
-        for index in rest:
-            if again[index].outcome in _RERUN and (detail := results[index].detail):
-                detail.rerun = "reproducible"
-        rest = [index for index in rest if again[index].outcome not in _RERUN]
-    for index in rest[:_MOST_ALONE]:
-        examine(index)
+    for position, index in enumerate(failures):
+        api, detail, end = tasks[index].case.api, _detail(results[index]), len(earlier) + index
+        if not shared and budget.alone[api] >= _ENOUGH_ALONE and budget.left(api) > 0:
+            shared = True
+            _rerun_together(loop, [(tasks[each], results[each]) for each in failures[position:]], budget)
+        if not detail.rerun and budget.left(api) > 0:
+            _examine(loop, history[max(end - PREDECESSORS, 0) : end], tasks[index], results[index], budget)
+        detail.rerun = detail.rerun or "over-budget"

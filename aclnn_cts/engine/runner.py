@@ -1,12 +1,14 @@
 """Run the items of a briefing in this process, keeping each backend open from one to the next."""
 
+from collections import defaultdict
+
 from aclnn_cts.backends.protocol import BackendOptions
 from aclnn_cts.backends.registry import open_backend
 from aclnn_cts.cases.model.case import Case
 from aclnn_cts.cases.model.environment import Device
 from aclnn_cts.engine.briefing import Briefing
 from aclnn_cts.engine.loop import Loop, Task, reference_result, shuffled
-from aclnn_cts.engine.rerun import PREDECESSORS, label_failures
+from aclnn_cts.engine.rerun import PREDECESSORS, RerunBudget, label_failures
 from aclnn_cts.engine.schedule import Schedule
 from aclnn_cts.oracles.judging.compare import Policy
 from aclnn_cts.oracles.judging.result import REFERENCE_BACKEND, Detail, Result
@@ -24,6 +26,7 @@ class Runner:
         self._known: dict[str, KnownDeviations] = {}
         self._loops: dict[str, tuple[str, Loop]] = {}  # by backend, with its product
         self._last_tasks: dict[str, list[Task]] = {}
+        self._rerun_budgets: defaultdict[str, RerunBudget] = defaultdict(RerunBudget)
         self._dead_cards: list[Device] = []
 
     def loop(self, name: str, product: str) -> Loop:
@@ -63,7 +66,9 @@ class Runner:
         loop.library = ""
         tasks = [Task(oracle, case) for case in shuffled(runnable, self.plan.seed)]
         judged = list(loop.results(tasks))
-        label_failures(loop, self._last_tasks.get(item.backend, []), tasks, judged)
+        if self.plan.rerun:
+            earlier = self._last_tasks.get(item.backend, [])
+            label_failures(loop, earlier, tasks, judged, self._rerun_budgets[item.backend])
         self._last_tasks[item.backend] = tasks[-PREDECESSORS:]
         by_id = {result.id: result for result in judged}
         return Batch(item, results + [by_id[case.id] for case in runnable], loop.library)

@@ -3,6 +3,8 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from typing import Generic, Protocol, TypeVar
 
 from aclnn_cts.backends.device.problems import DeviceProblem
@@ -20,6 +22,7 @@ class CardWorker(Protocol):
 
     kind: str  # "hardware" for a real card
     device: int
+    doubt: str  # what went wrong in `open`, though the card can be used
     physical_devices: list[int]  # of each visible card, after `start`
 
     @property
@@ -58,7 +61,7 @@ class CardPool(ABC, Generic[Worker]):
         self._shared = self._shared or (SharedMemory(), SharedMemory())
         return self._shared
 
-    def _spawn(self, device: int, cached: bool) -> Worker:
+    def _started(self, cached: bool) -> Worker:
         worker = self._new_worker(cached)
         try:
             worker.start()
@@ -68,21 +71,27 @@ class CardPool(ABC, Generic[Worker]):
                 self._order = list(self._physical)
             elif absent := [index for index in self._order if index not in self._physical]:
                 raise InputError(f"there is no device {absent[0]}: the visible ones are 0 to {len(self._physical) - 1}")
-            worker.open(device)
         except BaseException:
             worker.close()
             raise
         return worker
 
+    def _note_unusable(self, device: int, error: BaseException) -> None:
+        """A problem that no other card could escape is raised."""
+        if not isinstance(error, DeviceProblem) or error.part not in ("device", "operators"):
+            raise error
+        self._dead[device] = error
+
     def _try(self, device: int, cached: bool) -> Worker | None:
-        """None for a card that cannot be used. A problem that no other card could escape is raised."""
+        """None for a card that cannot be used."""
+        worker = self._started(cached)
         try:
-            return self._spawn(device, cached)
-        except DeviceProblem as problem:
-            if problem.part not in ("device", "operators"):
-                raise
-            self._dead[device] = problem
+            worker.open(device)
+        except BaseException as error:
+            worker.close()
+            self._note_unusable(device, error)
             return None
+        return worker
 
     def _none_left(self) -> DeviceProblem:
         """A known-good call that every card refuses shows a broken installation, not dead cards."""
@@ -141,17 +150,39 @@ class CardPool(ABC, Generic[Worker]):
             self.discard(cached)
 
     def survey(self) -> tuple[Worker, tuple[Device, ...]]:
-        """Probe every card in a process of its own. The worker, closed by now, is the first healthy card's."""
-        healthy, position = [], 0
-        while position < len(self._order):  # the first child says how many there are
-            if self._order[position] not in self._dead and (worker := self._try(self._order[position], cached=False)):
+        """Probe all cards at once, each in a process of its own. The worker, closed now, is the first healthy one's."""
+        first = self._started(cached=False)  # it says how many there are
+        wanted = [device for device in self._order if device not in self._dead]
+        workers = [first]
+
+        def probe(worker: Worker, device: int) -> None:
+            with closing(worker):
+                if worker is not first:
+                    worker.start()
+                worker.open(device)
+
+        threads = ThreadPoolExecutor(len(self._order))
+        try:
+            workers.extend(self._new_worker(False) for _ in wanted[1:])
+            probes = [threads.submit(probe, worker, device) for worker, device in zip(workers, wanted, strict=False)]
+            for device, each in zip(wanted, probes, strict=True):
+                if error := each.exception():
+                    self._note_unusable(device, error)
+        finally:
+            for worker in workers:
+                worker.process.interrupt()  # after Ctrl-C, nobody waits for a card that hangs
+            threads.shutdown()
+            for worker in workers:
                 worker.close()
-                healthy.append(worker)
-            position += 1
+        healthy = {device: worker for worker, device in zip(workers, wanted, strict=False) if device not in self._dead}
         if not healthy:
             raise self._none_left()
-        findings = {index: self._describe(index) for index in self._dead}
-        return healthy[0], tuple(Device(index, self._physical[index], findings.get(index, "")) for index in self._order)
+        return next(iter(healthy.values())), tuple(
+            Device(index, self._physical[index], doubt=healthy[index].doubt)
+            if index in healthy
+            else Device(index, self._physical[index], self._describe(index))
+            for index in self._order
+        )
 
     def close(self) -> None:
         """Dead cards stay dead."""

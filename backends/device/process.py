@@ -133,6 +133,10 @@ class Process:
     def last_lines(self) -> str:
         return "\n".join(self.output().splitlines()[-5:])[-1000:]
 
+    def interrupt(self) -> None:
+        """Safe from another thread, which then sees the child die."""
+        self._child.kill()
+
     def kill(self, grace: float = 0) -> None:
         if self._output.closed:  # its process id may be another's by now
             return

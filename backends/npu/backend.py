@@ -4,9 +4,13 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import count, cycle
+from pathlib import Path
+
+from msgspec.structs import replace
 
 from aclnn_cts.backends.device.cards import CardPool
 from aclnn_cts.backends.device.recovery import Recovery
+from aclnn_cts.backends.npu.cautions import CUSTOM_PACKAGES, DUMP_VARIABLES, FOREIGN_FILES, cautions
 from aclnn_cts.backends.npu.chips import saturates
 from aclnn_cts.backends.npu.installation import Installation, cann_installed
 from aclnn_cts.backends.npu.packing import PackedCalls
@@ -19,6 +23,7 @@ from aclnn_cts.cases.model.environment import Environment
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
 
 __all__ = ["NpuBackend", "cann_installed"]
+_FILES_SHOWN = 3
 
 
 class Cards(CardPool[Worker]):
@@ -58,8 +63,11 @@ class NpuBackend:
                 "home": str(installation.home or ""),
                 "operator package": installation.operator_package(),
                 "driver": installation.driver_version() or worker.facts["driver"],
+                CUSTOM_PACKAGES: ", ".join(map(str, installation.custom_packages())),
+                FOREIGN_FILES: _listed(installation.foreign_files([*worker.loaded_files, Path(worker.facts["pyacl"])])),
+                DUMP_VARIABLES: " or ".join(installation.dump_variables()),
             }
-            self._environment = Environment(
+            found = Environment(
                 "npu",
                 worker.release or "unknown",
                 worker.product,
@@ -69,6 +77,8 @@ class NpuBackend:
                 devices=devices,
                 facts={name: value for name, value in facts.items() if value},
             )
+            notices = tuple(f"Warning: {each.text.rstrip('.')}. {each.remedy}" for each in cautions(found))
+            self._environment = replace(found, notices=notices)
         return self._environment
 
     def symbols(self, apis: Iterable[str]) -> dict[str, str]:
@@ -174,6 +184,11 @@ class NpuBackend:
                 # A child that crashed could not say which library it was in.
                 batch.results.append((*result[:5], result[5] or successor.symbols([api])[api], result[6]))
                 batch.incidents[index] = incident
+
+
+def _listed(releases: dict[Path, str]) -> str:
+    names = [f"{path} ({release})" for path, release in releases.items()]
+    return ", ".join(names[:_FILES_SHOWN]) + f" and {len(names) - _FILES_SHOWN} more" * (len(names) > _FILES_SHOWN)
 
 
 def _card_finding(result: Result) -> str:

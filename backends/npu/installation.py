@@ -4,6 +4,7 @@ import os
 import platform
 import re
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 
 from aclnn_cts.cases.plumbing.errors import InputError
@@ -12,6 +13,7 @@ from aclnn_cts.cases.plumbing.textfile import MEBIBYTE, read_text
 BASE_LIBRARY = "libnnopbase.so"
 STANDIN_RELEASE_PREFIX = "standin"
 _CUSTOM_LIBRARY = "op_api/lib/libcust_opapi.so"
+_CUSTOM_KERNELS = "op_impl"
 _SYSTEM_ROOT = Path("/usr/local/Ascend")
 _DEVICE_FILES = Path("/dev")
 _DRIVER_RECORD = Path("/etc/ascend_install.info")
@@ -60,13 +62,38 @@ class Installation:
         split = sorted(folder.glob("libopapi_*.so"), key=lambda path: (rank.get(path.name, 0), path.name))
         return _existing([*split, folder / "libopapi.so", *sorted(folder.glob("libaclnn_*.so"))])
 
-    def custom_libraries(self) -> list[Path]:
-        """In lookup order; they all outrank the built-in ones."""
+    def custom_packages(self) -> list[Path]:
+        """In lookup order. CANN takes kernels from one that has no library too, for any built-in operator."""
         vendors = self._paths("ASCEND_CUSTOM_OPP_PATH")
         for opp in self._paths("ASCEND_OPP_PATH"):
             names = _settings(opp / "vendors/config.ini").get("load_priority", "").split(",")
             vendors += [opp / "vendors" / name.strip() for name in names if name.strip()]
-        return _existing(vendor / _CUSTOM_LIBRARY for vendor in vendors)
+        return [each for each in dict.fromkeys(vendors) if _existing([each / _CUSTOM_LIBRARY, each / _CUSTOM_KERNELS])]
+
+    def custom_libraries(self) -> list[Path]:
+        """In lookup order; they all outrank the built-in ones."""
+        return _existing(package / _CUSTOM_LIBRARY for package in self.custom_packages())
+
+    def foreign_files(self, loaded: Iterable[Path]) -> dict[Path, str]:
+        """Those of the loaded files, and the kernels' folder, that lie in a toolkit of another release, with that."""
+
+        @cache
+        def release_around(folder: Path) -> str:
+            if folder == folder.parent:
+                return ""
+            return Installation({"ASCEND_HOME_PATH": str(folder)}).release() or release_around(folder.parent)
+
+        own, paths = self.release(), sorted({*loaded, *self._paths("ASCEND_OPP_PATH")})
+        releases = {path: release_around(Path(os.path.realpath(path)).parent) for path in paths}
+        return {path: release for path, release in releases.items() if own and release not in ("", own)}
+
+    def dump_variables(self) -> list[str]:
+        """Those that ask for CANN's exception dump, with which it caches no executor."""
+        wanted = {
+            "NPU_COLLECT_PATH": "NPU_COLLECT_PATH" in self.environ,
+            "ASCEND_DUMP_SCENE": self.environ.get("ASCEND_DUMP_SCENE") == "aic_err_norm_dump",
+        }
+        return [name for name, is_set in wanted.items() if is_set]
 
     def _package_record(self, name: str) -> dict[str, str]:
         if self.home is None:

@@ -9,10 +9,11 @@ from aclnn_cts.cases.model.dtypes import NUMPY
 from aclnn_cts.cases.model.parameters import Param
 
 # Entry point, dtype, input and output. The next is tried when one is missing, refuses or computes wrong values, so that
-# one faulty operator is the suite's finding and not a dead card.
+# one faulty operator is the suite's finding and not a dead card. Each must run on the AI Core, which before the 950
+# BitwiseNot does for 16 bits alone.
 _KNOWN_GOOD = (
     ("aclnnAbs", "FLOAT", (-1, 2, -3, 4, -5, 6, -7, 8), (1, 2, 3, 4, 5, 6, 7, 8)),
-    ("aclnnBitwiseNot", "INT32", (0, 1, 2, 3, -1, -2, -3, -4), (-1, -2, -3, -4, 0, 1, 2, 3)),
+    ("aclnnBitwiseNot", "INT16", (0, 1, 2, 3, -1, -2, -3, -4), (-1, -2, -3, -4, 0, 1, 2, 3)),
 )
 # The pages of both of those mark the 310b as unsupported.
 _FIRST_CHOICE = {"310b": (("aclnnNeg", "FLOAT", (-1, 2, -3, 4, -5, 6, -7, 8), (1, -2, 3, -4, 5, -6, 7, -8)),)}

@@ -15,6 +15,7 @@ from aclnn_cts.backends.npu.outputs import read_outputs, view_in
 from aclnn_cts.backends.npu.wire import FRONT_GUARD, Job, Result
 from aclnn_cts.cases.model.call import JUNK, Call, Observation, State
 from aclnn_cts.cases.model.dtypes import Array
+from aclnn_cts.cases.model.environment import Origin
 
 _MOST_CALLS = 128
 _FULL_BYTES = 2 << 20
@@ -31,6 +32,7 @@ class PackedCalls:
         self.case_ids: list[str] = []
         self.results: list[Result] = []
         self.incidents: dict[int, tuple[str, str]] = {}  # by job: the signal and the log
+        self.origins: dict[int, Origin] = {}  # by the first job that each child was given
         self._product, self._padding = product, padding_of(product)
         # For each call its observation, if that is known already, or else its outputs and which of them are resized.
         self._entries: list[Observation | tuple[dict[str, Place], dict[str, wire.Slot]]] = []
@@ -125,7 +127,7 @@ class PackedCalls:
 
     def observations(self) -> list[Observation]:
         """One for each call, up to the first that has no result."""
-        observations = []
+        observations, origin = [], None
         results = enumerate(self.results)
         for entry in self._entries:
             if isinstance(entry, Observation):
@@ -142,10 +144,9 @@ class PackedCalls:
                 if in_storages:
                     stray += wire.abridged(in_storages)
             signal, log = self.incidents.get(index, ("", ""))
+            origin, where = self.origins.get(index, origin), wire.PHASE_NAMES[phase]
             observations.append(
-                Observation(
-                    cast(State, state), status, outputs, stray, wire.PHASE_NAMES[phase], message, signal, log, library
-                )
+                Observation(cast(State, state), status, outputs, stray, where, message, signal, log, library, origin)
             )
         self.shared.shrink()
         return observations

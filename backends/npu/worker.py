@@ -1,5 +1,7 @@
 """A child that has opened one card and passed a known-good call on it."""
 
+import os
+import platform
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,12 +13,14 @@ from aclnn_cts.backends.device.problems import Part
 from aclnn_cts.backends.device.process import ChildLost, Process
 from aclnn_cts.backends.device.shared_memory import SharedMemory
 from aclnn_cts.backends.npu import known_good, wire
+from aclnn_cts.backends.npu.cautions import NOT_AVAILABLE, OPERATOR_TIME_OUT
 from aclnn_cts.backends.npu.chips import padding_of, product_of
 from aclnn_cts.backends.npu.installation import BASE_LIBRARY, STANDIN_RELEASE_PREFIX, Installation, has_device_files
 from aclnn_cts.backends.npu.packing import PackedCalls
 from aclnn_cts.backends.npu.remedies import SetupProblem
 from aclnn_cts.backends.protocol import BackendOptions
 from aclnn_cts.cases.model.call import JUNK
+from aclnn_cts.cases.model.environment import Origin
 from aclnn_cts.cases.specs.releases import release_number
 
 
@@ -35,7 +39,7 @@ _PATIENCE = {
     "simulator": _Patience(1800, 1 / 1e4, 1800, 60, 10),
     "stand-in": _Patience(5, 1 / 32e6, 20, 0, 0.5),
 }
-_SIMULATOR_LIBRARY = re.compile(rb"/lib(runtime|npu_drv)_(ca|c|pv)model[^/\n]*\.so")
+_SIMULATOR_LIBRARY = re.compile(r"lib(runtime|npu_drv)_(ca|c|pv)model.*\.so")
 _FIRST_TO_FREE_UNUSED_EXECUTORS = (8, 5, 0)
 _OPERATOR_PHASES = (wire.FIRST, wire.SECOND, wire.SYNCHRONIZE)
 
@@ -58,6 +62,8 @@ class Worker:
         self.physical_devices: list[int] = []  # of each visible one
         self.product = ""
         self.facts: dict[str, str] = {}
+        self.doubt = ""
+        self.loaded_files: set[Path] = set()
         self.environ = self._child_environ(cached)
         self.process = NpuProcess(self.environ, [each.descriptor for each in (*shared, self._probe_memory)])
 
@@ -67,8 +73,10 @@ class Worker:
         environ.pop("DISABLE_L2_CACHE", None)
         if not cached:
             environ["DISABLE_L2_CACHE"] = "1"
-        elif environ.get("ACLNN_CACHE_LIMIT") == "0":
-            del environ["ACLNN_CACHE_LIMIT"]
+        else:
+            no_room = ["ACLNN_CACHE_LIMIT"] * (environ.get("ACLNN_CACHE_LIMIT") == "0")
+            for name in (*no_room, *self._installation.dump_variables()):
+                del environ[name]
         if self._options.log_folder:
             environ.setdefault("ASCEND_PROCESS_LOG_PATH", str(Path(self._options.log_folder).absolute() / "cann"))
         return environ
@@ -100,16 +108,16 @@ class Worker:
         self.release = self.release or self.facts["runtime"]
         if self.facts["runtime"].startswith(STANDIN_RELEASE_PREFIX):
             self.kind = "stand-in"
-        self._notice_simulation()
+        self._notice_loaded_files()
 
-    def _notice_simulation(self) -> None:
+    def _notice_loaded_files(self) -> None:
         """Asked again as the child loads more."""
-        if self.kind == "hardware":
-            mapped = b""
-            with suppress(OSError):
-                mapped = Path(f"/proc/{self.process.pid}/maps").read_bytes()
-            if _SIMULATOR_LIBRARY.search(mapped) or not has_device_files():
-                self.kind = "simulator"
+        with suppress(OSError):
+            mapped = os.fsdecode(Path(f"/proc/{self.process.pid}/maps").read_bytes())
+            self.loaded_files = set(map(Path, set(re.findall(r" (/.*)", mapped))))
+        simulated = any(_SIMULATOR_LIBRARY.match(file.name) for file in self.loaded_files)
+        if self.kind == "hardware" and (simulated or not has_device_files()):
+            self.kind = "simulator"
 
     def _frees_unused_executors(self) -> bool:
         if number := release_number(self.release):
@@ -124,8 +132,10 @@ class Worker:
         if not built_in:
             raise self._problem("operators", f"{installation.base_library.parent} holds no libopapi library")
         self.device = device
+        packages = tuple(map(str, installation.custom_packages()))
+        self._origin = Origin(platform.node(), self.physical_devices[device], packages)
         self.facts |= self.ask("device", "open", device)
-        self._notice_simulation()
+        self._notice_loaded_files()
         self.product = product_of(self.facts["soc"]) or options.product or ""
         if not self.product:
             raise self._problem("chip", f"the chip {self.facts['soc']!r} is of no product that the suite knows")
@@ -136,13 +146,14 @@ class Worker:
         self._deadline = (self._start_seconds, 0.0)
         self.ask("device", "configure", JUNK, *padding_of(self.product), self._deadline, self._frees_unused_executors())
         self._probe()
-        self._notice_simulation()
+        self._notice_loaded_files()
         patience = _PATIENCE[self.kind]
         self._deadline = (patience.call, patience.per_byte) if options.timeout is None else (options.timeout, 0.0)
-        self.ask("device", "admit", self._deadline)
+        self.facts[OPERATOR_TIME_OUT] = "set" if self.ask("device", "admit", self._deadline) else NOT_AVAILABLE
         self._opened = True
 
     def _probe(self) -> None:
+        failures: list[str] = []
         refusals, computed = [], False
         for call, wanted in known_good.known_good_calls(self.product):
             batch = PackedCalls(self._probe_memory, self.product, cached=False)
@@ -159,11 +170,15 @@ class Worker:
                 if not alive or part == "device":
                     raise self._problem(part, finding)
                 refusals.append((observation.state == "missing", finding))
+            else:
+                finding = f"a known-good call of {call.case.api} computed wrong values"
             computed = computed or observation.outputs is not None
             if known_good.gave(observation, wanted):
                 self.facts["known-good call"] = f"{call.case.api} from {observation.library}"
                 self.facts["stray writes of the known-good call"] = "; ".join(observation.stray)
+                self.doubt = "; ".join(failures)
                 return
+            failures.append(finding.rstrip("."))
         if computed:
             raise self._problem("device", "every known-good call that ran computed wrong values")
         raise self._problem("operators", min(refusals, key=lambda refusal: refusal[0])[1])  # a status says the most
@@ -172,6 +187,7 @@ class Worker:
         return dict(self.ask("loader", "symbols", apis))
 
     def submit(self, batch: PackedCalls) -> None:
+        batch.origins[len(batch.results)] = self._origin
         self.process.send(*batch.request())
 
     def wait(self, batch: PackedCalls) -> bool:

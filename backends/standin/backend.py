@@ -51,7 +51,14 @@ class StandinBackend:
             has_statuses=True,
             saturating=tuple(product for product in PRODUCTS if saturates(product, overflow_mode)),
             facts={"pages": self._pages} | ({"fault": self._options.fault} if self._options.fault else {}),
+            notices=tuple(self._overruled_switches()),
         )
+
+    def _overruled_switches(self) -> Iterator[str]:
+        for name, value in sorted(os.environ.items()):
+            followed = name == "ACLNN_STANDIN_FAULT" and value == self._options.fault
+            if name.startswith("ACLNN_STANDIN_") and value and not followed:
+                yield f"{name}={value} is ignored: --backend standin sets the stand-in's switches from its options."
 
     def symbols(self, apis: Iterable[str]) -> dict[str, str]:
         offered = install.entry_points(self._pages)

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from aclnn_cts.cases.model.case import Case, Tensor
 from aclnn_cts.cases.model.dtypes import NUMPY, Array
+from aclnn_cts.cases.model.environment import Origin
 from aclnn_cts.cases.model.parameters import Param
 
 # In every dtype this byte makes a large, finite, improbable number, and it is no valid BOOL.
@@ -44,6 +45,7 @@ class Observation(Struct):
     signal: str = ""  # such as "SIGSEGV"
     log: str = ""  # the path of the log that covers the call
     library: str = ""  # the file that supplied the entry point
+    origin: Origin | None = None  # from a backend with cards
 
 
 def is_unwritten(output: Array) -> bool:

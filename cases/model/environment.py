@@ -12,6 +12,15 @@ class Device(Struct, frozen=True, omit_defaults=True):
     index: int  # as the runtime counts: visible devices are renumbered from 0
     physical: int
     problem: str = ""  # empty when healthy
+    doubt: str = ""  # what went wrong on a card that can be used all the same
+
+
+class Origin(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Where a call ran."""
+
+    host: str
+    card: int  # its physical number
+    custom_packages: tuple[str, ...] = ()  # folders whose operators and kernels outrank the built-in ones
 
 
 class Environment(Struct, frozen=True, omit_defaults=True):
@@ -24,6 +33,7 @@ class Environment(Struct, frozen=True, omit_defaults=True):
     saturating: tuple[str, ...] = ()
     devices: tuple[Device, ...] = ()
     facts: dict[str, str] = {}  # anything else worth showing and comparing: SoC, driver, libraries
+    notices: tuple[str, ...] = ()  # what whoever reads its results must know
 
     def __post_init__(self) -> None:
         """A backend passes on what its library gave it: torch's version, for one, is no plain `str`."""
@@ -36,6 +46,7 @@ class Environment(Struct, frozen=True, omit_defaults=True):
             "saturating": tuple(map(_text, self.saturating)),
             "devices": tuple(self.devices),
             "facts": {_text(name): _text(value) for name, value in self.facts.items()},
+            "notices": tuple(map(_text, self.notices)),
         }
         for name, value in plain.items():
             force_setattr(self, name, value)

@@ -4,6 +4,7 @@ from typing import Literal, TypeAlias, get_args
 
 from msgspec import Struct
 
+from aclnn_cts.cases.model.environment import Origin
 from aclnn_cts.oracles.reference.form import Form
 
 Outcome: TypeAlias = Literal[
@@ -56,7 +57,7 @@ class Detail(Struct, omit_defaults=True):
     phase: str = ""
     signal: str = ""
     log: str = ""
-    rerun: Literal["", "reproducible", "order-dependent", "flaky"] = ""
+    rerun: Literal["", "reproducible", "order-dependent", "flaky", "over-budget"] = ""
     seen: tuple[Seen, ...] = ()
 
 
@@ -82,3 +83,4 @@ class Result(Struct, omit_defaults=True, gc=False):
     ulp: float | None = None  # the worst error, for arithmetic
     curve: tuple[tuple[float, float], ...] = ()  # (input, worst ULP error near it), for sweeps
     detail: Detail | None = None
+    origin: Origin | None = None  # for a call that reached a card

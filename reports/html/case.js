@@ -24,7 +24,7 @@ function inputsTable(entry) {
 }
 
 const EXPECTATIONS = { success: "成功", error: "报错", unspecified: "文档未规定" };
-const RERUNS = { reproducible: "可复现", "order-dependent": "依赖执行顺序", flaky: "偶发" };
+const RERUNS = { reproducible: "可复现", "order-dependent": "依赖执行顺序", flaky: "偶发", "over-budget": "超出重跑预算" };
 
 function expectationList({ variant: { expect, expected_status: status, why, claims, compute } }) {
   return definitions([

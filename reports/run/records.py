@@ -45,6 +45,7 @@ class Plan(Struct, frozen=True, omit_defaults=True):
     timeout: float | None = None
     fault: str | None = None
     deselection: str = ""  # pytest's own filters, such as -k, as they were given
+    rerun: bool = True  # failures run again in a fresh process
 
 
 class DeviationRecord(Struct, frozen=True, omit_defaults=True):

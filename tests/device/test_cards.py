@@ -1,5 +1,9 @@
 """Several cards, some of them dead or dying."""
 
+import platform
+import signal
+
+import psutil
 import pytest
 
 from aclnn_cts.backends.npu.known_good import known_good_calls
@@ -8,6 +12,7 @@ from aclnn_cts.cases.model.products import PRODUCTS
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem, InputError
 from aclnn_cts.cases.specs.releases import bundled_releases
 from tests.device.toolkit import Deed, act, compile_library, documented, standin_environ, with_patched_acl, with_toy
+from tests.suite.command import all_gone, start, wait_for
 
 CALL = documented("aclnnAbs/self:FLOAT:7/out:FLOAT:7/random")
 
@@ -126,3 +131,56 @@ def test_one_wrong_operator_is_no_dead_card_but_two_are(npu, toy):
     assert npu(toy | {"TOY_WRONG": "Abs"}).environment().facts["known-good call"].startswith("aclnnBitwiseNot")
     with pytest.raises(EnvironmentProblem, match="every known-good call that ran computed wrong values"):
         npu(toy | {"TOY_WRONG": "Abs Not"}).environment()
+
+
+def test_a_card_without_a_working_ai_core_kernel_is_not_ready(npu, toy):
+    """BitwiseNot of 32 bits would run on the AI CPU."""
+    with pytest.raises(EnvironmentProblem, match="returned 561003"):
+        npu(toy | {"TOY_REFUSING": "Abs AI-Core", "TOY_REFUSAL": "561003"}).environment()
+
+
+def test_a_wrong_known_good_call_on_any_card_is_noted(npu, toy, tmp_path):
+    patch = (
+        "_open = rt.set_device\nrt.set_device = lambda index: index and os.putenv('TOY_WRONG', 'Abs') or _open(index)"
+    )
+    environment = npu(with_patched_acl(toy | {"ACLNN_STANDIN_DEVICES": "3"}, tmp_path, patch)).environment()
+    assert [bool(device.doubt) for device in environment.devices] == [False, True, True]
+    (notice,) = environment.notices
+    assert "on physical device 1, 2, a known-good call of aclnnAbs computed wrong values" in notice
+
+
+MEETING = """
+import time
+_open = rt.set_device
+def set_device(index):
+    open(f"{folder}/{{index}}.{{os.getpid()}}", "w").close()
+    while len(os.listdir("{folder}")) < {count}:
+        time.sleep(0.01)
+    return _open(index)
+rt.set_device = set_device
+"""
+
+
+def test_cards_are_probed_at_the_same_time(npu, tmp_path):
+    """No card opens before all have been asked to."""
+    (folder := tmp_path / "arrived").mkdir()
+    environ = with_patched_acl(standin_environ(devices=3), tmp_path, MEETING.format(folder=folder, count=3))
+    assert health(npu(environ).environment()) == [(0, 0, True), (1, 1, True), (2, 2, True)]
+
+
+def test_ctrl_c_does_not_wait_for_cards_that_hang(tmp_path):
+    (folder := tmp_path / "arrived").mkdir()
+    environ = with_patched_acl(standin_environ(devices=2), tmp_path, MEETING.format(folder=folder, count=3))
+    with start("run", "--backend=npu", "--timeout-per-case=900", cwd=tmp_path, env=environ) as run:
+        wait_for(lambda: len(list(folder.iterdir())) == 2)
+        children = psutil.Process(run.pid).children()
+        run.send_signal(signal.SIGINT)
+        run.communicate(timeout=60)
+    assert len(children) == 2
+    assert all_gone(children)
+
+
+def test_each_observation_names_its_card(npu, tmp_path):
+    environ = standin_environ(devices=4, die_after=(1, 4), launch_file=tmp_path / "launches")
+    origins = [each.origin for each in npu(environ | {"ASCEND_RT_VISIBLE_DEVICES": "1,3"}).run([CALL] * 5)]
+    assert [(each.host, each.card) for each in origins] == [(platform.node(), card) for card in (1, 1, 1, 3, 3)]

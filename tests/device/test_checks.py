@@ -10,7 +10,19 @@ from aclnn_cts.cases.model.call import JUNK
 from aclnn_cts.cases.model.case import Alias, Tensor
 from aclnn_cts.cases.model.dtypes import DTYPES, NUMPY
 from aclnn_cts.cases.model.layouts import LAYOUTS, lay_out
-from tests.device.toolkit import SMALL, Deed, act, as_release, copied, report, seen, standin_environ, with_toy
+from tests.device.toolkit import (
+    SMALL,
+    Deed,
+    act,
+    as_release,
+    copied,
+    documented,
+    report,
+    seen,
+    standin_environ,
+    with_patched_acl,
+    with_toy,
+)
 
 dtypes = st.sampled_from(list(DTYPES))
 shapes = st.lists(st.integers(0, 4), min_size=1, max_size=4).map(tuple)
@@ -201,3 +213,21 @@ def test_what_cannot_be_passed_is_unsupported_and_keeps_its_place(shared_toy):
 def test_outputs_outlive_their_batch(shared_toy):
     calls = [act(self=SMALL, seed=seed) for seed in range(700)]
     assert all(map(copied, calls, list(shared_toy.run(calls))))
+
+
+@pytest.mark.parametrize("variable", [{"NPU_COLLECT_PATH": "dumps"}, {"ASCEND_DUMP_SCENE": "aic_err_norm_dump"}])
+def test_an_exception_dump_does_not_take_the_cache_from_a_group(npu, tmp_path, variable):
+    patch = f"finalize = lambda: open({str(tmp_path / 'hits')!r}, 'w').write(str(standin.counters()['cache_hits']))"
+    backend = npu(with_patched_acl(standin_environ() | variable, tmp_path, patch))
+    list(backend.run([documented("aclnnAbs/self:FLOAT:7/out:FLOAT:7/random", group="g")] * 3))
+    backend.close()
+    assert (tmp_path / "hits").read_text() == "2"
+
+
+@pytest.mark.parametrize(("timeout", "limits"), [(None, [300, 120, 180]), (1000, [1020]), (0.5, [300, 60])])
+def test_the_device_lets_a_kernel_run_until_its_deadline(npu, posing_as_hardware, tmp_path, timeout, limits):
+    """The first limit is the known-good call's."""
+    patch = f"rt.set_op_execute_time_out = lambda seconds: print(seconds, file=open({str(tmp_path / 'set')!r}, 'a'))"
+    backend = npu(as_release(posing_as_hardware, tmp_path / "patched", code=patch), timeout=timeout)
+    assert [each.status for each in backend.run([act()] * 3)] == [0] * 3
+    assert list(map(int, (tmp_path / "set").read_text().split())) == limits

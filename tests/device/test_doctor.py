@@ -3,7 +3,7 @@ from click.testing import CliRunner
 
 from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.commands.doctor import doctor
-from tests.device.toolkit import as_release, bare_environ, standin_environ, with_patched_acl, write
+from tests.device.toolkit import as_release, bare_environ, compile_library, standin_environ, with_patched_acl, write
 
 
 @pytest.fixture
@@ -63,6 +63,33 @@ def test_what_would_spoil_a_whole_run_is_a_warning(consult, posing_as_hardware, 
     assert "warning CANN the runtime that was loaded is 8.5.0, the toolkit 9.1.0" in lines
     assert "warning known-good call 1 byte changed after out, from 68 bytes past its end" in lines
     assert "warning determinism option set: context" in lines
+
+
+@pytest.mark.parametrize(
+    ("variables", "patch", "warning"),
+    [
+        (
+            {"TOY_REFUSING": "Abs", "TOY_REFUSAL": "561003"},
+            "",
+            "on physical device 0, a known-good call of aclnnAbs ret",
+        ),
+        ({"NPU_COLLECT_PATH": "dumps"}, "", "NPU_COLLECT_PATH turns the executor cache off"),
+        ({"ASCEND_CUSTOM_OPP_PATH": "{tmp}/kernels"}, "", "the known-good call's too: {tmp}/kernels"),
+        ({"ASCEND_OPP_PATH": "{tmp}/old/opp"}, "", "files of other releases are in use: {tmp}/old/opp (8.5.0)"),
+        ({}, "ctypes.CDLL('{tmp}/old/lib64/libgraph.so')", "are in use: {tmp}/old/lib64/libgraph.so (8.5.0)"),
+        ({}, "rt.set_op_execute_time_out = lambda seconds: 207000", "the operator time-out cannot be set"),
+    ],
+)
+def test_what_changes_the_meaning_of_results_is_a_warning(
+    consult, posing_as_hardware, tmp_path, variables, patch, warning
+):
+    write(tmp_path / "kernels/op_impl/ai_core/tbe/config/ascend910b/ops.json", "{}")
+    write(tmp_path / "old/share/info/runtime/version.info", "Version=8.5.0")
+    compile_library(tmp_path / "old/lib64/libgraph.so", "int graph;")
+    environ = as_release(posing_as_hardware, tmp_path / "patched", code=patch.format(tmp=tmp_path))
+    status, lines = consult(environ | {name: value.format(tmp=tmp_path) for name, value in variables.items()})
+    (line,) = (line for line in lines if line.startswith("warning") and "entry points" not in line)
+    assert (status, warning.format(tmp=tmp_path) in line) == (0, True), line
 
 
 def test_a_devices_words_cannot_drive_the_terminal(consult, tmp_path):

@@ -256,3 +256,28 @@ def test_a_damaged_custom_library_stops_the_run_but_a_built_in_one_explains_what
     assert "libopapi_cv.so did not load" in observation.message
     write(tmp_path / "team/op_api/lib/libcust_opapi.so", "cut short")
     assert "libcust_opapi.so cannot be loaded" in complaint(npu(toy | {"ASCEND_CUSTOM_OPP_PATH": f"{tmp_path}/team"}))
+
+
+def test_the_deprecated_libraries_are_opened_only_for_a_symbol_that_the_split_ones_lack(npu, toy, tmp_path):
+    mark = tmp_path / "opened"
+    source = (
+        f'int creat(const char *, int); __attribute__((constructor)) void loaded(void) {{ creat("{mark}", 0600); }}'
+    )
+    old = compile_library(tmp_path / "cann/lib64/libopapi.so", source + BOTH_PHASES.format("aclnnOld"))
+    backend, call = npu(toy), act()
+    backend.environment()
+    assert copied(call, *backend.run([call]))
+    assert not mark.exists()
+    assert backend.symbols(["aclnnOld"]) == {"aclnnOld": str(old)}
+    assert mark.exists()
+
+
+def test_files_of_another_release_are_found_through_links_in_the_old_layout(tmp_path):
+    for release in ("8.1.RC1", "8.2.RC1"):
+        write(tmp_path / release / "runtime/version.info", f"Version=7.7.0\nversion_dir={release}\n")
+    (home := tmp_path / "latest").mkdir()
+    (home / "runtime").symlink_to("../8.2.RC1/runtime")
+    (home / "opp").symlink_to("../8.1.RC1/opp")
+    own, other = (tmp_path / release / "runtime/lib64/libruntime.so" for release in ("8.2.RC1", "8.1.RC1"))
+    seen = Installation({"ASCEND_HOME_PATH": str(home), "ASCEND_OPP_PATH": str(home / "opp")})
+    assert seen.foreign_files([own, other, Path("/usr/lib/libc.so.6")]) == {other: "8.1.RC1", home / "opp": "8.1.RC1"}

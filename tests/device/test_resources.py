@@ -5,7 +5,6 @@ import os
 import re
 import subprocess
 import sys
-from itertools import cycle, islice
 from pathlib import Path
 
 import psutil
@@ -14,31 +13,46 @@ import pytest
 from tests.device.toolkit import documented, standin_environ, with_patched_acl
 
 MEBIBYTE = 1 << 20
+PAIR = "list2:FLOAT:3__FLOAT:2x2"
 
 
 @pytest.mark.slow
-def test_100000_calls_leak_no_handle_and_no_memory(npu, tmp_path):
+def test_100000_calls_with_lists_leak_nothing_and_free_nothing_twice(npu, tmp_path):
     patch = f"""
 import json
 def finalize():
     with open({str(tmp_path)!r} + f"/{{os.getpid()}}.json", "w") as file:
         json.dump(standin.counters(), file)
 """
+    lists = [
+        f"aclnnForeachAddList/x1:{PAIR}/x2:same_as:x1/alpha:FLOAT:1/out:{PAIR}/random",
+        f"aclnnForeachAddList/x1:{PAIR}/x2:list2:FLOAT:3__null/alpha:FLOAT:1/out:same_as:x1/random",
+        f"aclnnForeachAddScalarList/x:{PAIR}/scalars:list2:1:FLOAT__2:FLOAT/out:same_as:x/random",
+    ]
+    others = [
+        "aclnnNonzero/self:INT8:2x3/out:INT64:6x2/random",
+        "aclnnReduceSum/self:FLOAT:3x5/dims:array:1/keepDims:false/dtype:FLOAT/out:FLOAT:3/random",
+    ]
+    with_lists = [documented(each, docs="9.1.0", launch=launch) for each in lists for launch in (True, True, False)]
     mixture = [
         documented("aclnnAbs/self:FLOAT:2x3:transposed/out:FLOAT:2x3:stepped/random"),
         documented("aclnnClampMax/self:INT8:7/clipValueMax:4:INT8/out:INT8:7/random"),
         documented("aclnnInplaceGtTensor/selfRef:INT32:7/other:same_as:selfRef/random"),
         documented("aclnnClampMax/self:INT8:7/clipValueMax:4:INT8/out:null/random"),
         documented("aclnnClampMax/self:INT8:7/clipValueMax:4:INT8/out:INT8:7/random", launch=False),
-    ] * 8 + [documented("aclnnAbs/self:FLOAT:2x3:sliced/out:FLOAT:2x3/random", group=group) for group in "aaabb"]
+        documented(others[0], docs="9.1.0", resized=("out",)),
+        documented(others[1], docs="9.1.0"),
+        *with_lists * 4,
+    ] * 3 + [documented("aclnnAbs/self:FLOAT:2x3:sliced/out:FLOAT:2x3/random", group=group) for group in "aaabb"]
+    rounds = -(-100_000 // (12 * len(with_lists)))
     me = psutil.Process()
     strangers = set(me.children())
-    backend = npu(with_patched_acl(standin_environ(), tmp_path, patch))
+    backend = npu(with_patched_acl(standin_environ(pages="9.1.0"), tmp_path, patch))
     launched, readings = 0, []
-    for index, observation in enumerate(backend.run(islice(cycle(mixture), 100_000))):
+    for index, observation in enumerate(backend.run(mixture * rounds)):
         assert (observation.state, observation.stray) == ("returned", ())
         launched += observation.outputs is not None
-        if index in (10_000, 99_000):
+        if index in (10_000, 120_000):
             processes = sorted({me, *me.children()} - strangers, key=lambda process: process.pid)
             readings.append([(process.pid, process.num_fds(), process.memory_info().rss) for process in processes])
     backend.close()
@@ -49,7 +63,7 @@ def finalize():
         assert late[2] - early[2] < MEBIBYTE  # 12 bytes a call would show
     counters = [json.loads(path.read_text()) for path in tmp_path.glob("*.json")]
     probes = len(counters)
-    assert sum(each.pop("launches") for each in counters) == launched + probes == 64_444 + 2
+    assert sum(each.pop("launches") for each in counters) == launched + probes == rounds * (3 * 21 + 5) + 2
     assert [each.pop("cache_hits") > 0 for each in counters].count(True) == 1
     assert {name: count for each in counters for name, count in each.items() if count} == {}
 

@@ -20,6 +20,7 @@ from aclnn_cts.cases.model.ids import parse_id
 from aclnn_cts.cases.model.parameters import Param
 
 TOY = Path(__file__).parent / "toy"
+_ACL = "python/site-packages/acl/__init__.py"
 Deed = IntEnum(
     "Deed",
     "COPY IDLE REPORT CHATTER CRASH_FIRST CRASH_SECOND HANG_FIRST HANG_SECOND EXIT STATUS_FIRST STATUS_SECOND "
@@ -82,14 +83,18 @@ def standin_environ(product="a2", **settings):
 
 
 def with_toy(environ, libraries, home, release="standin-0.1"):
+    """A whole toolkit, with a copy of the stand-in's runtime."""
     shutil.copytree(libraries, home / "lib64", dirs_exist_ok=True)
+    for name in ("lib64/libascendcl.so", _ACL):
+        write(home / name, (install.install() / name).read_bytes())
     write(home / "share/info/runtime/version.info", f"Version={release}\n")
-    return environ | {"ASCEND_HOME_PATH": str(home), "ASCEND_OPP_PATH": str(home / "opp")}
+    paths = {"ASCEND_HOME_PATH": "", "ASCEND_OPP_PATH": "opp", "PYTHONPATH": "python/site-packages"}
+    return environ | {variable: str(home / path) for variable, path in paths.items()}
 
 
 def with_patched_acl(environ, folder, code):
-    """An `acl` module that is the stand-in's, followed by `code`."""
-    original = str(install.install() / "python/site-packages/acl/__init__.py")
+    """An `acl` module that is the toolkit's, followed by `code`."""
+    original = f"{environ['ASCEND_HOME_PATH']}/{_ACL}"
     write(folder / "acl.py", f"__file__ = {original!r}\nexec(open(__file__).read())\n{code}\n")
     return environ | {"PYTHONPATH": str(folder)}
 

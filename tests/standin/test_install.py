@@ -234,7 +234,8 @@ def cache_hits():
 
 
 @pytest.mark.parametrize(
-    ("variables", "hits"), [({}, 2), ({"DISABLE_L2_CACHE": "1"}, 0), ({"ACLNN_CACHE_LIMIT": "0"}, 0)]
+    ("variables", "hits"),
+    [({}, 2), ({"DISABLE_L2_CACHE": "1"}, 0), ({"ACLNN_CACHE_LIMIT": "0"}, 0), ({"NPU_COLLECT_PATH": "dumps"}, 0)],
 )
 def test_the_cache_obeys_its_switches(variables, hits):
     assert run(cache_hits, variables=variables) == hits

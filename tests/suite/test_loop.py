@@ -103,3 +103,14 @@ def test_a_backend_that_loses_count_is_not_believed(count, complaint):
 
     with pytest.raises(EnvironmentProblem, match=complaint):
         judged(Careless(), task(), task("INT16"))
+
+
+def test_failures_that_end_their_process_are_rerun_only_while_the_budget_lasts():
+    class Crashing(Honest):
+        def run(self, calls):
+            return (self.calls.append(call) or Observation("crash") for call in calls)
+
+    backend = Crashing()
+    reruns = [label for _, label in labels(judged(backend, *(task(shape=str(size)) for size in range(1, 41))))]
+    assert 42 <= len(backend.calls) <= 48
+    assert reruns == ["reproducible"] * (len(backend.calls) - 40) + ["over-budget"] * (80 - len(backend.calls))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from ctypes import addressof, c_uint64, c_void_p
+from math import ceil
 from typing import Any
 
 from aclnn_cts.backends.device.channel import PHASE
@@ -40,6 +41,7 @@ class Caller:
         self._descriptors = Descriptors(libraries)
         self._size, self._executor = c_uint64(), c_void_p()
         self._size_address, self._executor_address = addressof(self._size), addressof(self._executor)
+        self._limit, self._limited = 0, False
         self._group = self._calls_in_group = 0
         self._allocations: list[int] = []
         self._kept: list[int] = []
@@ -77,6 +79,14 @@ class Caller:
             raise Poisoned(self._failure("crash", error, progress, bound[2])) from None
         return result
 
+    def limit_operators(self, work: int) -> bool:
+        """The device's own time-out is the call's deadline in whole minutes, so that it is seldom set anew."""
+        seconds, per_byte = self.deadline
+        limit = ceil(min(seconds + per_byte * work, _LONGEST_WAIT_MS / 1000) / 60) * 60
+        if limit != self._limit:
+            self._limit, self._limited = limit, self._runtime.limit_operators(limit)
+        return self._limited
+
     def _failure(self, state: str, error: RuntimeFailure, progress: memoryview, library: str) -> Result:
         message = f"{error}. {self._runtime.error_text()}".strip()
         return state, error.status, progress[PHASE], message, (), library, None
@@ -88,6 +98,7 @@ class Caller:
         first, second, library = bound
         memory, runtime = self._memory, self._runtime
         image_size = windows[-1][1]
+        self.limit_operators(work)
         runtime.error_text()
         device = memory.allocate(image_size, self._allocations)
         memory.upload(device, shared_address + image_start, windows)

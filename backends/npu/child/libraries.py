@@ -2,7 +2,7 @@
 
 import ctypes
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from ctypes import c_char_p, c_int, c_int32, c_int64, c_uint64, c_void_p
 from typing import Any
@@ -67,12 +67,15 @@ class Libraries:
             self._declare_descriptors(ctypes.CDLL(base, _MODE))
         except (OSError, AttributeError) as error:
             raise SetupFailure("loader", f"{base} cannot be used: {error}") from None
-        loaded = {path: self._load(path) for path in (*built_in, *custom)}
+        # Beside the split libraries, the deprecated ones hold the same operators again. They wait until one is needed.
+        current = [path for path in built_in if path.rpartition("/")[2].startswith("libopapi_")] or built_in[:1]
+        self._reserve = [path for path in built_in if path not in current]
+        loaded = {path: self._load(path) for path in (*current, *custom)}
         # Going on without a custom library would test the built-in operator under its name.
-        for path in custom if any(loaded[path] for path in built_in) else loaded:
+        for path in custom if any(loaded[path] for path in current) else loaded:
             if path in self.unloadable:
                 raise SetupFailure("loader", f"{path} cannot be loaded: {self.unloadable[path]}")
-        self._search = [library for path in built_in if (library := loaded[path])]
+        self._search = [library for path in current if (library := loaded[path])]
         self._custom = [library for path in custom if (library := loaded[path])]
 
     def prefer_custom(self) -> None:
@@ -123,9 +126,16 @@ class Libraries:
             self._bound[key] = self._look_up(api, signature)
         return self._bound[key]
 
+    def _in_lookup_order(self) -> Iterator[ctypes.CDLL]:
+        yield from self._search
+        while self._reserve:
+            if library := self._load(self._reserve.pop(0)):
+                self._search.append(library)
+                yield library
+
     def _look_up(self, api: str, signature: tuple[str, ...]) -> tuple[Any, Any, str] | None:
         arguments = [C_TYPES[name] for name in signature]
-        for library in self._search:
+        for library in self._in_lookup_order():
             with suppress(AttributeError):
                 first = _declare(library, api + _FIRST_PHASE, c_int32, *arguments, c_void_p, c_void_p)
                 second = _declare(library, api, c_int32, c_void_p, c_uint64, c_void_p, c_void_p)

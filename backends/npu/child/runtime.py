@@ -147,6 +147,11 @@ class Runtime:
                     done.append(scope)
         return " and ".join(done) or "not available"
 
+    def limit_operators(self, seconds: int) -> bool:
+        """Whether the device now ends a kernel after that long. Left alone, it gives the AI CPU only 28 or 60 s."""
+        setter = _find(self.rt, "set_op_execute_time_out") or _c_function("aclrtSetOpExecuteTimeOut", ctypes.c_uint32)
+        return bool(setter) and not setter(seconds)
+
     def _overflow_mode(self) -> str:
         mode = _answer(_find(self.rt, "get_device_sat_mode"))
         if mode is None and (direct := _c_function("aclrtGetDeviceSatMode", ctypes.c_void_p)):

@@ -38,10 +38,11 @@ class Server:
         memory = Memory(self._runtime, junk, spare, zero_padding)
         self._caller = Caller(self._runtime, self._libraries, memory, deadline, tidy)
 
-    def admit(self, deadline: tuple[float, float]) -> None:
-        """The known-good call has passed: cases follow."""
+    def admit(self, deadline: tuple[float, float]) -> bool:
+        """The known-good call has passed: cases follow. Returns whether the device's own time-out can be set."""
         self._caller.deadline = deadline
         self._libraries.prefer_custom()
+        return self._caller.limit_operators(0)
 
     def symbols(self, apis: Sequence[str]) -> dict[str, str]:
         return {api: bound[2] if (bound := self._libraries.bind(api, ())) else "" for api in apis}

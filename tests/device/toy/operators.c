@@ -60,12 +60,13 @@ aclnnStatus aclnnNeg(void *workspace, uint64_t size, aclOpExecutor *executor, vo
 }
 
 aclnnStatus aclnnBitwiseNotGetWorkspaceSize(const aclTensor *self, aclTensor *out, uint64_t *size, aclOpExecutor **e) {
+    if (self && self->dtype == 6 && refusal("AI-Core")) return refusal("AI-Core"); /* INT16 */
     return refusal("Not") ?: plan(self, out, size, e);
 }
 
 aclnnStatus aclnnBitwiseNot(void *workspace, uint64_t size, aclOpExecutor *executor, void *stream) {
     for (int64_t i = 0; i < toy_count(&target) && !listed("TOY_WRONG", "Not"); i++) {
-        *(int32_t *)toy_element(&target, i) = ~*(int32_t *)toy_element(&source, i);
+        for (int at = 0; at < toy_width(target.dtype); at++) toy_element(&target, i)[at] = ~toy_element(&source, i)[at];
     }
     return 0;
 }

@@ -112,6 +112,9 @@ static void read_settings(void) {
     read_deaths();
     /* As in CANN, any value of DISABLE_L2_CACHE turns the cache off, even 0. */
     settings.cache = !getenv("DISABLE_L2_CACHE") && strcmp(value_of("ACLNN_CACHE_LIMIT", ""), "0") != 0;
+    if (*value_of("NPU_COLLECT_PATH", "") || strcmp(value_of("ASCEND_DUMP_SCENE", ""), "aic_err_norm_dump") == 0) {
+        settings.cache = false; /* so does an exception dump */
+    }
 }
 
 const Settings *standin_settings(void) {
