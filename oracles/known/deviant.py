@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from aclnn_cts.cases.model.case import Arg, Case, Scalar, Tensor
+from aclnn_cts.cases.model.case import Arg, Case, Scalar, Tensor, leaves, tensors_in, with_leaves
 from aclnn_cts.cases.model.convert import convert, from_numbers, has_no_integer, to_numbers
 from aclnn_cts.cases.model.dtypes import INT_RANGE, KIND, REAL_PART, Array, Number
 from aclnn_cts.cases.specs.promotion import promote
@@ -70,39 +70,46 @@ def _scalar_in(scalar: Scalar, dtype: str) -> Number | None:
     return to_numbers(convert(value, dtype))[0]
 
 
+def converted_scalars(oracle: Oracle, args: dict[str, Arg]) -> dict[str, Scalar]:
+    """By leaf. Beside a formula that is not pointwise, a scalar is an axis or an order, and is read as it is."""
+    named = (pair for name, arg in args.items() for pair in leaves(name, arg))
+    return {name: leaf for name, leaf in named if isinstance(leaf, Scalar) and oracle.rules.family.in_pieces}
+
+
 def alike(oracle: Oracle, args: dict[str, Arg], one: str, other: str) -> bool:
     """Whether computing in either dtype gives the same outputs, whatever the tensors hold."""
     if one == other:
         return True
-    traits, output = oracle.operator.traits, args.get(oracle.rules.output)
+    traits, outputs = oracle.operator.traits, tensors_in({"": args.get(oracle.rules.output)}).values()
     narrower, wider = (one, other) if holds_all(one, other) else (other, one)
-    if not holds_all(narrower, wider) or not isinstance(output, Tensor):
+    if not holds_all(narrower, wider) or not outputs or not (traits.exact or traits.family.in_pieces):
         return False
     # A formula of several steps may round or overflow at each, in the compute dtype.
     one_step = oracle.operator.leeway is None and KIND[one] != "complex"
-    rounds_alike = one_step and KIND[one] == KIND[other] and output.dtype == narrower
+    rounds_alike = one_step and KIND[one] == KIND[other] and all(output.dtype == narrower for output in outputs)
     if not (traits.exact and traits.result == "bool") and not rounds_alike:
         return False
     for position, param in enumerate(oracle.spec.inputs):
-        arg = args[param.name]
-        if isinstance(arg, Scalar) and _scalar_in(arg, one) != _scalar_in(arg, other):
-            return False
-        if isinstance(arg, Tensor) and traits.input(position).part != "mask" and not holds_all(arg.dtype, narrower):
-            return False
-    return True
+        converted = (
+            traits.input(position).part != "mask" if traits.family.in_pieces else param.name in oracle.rules.operands
+        )
+        for _, leaf in leaves(param.name, args[param.name]):
+            if isinstance(leaf, Tensor) and converted and not holds_all(leaf.dtype, narrower):
+                return False
+    return all(_scalar_in(each, one) == _scalar_in(each, other) for each in converted_scalars(oracle, args).values())
 
 
 def deviant_outputs(
     oracle: Oracle, case: Case, inputs: dict[str, Array], values: DeviantValues
 ) -> Iterator[dict[str, Expected]]:
     """By each reading that the deviation leaves open, the plainest first. Raises `LeftOpen`."""
-    args, inputs = dict(case.args), dict(inputs)
-    for name, arg in case.args.items():
-        wraps = isinstance(arg, Scalar) and KIND[arg.dtype] == KIND[values.compute] == "int"
-        if isinstance(arg, Scalar) and (values.host_cast or wraps):
-            inputs[name] = host_cast(arg, values.compute)
-            args[name] = Scalar(values.compute, to_numbers(inputs[name])[0])
-    case = replace(case, args=args)
+    cast = {
+        name: host_cast(scalar, values.compute)
+        for name, scalar in converted_scalars(oracle, case.args).items()
+        if values.host_cast or KIND[scalar.dtype] == KIND[values.compute] == "int"  # an integer wraps
+    }
+    scalars = {name: Scalar(values.compute, to_numbers(value)[0]) for name, value in cast.items()}
+    case, inputs = replace(case, args=with_leaves(case.args, scalars)), inputs | cast
     readings = oracle.readings(case.resolved(), values.through or values.compute)
     for reading in dict.fromkeys(each._replace(variant=values.variant or each.variant, name="") for each in readings):
         yield oracle.outputs(case, inputs, reading)

@@ -30,6 +30,7 @@ __all__ = [
 ]
 
 Origin = Literal["cann", "torch", "user"]
+_PARAMETER_SUFFIXES = ("", "_dtypes", "_formats", "_shape")
 _FOLDER = Path(__file__).parent / "bundled"
 
 
@@ -147,7 +148,7 @@ def read_known(paths: Iterable[str | Path]) -> dict[str, str]:
 def vocabulary() -> tuple[frozenset[str], frozenset[str]]:
     """The names that conditions may use, and the operators' variants."""
     specs = (spec for docs in ("baseline", *bundled_releases()) for spec in load_documents(docs).specs.values())
-    params = {name + suffix for spec in specs for name in spec.by_name for suffix in ("", "_dtypes", "_formats")}
+    params = {name + suffix for spec in specs for name in spec.by_name for suffix in _PARAMETER_SUFFIXES}
     operators = filter(None, map(operator_for, all_entry_points()))
     return frozenset({*GENERIC, *TRAILING, *params}), frozenset(name for each in operators for name in each.variants)
 

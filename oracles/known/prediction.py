@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from aclnn_cts.cases.model.call import State
-from aclnn_cts.cases.model.case import Scalar
 from aclnn_cts.cases.model.dtypes import DTYPES
 from aclnn_cts.cases.specs.conditions import Expression
 from aclnn_cts.cases.specs.spec import INVALID_STATUS
-from aclnn_cts.oracles.known.deviant import DeviantValues, alike, host_cast_matters
+from aclnn_cts.oracles.known.deviant import DeviantValues, alike, converted_scalars, host_cast_matters
 from aclnn_cts.oracles.known.format import ASPECTS, Deviation, KnownFile
 from aclnn_cts.oracles.known.scope import CallScope
 from aclnn_cts.oracles.reference.expectation import Expectation
@@ -70,7 +69,9 @@ def _values(holding: Sequence[Compiled], scope: CallScope) -> tuple[DeviantValue
     # A call that is let through with shapes that do not fit has no values by any formula.
     if not compute or (scope.expectation.form != "success" and not scope["shapes_fit"]):
         return None, departing
-    if caster and any(host_cast_matters(arg, compute) for arg in scope.args.values() if isinstance(arg, Scalar)):
+    if caster and any(
+        host_cast_matters(each, compute) for each in converted_scalars(scope.oracle, scope.args).values()
+    ):
         departing.append(caster)
     return DeviantValues(compute, through, variant, caster is not None), departing
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from aclnn_cts.cases.families.pointwise import Pointwise
 from aclnn_cts.cases.families.rulebook import result_dtype
-from aclnn_cts.cases.model.case import Arg, Case, Scalar, Tensor, leaves, tensors_in
+from aclnn_cts.cases.model.case import Arg, Case, Scalar, Tensor, leaves, member_name, tensors_in
 from aclnn_cts.cases.specs.promotion import broadcast, promote
 from aclnn_cts.cases.specs.rules import USUAL_MAX_RANK
 from aclnn_cts.oracles.reference.expectation import Expectation, Oracle
@@ -23,8 +23,12 @@ class CallScope(dict[str, Any]):
         super().__init__(self.args)
 
     def __missing__(self, name: str) -> Any:
-        value = self[name] = GENERIC[name](self) if name in GENERIC else self.oracle.rules.constants[name]
-        return value
+        rules = self.oracle.rules
+        if name in GENERIC:
+            self[name] = GENERIC[name](self)
+        else:
+            self[name] = (rules.constants if name in rules.constants else rules.scope(self.args, self["compute"]))[name]
+        return self[name]
 
     def inputs(self) -> list[Tensor | Scalar]:
         return [leaf for param in self.oracle.spec.inputs for _, leaf in leaves("", self.args[param.name])]
@@ -57,9 +61,16 @@ def _well_formed(call: CallScope) -> bool:
 
 def _nulls(call: CallScope) -> tuple[str, ...]:
     params = call.oracle.spec.by_name
-    return tuple(
-        name for name, arg in call.args.items() if arg is None and not (name in params and params[name].optional)
+    whole = [name for name, arg in call.args.items() if arg is None and not (name in params and params[name].optional)]
+    lists = {name: arg for name, arg in call.args.items() if isinstance(arg, tuple)}
+    return (
+        *whole,
+        *(member_name(name, at) for name, arg in lists.items() for at, each in enumerate(arg) if each is None),
     )
+
+
+def _outputs(call: CallScope) -> tuple[str, ...]:
+    return tuple(leaf.dtype for param in call.oracle.spec.outputs for _, leaf in leaves("", call.args[param.name]))
 
 
 GENERIC: dict[str, Callable[[CallScope], Any]] = {
@@ -72,6 +83,7 @@ GENERIC: dict[str, Callable[[CallScope], Any]] = {
     "operands": _operands,
     "tensors": lambda call: tuple(arg.dtype for arg in call.inputs() if isinstance(arg, Tensor)),
     "scalars": lambda call: tuple(arg.dtype for arg in call.inputs() if isinstance(arg, Scalar)),
+    "outputs": _outputs,
     "dtypes": lambda call: tuple(leaf.dtype for arg in call.args.values() for _, leaf in leaves("", arg)),
     "promoted": lambda call: reduce(lambda a, b: a and promote(a, b), call["operands"]),
     # Of every tensor, outputs included.
@@ -79,6 +91,7 @@ GENERIC: dict[str, Callable[[CallScope], Any]] = {
     "formats": lambda call: tuple(tensor.format for tensor in call.tensors()),
     "empty": lambda call: any(isinstance(arg, Tensor) and 0 in arg.shape for arg in call.inputs()),
     "nulls": _nulls,
+    "inputs_fit": lambda call: call.oracle.rules.output_shapes(call.args) is not None,
     "shapes_fit": _shapes_fit,
     "well_formed": _well_formed,
     # What the selected documents make of the call.

@@ -48,7 +48,7 @@ def hold(oracle, book, case, answer):
             return "contradicted", prediction.ids
         found, computes = ("known", prediction.ids), [prediction.values.compute] if prediction.values else []
     elif expectation.form == "unspecified":
-        return "unexplained" if answer.status == "crash" else "unspecified", ()
+        return "unexplained" if answer.status in ("crash", "no-executor") else "unspecified", ()
     elif answer.status == expectation.status or answer.status in expectation.also_allowed:
         found = "documented", ()
     else:

@@ -38,10 +38,7 @@ def measure(reference, keep=None):
     return tally
 
 
-@click.command()
-@click.option("--held-out", "only_held_out", is_flag=True)
-def main(only_held_out):
-    tally = measure(Path(os.environ["ACLNN_CTS_REFERENCE"]), held_out if only_held_out else None)
+def print_summary(tally):
     apis = sorted({api for api, _, _ in tally.counts})
     print(f"{tally.count():,} rows of {len(apis)} entry points")
     for label, accepted in (("accepted", True), ("rejected", False)):
@@ -54,6 +51,12 @@ def main(only_held_out):
     print("least predicted:", ", ".join(f"{api} {share:.1%}" for share, api in worst))
     for fault in tally.faults[:60]:
         print(*fault)
+
+
+@click.command()
+@click.option("--held-out", "only_held_out", is_flag=True)
+def main(only_held_out):
+    print_summary(measure(Path(os.environ["ACLNN_CTS_REFERENCE"]), held_out if only_held_out else None))
 
 
 if __name__ == "__main__":
