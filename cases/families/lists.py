@@ -101,6 +101,8 @@ class Foreach(_OnLists):
             return filling.ordinary
         whole = filling.ordinary.dtype.kind in "iub"
         values = [value for value in filling.hint.values or _COEFFICIENTS if not whole or value == int(value.real)]
+        if whole and filling.hint.integers == "exponent":
+            values = [value for value in values if value.real >= 0]
         return np.asarray(np.array(values)[(filling.chance * len(values)).astype(np.int64)])
 
 

@@ -46,7 +46,8 @@ class Matmul(Family):
         batch = broadcast((left[:-2], right[:-2]))
         if batch is None or left[-1] != right[-min(len(right), 2)]:
             return None
-        return [(*batch, *left[-2:-1], *right[1:][-1:])]
+        least_rank, _ = spec.outputs[0].rank or (0, 0)  # decides the shape of a product of two vectors
+        return [(*batch, *left[-2:-1], *right[1:][-1:]) or (1,) * least_rank]
 
     def _sample(self, spec: Spec, *shapes: Shape) -> dict[str, Shape]:
         return dict(zip(tensor_inputs(spec), shapes, strict=True))

@@ -70,6 +70,8 @@ class Reduction(AlongAxes):
             for idle in (False, True) if _idle(spec) and not axes else ():
                 yield Sample(args | {_idle(spec): idle})
             yield Sample(args)
+        if self._takes_array(spec) and spec.by_name[self.axis_param(spec)].optional:
+            yield Sample(self.sample(spec, (2, 3, 5), 0) | {self.axis_param(spec): None})
 
     def breakages(self, spec: Spec) -> Iterator[Sample]:
         yield from super().breakages(spec)

@@ -83,11 +83,13 @@ def _alternatives(statements: Sequence[Statement], lists: Lists) -> Lists:
         for name in statement.fact.a if statement.fact.relation in _SETS else ():
             if statement.products is not None or name not in lists:
                 by_name.setdefault(name, []).append(statement)
+    # "Has the dtype of x" under a condition is one more alternative, which keeps the base list.
+    following = {name for s in statements if s.given and s.fact.relation == "differ" for name in s.fact.a}
     changed = {}
     for name, found in by_name.items():
         conditional = [statement for statement in found if statement.given]
         union = frozenset(dtype for statement in conditional for dtype in statement.fact.dtypes)
-        if len(conditional) < len(found):
+        if len(conditional) < len(found) or name in following:
             changed[name] = lists.get(name, union) | union
         elif name not in lists or (len(found) > 1 and not any(UNKNOWN in statement.given for statement in found)):
             changed[name] = union

@@ -212,8 +212,8 @@ class _ProductReader:
 
     def _limit(self, statement: Statement) -> Limit:
         fact = statement.fact
-        first = next((name for name, p in self.params.items() if p.kind == "tensor" and p.role != "out"), None)
-        if first is None:
+        first = next((name for name, p in self.params.items() if p.kind == "tensor" and p.role != "out"), "")
+        if not first and (fact.dtypes or fact.relation.startswith("timeout")):
             raise Uncheckable
         given = (*statement.given, *[Fact("dtype-is", fact.a or (first,), dtypes=fact.dtypes)] * bool(fact.dtypes))
         tests = [self.writer.conjunction(given)[0]] if given else []

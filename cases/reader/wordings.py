@@ -166,6 +166,7 @@ LIMITS: Wordings = (
     ("accurate-within", "^<t>类型输入数据范围是<bounds>时满足精度"),
     ("accurate-within", "^当(?:输入|<a>类型)是<t>(?:类型)?时,(?:值不在|优先保障在范围)<bounds>.*精度"),
     ("accurate-within", "^(?:输入数据大于|仅可保证输入数据在)<bounds>范围.*精度"),
+    ("accurate-within", "^输入值域在<bounds>范围满足功能精度"),
     ("accurate-from-zero", "^仅可保证输入数据是非负数精度无误差"),
     ("inexact-above", "<t>类型在<b>大于<n>时可能存在精度损失"),
     ("inexact", "^<t>类型计算存在精度损失"),

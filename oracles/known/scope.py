@@ -69,13 +69,15 @@ def _nulls(call: CallScope) -> tuple[str, ...]:
     )
 
 
-def _outputs(call: CallScope) -> tuple[str, ...]:
-    return tuple(leaf.dtype for param in call.oracle.spec.outputs for _, leaf in leaves("", call.args[param.name]))
+def _written(call: CallScope) -> tuple[Tensor, ...]:
+    return tuple(tensors_in({param.name: call.args[param.name] for param in call.oracle.spec.outputs}).values())
 
 
 GENERIC: dict[str, Callable[[CallScope], Any]] = {
     **{f"in{position}": _input(position) for position in range(6)},
     "out": lambda call: call.args[call.oracle.rules.output],
+    "written": _written,
+    "due": lambda call: tuple((call.oracle.rules.output_shapes(call.args) or {})[call.oracle.rules.output]),
     "api": lambda call: call.case.api,
     "recipe": lambda call: call.case.recipe,
     "inplace": lambda call: call.oracle.spec.by_name[call.oracle.rules.output].role == "inout",
@@ -83,7 +85,6 @@ GENERIC: dict[str, Callable[[CallScope], Any]] = {
     "operands": _operands,
     "tensors": lambda call: tuple(arg.dtype for arg in call.inputs() if isinstance(arg, Tensor)),
     "scalars": lambda call: tuple(arg.dtype for arg in call.inputs() if isinstance(arg, Scalar)),
-    "outputs": _outputs,
     "dtypes": lambda call: tuple(leaf.dtype for arg in call.args.values() for _, leaf in leaves("", arg)),
     "promoted": lambda call: reduce(lambda a, b: a and promote(a, b), call["operands"]),
     # Of every tensor, outputs included.

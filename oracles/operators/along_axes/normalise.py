@@ -153,6 +153,9 @@ def _torch_layer_norm_gradients(t: Any, grad: Any, x: Any, shape: Shape, *rest: 
     """In FLOAT, with parameters in the place of those that are left out: torch takes few mixtures of dtypes."""
     *tensors, mask = rest
     centre, rstd, weight, bias = (t.ones(shape) if each is None else each.float().contiguous() for each in tensors)
+    # torch would read beyond these tensors.
+    if grad.shape != x.shape or not centre.numel() == rstd.numel() == x.shape[: x.dim() - len(shape)].numel():
+        raise ValueError("the gradient or a statistic does not fit the input")
     return t.ops.aten.native_layer_norm_backward(grad.float(), x.float(), shape, centre, rstd, weight, bias, mask)
 
 

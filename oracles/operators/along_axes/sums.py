@@ -48,6 +48,24 @@ def _deviation(axes: Shape, x: Array, correction: int) -> Sum:
     return variance.followed_by(lambda total: np.sqrt((variance.then or np.asarray)(total)))
 
 
+def _with_mean(spread: Formula) -> Formula:
+    return lambda axes, x, correction: (spread(axes, x, correction), mean(axes, x))
+
+
+def _or_infinite(spread: Formula, completed: Callable[[Formula], Formula] = lambda alone: alone) -> dict[str, Formula]:
+    """As CANN's host code answers, without reading the elements."""
+
+    def changed(axes: Shape, x: Array, correction: int) -> Any:
+        answer = spread(axes, x, correction)
+        return np.full(answer.values.shape, inf) if 1 < count(x, axes) <= correction else answer
+
+    return {"infinite-without-freedom": completed(changed)}
+
+
+def _log_sum(axes: Shape, x: Array) -> Sum | Partial:
+    return summed(x, axes).followed_by(np.log) if axes else Partial(x, exact=True)
+
+
 def vector_norm(axes: Shape, x: Array, order: float) -> Sum | Partial:
     if order == 0 or order != order or (not count(x, axes) and (order < 0 or order == inf)):
         raise LeftOpen(f"the order is {order} and {count(x, axes)} elements are reduced")
@@ -129,9 +147,10 @@ OPERATORS = (
     ),
     Operator(
         ("ReduceLogSum",),
-        lambda axes, x: summed(x, axes).followed_by(np.log) if axes else Partial(x, exact=True),
+        _log_sum,
         lambda t, x, dims, keep, idle: x if idle and not dims else t.sum(x, dims, keep, dtype=t.float32).log(),
         arithmetic(Input(domain=(0, inf))),
+        {"nothing-gives-zero": lambda axes, x: _log_sum(axes, x) if x.size else x.sum(axes)},
         family=_SUM,
     ),
     Operator(
@@ -156,20 +175,24 @@ OPERATORS = (
         family=_SUM,
     ),
     Operator(("Var",), _variance, _torch_spread("var"), arithmetic(), family=_ALL_BY_DEFAULT),
-    Operator(("VarCorrection",), _variance, _torch_spread("var"), _CORRECTED, family=_ALL_BY_DEFAULT),
-    Operator(("Std",), _deviation, _torch_spread("std"), _CORRECTED, family=_ALL_BY_DEFAULT),
+    Operator(
+        ("VarCorrection",), _variance, _torch_spread("var"), _CORRECTED, _or_infinite(_variance), family=_ALL_BY_DEFAULT
+    ),
+    Operator(("Std",), _deviation, _torch_spread("std"), _CORRECTED, _or_infinite(_deviation), family=_ALL_BY_DEFAULT),
     Operator(
         ("VarMean",),
-        lambda axes, x, correction: (_variance(axes, x, correction), mean(axes, x)),
+        _with_mean(_variance),
         _torch_spread("var_mean"),
         _CORRECTED,
+        _or_infinite(_variance, _with_mean),
         family=_ALL_BY_DEFAULT,
     ),
     Operator(
         ("StdMeanCorrection",),
-        lambda axes, x, correction: (_deviation(axes, x, correction), mean(axes, x)),
+        _with_mean(_deviation),
         _torch_spread("std_mean"),
         _CORRECTED,
+        _or_infinite(_deviation, _with_mean),
         family=_ALL_BY_DEFAULT,
     ),
     Operator(
