@@ -32,7 +32,9 @@ class Gather(AlongAxes):
 
     def output_shapes(self, spec: Spec, args: Args) -> Sequence[Shapes]:
         (axis,), (x, index) = self.axes(spec, args), (args[name] for name in tensor_inputs(spec))
-        return [(*x.shape[:axis], index.size, *x.shape[axis + 1 :]) if self.slices and x.shape else index.shape]
+        if not self.slices:
+            return [index.shape]
+        return [(*x.shape[:axis], index.size, *x.shape[axis + 1 :]) if x.shape else ()]
 
     def _with_count(self, spec: Spec, shape: Shape, axis: int, count: int) -> dict[str, Any]:
         at = axis % max(len(shape), 1)

@@ -132,7 +132,7 @@ def shared_names() -> KnownFile:
 
 @cache
 def bundled(origin: Origin) -> tuple[KnownFile, ...]:
-    paths = sorted(_FOLDER.glob(f"{origin}*.toml"))
+    paths = sorted(_FOLDER.rglob(f"{origin}*.toml"), key=lambda path: path.name)
     return tuple(KnownFile(path.name, path.read_text("utf-8"), shared_names().abbreviations) for path in paths)
 
 

@@ -63,6 +63,7 @@ class Tally:
         self.counts = Counter()  # by (api, accepted, finding)
         self.used = Counter()  # rows by deviation
         self.faults = []
+        self.unreadable = 0  # rows with a dtype or a format that the suite cannot pass
 
     def add(self, oracle, book, case, answer):
         finding, ids = hold(oracle, book, case, answer)

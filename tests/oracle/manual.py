@@ -4,7 +4,8 @@ from pathlib import Path
 
 from aclnn_cts.oracles.known.deviations import api_globs, bundled
 
-PAGE = Path(__file__).parents[2] / "docs" / "deviations.md"
+ROOT = Path(__file__).parents[2]
+PAGE = ROOT / "docs" / "deviations.md"
 START, END = "<!-- list: written by python -m tests.oracle.manual -->", "<!-- end of list -->"
 MOST_NAMED = 30
 
@@ -18,7 +19,8 @@ def _entry_points(deviation):
 
 def _section(file):
     yield f"### {file.title[0].upper()}{file.title[1:]}\n"
-    yield f"Rules: [`{file.name}`](../oracles/known/bundled/{file.name}). Examined in {', '.join(file.examined)}.\n"
+    (path,) = (ROOT / "oracles" / "known").rglob(file.name)
+    yield f"Rules: [`{file.name}`](../{path.relative_to(ROOT).as_posix()}). Examined in {', '.join(file.examined)}.\n"
     yield "| Id | Entry points | Where | Evidence | What the code does |"
     yield "|---|---|---|---|---|"
     for each in file.deviations:

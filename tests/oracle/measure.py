@@ -40,7 +40,7 @@ def measure(reference, keep=None):
 
 def print_summary(tally):
     apis = sorted({api for api, _, _ in tally.counts})
-    print(f"{tally.count():,} rows of {len(apis)} entry points")
+    print(f"{tally.count():,} rows of {len(apis)} entry points, and {tally.unreadable} that the suite cannot pass")
     for label, accepted in (("accepted", True), ("rejected", False)):
         shares = {
             finding: tally.share(finding, accepted=accepted) for finding in ("documented", "known", "unspecified")

@@ -13,6 +13,7 @@ import click
 
 from aclnn_cts.cases.documents import load_documents
 from aclnn_cts.cases.files.calls import from_call
+from aclnn_cts.cases.plumbing.errors import InputError
 from tests.oracle.agreement import Tally, cann_book, oracle_of
 from tests.oracle.measure import RELEASE, print_summary
 from tests.oracle.recorded import Answer
@@ -41,7 +42,12 @@ def measure(reference, keep=lambda call: True):
     for row in trusted_rows(reference, documents.specs):
         call = row["call"]
         if (oracle := oracle_of(documents, call["api"], call["product"])) and keep(call):
-            tally.add(oracle, book, from_call(call, oracle.spec), answer_of(row))
+            try:
+                case = from_call(call, oracle.spec)
+            except InputError:
+                tally.unreadable += 1
+            else:
+                tally.add(oracle, book, case, answer_of(row))
     return tally
 
 
