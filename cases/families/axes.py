@@ -71,7 +71,8 @@ def _factors(filling: Filling, length: int) -> Array:
     whole = filling.recipe == "whole" or values.dtype.kind in "iub"
     with np.errstate(invalid="ignore"):
         factors = 2 * signs if whole else signs * 1.25 + values / 8
-    chosen = (filling.chance * length < _FACTORS) | ~np.isfinite(values)
+    count = _FACTORS if values.itemsize > 1 else _FACTORS / 2
+    chosen = (filling.chance * length < count) | ~np.isfinite(values)
     return np.where(chosen, factors, signs)
 
 

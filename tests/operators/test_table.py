@@ -1,7 +1,10 @@
+import ast
 import csv
+from pathlib import Path
+from statistics import median
 
 from aclnn_cts.cases.documents import load_documents
-from aclnn_cts.oracles.operators import all_entry_points
+from aclnn_cts.oracles import operators
 from tests.operators import table
 
 
@@ -9,11 +12,45 @@ def test_the_manuals_table_is_current_and_nearly_every_dtype_is_judged():
     rows = list(table.rows())
     assert table.PAGE.read_text().endswith(table.generated(rows)), "run: python -m tests.operators.table"
     assert sum(not row[-1] for row in rows) >= 0.95 * len(rows)
+    assert sum(row[2] == "values" and bool({"a2", "950", "310p"} & set(row[4].split())) for row in rows) >= 390
 
 
-def test_every_elementwise_entry_point_on_single_tensors_runs(reference):
+def test_every_elementwise_entry_point_runs(reference):
     with (reference / "cann" / "families.csv").open() as file:
-        elementwise = {row["api"] for row in csv.DictReader(file) if row["elementwise"] == "1"}
-    on_lists = {"aclnnAddN", "aclnnSum", "aclnnMaxN", "aclnnMinN"}
-    selection = {api for api in elementwise - on_lists if not api.startswith("aclnnForeach")}
-    assert selection == set(load_documents(table.RELEASE).specs) <= all_entry_points()
+        rows = list(csv.DictReader(file))
+    wanted = {row["api"] for row in rows if row["elementwise"] == "1" or row["api"].startswith("aclnnForeach")}
+    assert wanted <= load_documents(table.RELEASE).specs.keys() <= operators.all_entry_points()
+
+
+def lines_of_operators(path):
+    """Each declaration, with the functions of its module that it names, directly or not, shared among their users."""
+    module = ast.parse(path.read_text()).body
+    functions = {node.name: node for node in module if isinstance(node, ast.FunctionDef)}
+    tables = (
+        node.value for node in module if isinstance(node, ast.Assign) and ast.unparse(node).startswith("OPERATORS")
+    )
+    declarations = [each for found in tables for each in getattr(found, "elts", ())]
+
+    def reached(node, seen):
+        for name in {each.id for each in ast.walk(node) if isinstance(each, ast.Name)} & functions.keys() - seen:
+            seen.add(name)
+            reached(functions[name], seen)
+        return seen
+
+    def lines(node):
+        return node.end_lineno - node.lineno + 1
+
+    used = [reached(each, set()) for each in declarations]
+    shares = {name: lines(functions[name]) / sum(name in names for names in used) for name in set().union(*used)}
+    return [lines(each) + sum(map(shares.get, names)) for each, names in zip(declarations, used, strict=True)]
+
+
+def test_the_median_operator_takes_at_most_twelve_lines():
+    by_file = {path: lines_of_operators(path) for path in Path(operators.__file__).parent.rglob("*.py")}
+    everyone = [count for counts in by_file.values() for count in counts]
+    others = [count for path, counts in by_file.items() if path.parent.name != "pointwise" for count in counts]
+    print(
+        f"median lines: {median(everyone):.1f} of {len(everyone)}; {median(others):.1f} of {len(others)} not pointwise"
+    )
+    assert len(others) > 50
+    assert max(median(everyone), median(others)) <= 12

@@ -1,3 +1,5 @@
+import operator
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -139,3 +141,42 @@ def test_any_text_is_refused_or_has_an_answer(text):
     except InputError:
         return
     assert condition.holds(SCOPE) in (True, False)
+
+
+def test_lists_and_axes():
+    scope = {"x": (Tensor("FLOAT", (2, 3)), Tensor("INT8", (4,), strides=(2,))), "gaps": (None,), "dims": (0, -1)}
+    values = {
+        "(x.dtypes, x.ranks, x[1].shape, sum(x.sizes), x.strided)": (("FLOAT", "INT8"), (2, 1), (4,), 10, True),
+        "(has_null(x), has_null(gaps), len(dims))": (False, True, 2),
+        "x[0].shape[:-1] + (x[0].shape[-1] // 2,)": (2, 1),
+        "(extents((2, 3, 5), dims), without((2, 3, 5), dims))": ((2, 5), (3,)),
+        "(are_axes(dims, 0), are_axes(2, 2), repeats(dims, 1), repeats(dims, 2))": (True, False, True, False),
+        "gaps.dtypes": None,
+        "dims * 99999999999": None,
+    }
+    assert {text: expression(text).value(scope) for text in values} == values
+
+
+OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "//": operator.floordiv, "%": operator.mod}
+
+
+def worked(left, sign, right):
+    undefined = None in (left[1], right[1]) or (sign in ("//", "%") and right[1] == 0)
+    return f"({left[0]} {sign} {right[0]})", None if undefined else OPERATIONS[sign](left[1], right[1])
+
+
+sums = st.recursive(
+    st.integers(-9, 9).map(lambda n: (f"({n})", n)) | st.sampled_from([("self.size", 6), ("absent.rank", None)]),
+    lambda parts: st.builds(worked, parts, st.sampled_from(list(OPERATIONS)), parts),
+    max_leaves=10,
+)
+
+
+@given(sums)
+def test_arithmetic_is_pythons_and_a_division_by_zero_is_undecided(formula):
+    text, value = formula
+    assert expression(text).value(SCOPE) == value
+
+
+def test_products_cannot_grow_without_bound():
+    assert expression(" * ".join(["9" * 70] * 50)).value({}) is None
