@@ -147,7 +147,7 @@ OPERATORS = (
         _norms,
         _torch_foreach("norm"),
         arithmetic(Input(), coefficient(2, 1, inf)),
-        {"three-orders": _norms_of_three_orders},
+        {"three-orders": _norms_of_three_orders, "any-order": _norms},
         stated={"950": "three-orders"},
         family=WholeLists(reduces=True),
     ),

@@ -21,6 +21,7 @@ from aclnn_cts.oracles.operators.definition import (
     Partial,
     arithmetic,
     coefficient,
+    composed,
     floating,
 )
 
@@ -48,8 +49,13 @@ def _deviation(axes: Shape, x: Array, correction: int) -> Sum:
     return variance.followed_by(lambda total: np.sqrt((variance.then or np.asarray)(total)))
 
 
-def _with_mean(spread: Formula) -> Formula:
-    return lambda axes, x, correction: (spread(axes, x, correction), mean(axes, x))
+def _with_mean(spread: Formula, centre: Formula = mean) -> Formula:
+    return lambda axes, x, correction: (spread(axes, x, correction), centre(axes, x))
+
+
+def _running_mean(axes: Shape, x: Array) -> Sum:
+    """As torch updates it. Whether an infinity becomes NaN then depends on its place."""
+    return mean(axes, x)._replace(open=np.asarray(np.isinf(x).any(axes, keepdims=True)))
 
 
 def _or_infinite(spread: Formula, completed: Callable[[Formula], Formula] = lambda alone: alone) -> dict[str, Formula]:
@@ -124,6 +130,19 @@ def _torch_running_sum(t: Any, x: Any, dim: int, exclusive: bool, reverse: bool)
     return totals.flip(dim) if reverse else totals
 
 
+@composed
+def _torch_mean(t: Any, x: Any, dims: Shape, keep: bool, dtype: Any) -> Any:
+    """torch takes no mean of integers."""
+    if dtype.is_floating_point or dtype.is_complex:
+        return t.mean(x, dims, keep, dtype=dtype)
+    return t.mean(x.to(dtype), dims, keep, dtype=t.float64).to(dtype)
+
+
+def _torch_nansum(t: Any, x: Any, dims: Shape, keep: bool, dtype: Any) -> Any:
+    """Unlike its sum, torch's nansum would round partial sums to 16 bits."""
+    return t.nansum(x.to(dtype), dims, keep, dtype=t.float32 if dtype in (t.float16, t.bfloat16) else dtype).to(dtype)
+
+
 def _torch_spread(name: str) -> Formula:
     return lambda t, x, dims, correction, keep: getattr(t, name)(
         x, dims or None, correction=int(correction), keepdim=keep
@@ -141,7 +160,7 @@ OPERATORS = (
     Operator(
         ("ReduceNansum",),
         lambda axes, x: summed(np.where(x != x, np.zeros_like(x), x), axes),
-        lambda t, x, dims, keep, dtype: t.nansum(x, dims, keep, dtype=dtype),
+        _torch_nansum,
         arithmetic(),
         family=_ALL_BY_DEFAULT,
     ),
@@ -153,13 +172,11 @@ OPERATORS = (
         {"nothing-gives-zero": lambda axes, x: _log_sum(axes, x) if x.size else x.sum(axes)},
         family=_SUM,
     ),
-    Operator(
-        ("Mean",), mean, lambda t, x, dims, keep, dtype: t.mean(x, dims, keep, dtype=dtype), arithmetic(), family=_SUM
-    ),
+    Operator(("Mean",), mean, _torch_mean, arithmetic(), family=_SUM),
     Operator(
         ("MeanV2",),
         mean,
-        lambda t, x, dims, keep, idle: x if idle and not dims else t.mean(x, dims, keep),
+        composed(lambda t, x, dims, keep, idle: x if idle and not dims else _torch_mean(t, x, dims, keep, x.dtype)),
         arithmetic(),
         family=_SUM,
     ),
@@ -184,7 +201,7 @@ OPERATORS = (
         _with_mean(_variance),
         _torch_spread("var_mean"),
         _CORRECTED,
-        _or_infinite(_variance, _with_mean),
+        _or_infinite(_variance, _with_mean) | {"running-mean": _with_mean(_variance, _running_mean)},
         family=_ALL_BY_DEFAULT,
     ),
     Operator(
@@ -192,7 +209,7 @@ OPERATORS = (
         _with_mean(_deviation),
         _torch_spread("std_mean"),
         _CORRECTED,
-        _or_infinite(_deviation, _with_mean),
+        _or_infinite(_deviation, _with_mean) | {"running-mean": _with_mean(_deviation, _running_mean)},
         family=_ALL_BY_DEFAULT,
     ),
     Operator(
