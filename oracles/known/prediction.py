@@ -128,7 +128,7 @@ def combined(holding: Sequence[Compiled], scope: CallScope) -> Prediction | None
             return None
         causes = []
     values, departing = _values(holding, scope) if status == 0 else (None, [])
-    if expectation.form == "success" and scope["empty"]:
+    if expectation.form == "success" and not any(tensor.size for tensor in scope["written"]):
         departing = []
     deviations = tuple(dict.fromkeys([*causes, *departing]))
     return Prediction(deviations, status=status, values=values) if deviations else None

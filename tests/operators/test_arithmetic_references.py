@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from mpmath import mp, mpf
 
 from aclnn_cts.cases.documents import load_documents
+from aclnn_cts.cases.families.pointwise import Pointwise
 from aclnn_cts.cases.model.case import Scalar, Tensor
 from aclnn_cts.cases.model.convert import to_numbers
 from aclnn_cts.oracles.operators import operator_for
@@ -224,11 +225,12 @@ def test_references_between_real_and_complex():
     assert (to_numbers(extreme.values), extreme.open) == ([5 * 2.0**100, 5 * 2.0**-100], None)
 
 
-def test_no_arithmetic_operator_lacks_a_formula_here():
+def test_no_pointwise_arithmetic_lacks_a_formula_here():
     elsewhere = [operator.names for operator in gradients.OPERATORS]  # in test_gradients.py
     tested = {operator_for(f"aclnn{name}") for name, *_ in (*FORMULAS, ["Polar"], *elsewhere)}
     operators = {operator_for(api) for api in load_documents("9.1.0").specs}
-    assert [operator.names for operator in operators - tested if not operator.traits.exact] == []
+    pointwise = {operator for operator in operators if isinstance(operator.traits.family, Pointwise)}
+    assert [operator.names for operator in pointwise - tested if not operator.traits.exact] == []
 
 
 def test_both_formulas_of_an_ambiguous_page():

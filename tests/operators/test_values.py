@@ -33,15 +33,22 @@ def test_noise_is_splitmix64(seed):
     assert noise.random_bits(3, seed).tolist() == [mixed((seed + n * 0x9E3779B97F4A7C15) % 2**64) for n in (1, 2, 3)]
 
 
-def test_the_data_is_the_same_on_every_host_and_numpy():
+FOR_FAMILIES = ("whole", "ties", "specials")
+
+
+@pytest.mark.parametrize(
+    ("recipes", "pinned"),
+    [([recipe for recipe in RECIPES if recipe not in FOR_FAMILIES], "32eb738f693b3f22"), (FOR_FAMILIES, "599c9fd0a637d0e5")],
+)
+def test_the_data_is_the_same_on_every_host_and_numpy(recipes, pinned):
     """Stored runs are compared by case id, so a change here must be deliberate."""
     digest = hashlib.sha256()
     for dtype in DTYPES:
-        for recipe in RECIPES:
+        for recipe in recipes:
             for name in ("GtTensor", "PowTensorTensor"):
                 for array in data_of(binary(name, dtype, recipe)).values():
                     digest.update(repr(to_numbers(array)).encode())
-    assert digest.hexdigest()[:16] == "32eb738f693b3f22"
+    assert digest.hexdigest()[:16] == pinned
 
 
 def test_the_seed_and_the_parameter_change_ordinary_data():

@@ -1,5 +1,6 @@
 """Sums, means, products, spreads and vector norms, over axes or running along one."""
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from math import inf
@@ -144,9 +145,12 @@ def _torch_nansum(t: Any, x: Any, dims: Shape, keep: bool, dtype: Any) -> Any:
 
 
 def _torch_spread(name: str) -> Formula:
-    return lambda t, x, dims, correction, keep: getattr(t, name)(
-        x, dims or None, correction=int(correction), keepdim=keep
-    )
+    def spread(t: Any, x: Any, dims: Shape | None, correction: int, keep: bool) -> Any:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*degrees of freedom")  # such calls are made on purpose
+            return getattr(t, name)(x, dims or None, correction=int(correction), keepdim=keep)
+
+    return spread
 
 
 OPERATORS = (

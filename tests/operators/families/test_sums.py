@@ -110,10 +110,16 @@ def layer_norm(xs, weights, biases):
     return [(x - mean(xs)) * rstd * w + b for x, w, b in zip(xs, weights, biases, strict=True)], [mean(xs)], [rstd]
 
 
-X, REVERSED, SHAPE = "x", "reversed x", "shape of x"
+X, REVERSED, SQUARES, SHAPE = "x", "reversed x", "squares of x", "shape of x"
 # The arguments, and the outputs by the page's formula.
 FORMULAS = {
     "Mean": ((X, (0,), False, F, F), lambda xs: [[mean(xs)]]),
+    "MeanV2": ((X, (), False, False, F), lambda xs: [[mean(xs)]]),
+    "ProdDim": ((X, 0, True, F, F), lambda xs: [[prod(xs)]]),
+    "VarCorrection": ((X, (0,), 2, False, F), lambda xs: [[variance(xs, 2)]]),
+    "StdMeanCorrection": ((X, (0,), 1, False, F, F), lambda xs: [[mp.sqrt(variance(xs, 1))], [mean(xs)]]),
+    "LinalgVectorNorm": ((X, Scalar(F, 2), (0,), False, F, F), lambda xs: [[mp.norm(xs)]]),
+    "ReduceLogSum": ((SQUARES, (0,), False, False, F), lambda xs: [[mp.log(mp.fdot(xs, xs))]]),
     "Prod": ((X, F, F), lambda xs: [[prod(xs)]]),
     "Var": ((X, (0,), True, False, F), lambda xs: [[variance(xs, 1)]]),
     "VarMean": ((X, None, 2, False, F, F), lambda xs: [[variance(xs, 2)], [mean(xs)]]),
@@ -146,12 +152,23 @@ def close(expected, true):
 @given(rows)
 def test_references_are_the_pages_formulas(name, row):
     args, formula = FORMULAS[name]
-    standing = {X: filled(F, row), REVERSED: filled(F, row[::-1]), SHAPE: (len(row),)}
+    standing = {
+        X: filled(F, row),
+        REVERSED: filled(F, row[::-1]),
+        SQUARES: filled(F, [x * x for x in row]),
+        SHAPE: (len(row),),
+    }
     found = outputs(name, *(standing.get(arg, arg) for arg in args))
     with mp.workprec(100):
         for expected, true in zip(found, formula([mpf(x) for x in row]), strict=True):
             assert close(expected, true)
             assert not accepts(expected, [float(each + (abs(each) + 1) / 100) for each in true])
+
+
+def test_the_in_place_fused_norm_gives_the_same_outputs_in_its_own_order():
+    inputs = filled(F, ROW), filled(F, GRADIENT), filled(F, WEIGHTS), 0.25
+    norm, rstd, total = map(numbers, outputs("AddRmsNorm", *inputs, F, F, F))
+    assert list(map(numbers, outputs("InplaceAddRmsNorm", *inputs, F))) == [norm, total, rstd]
 
 
 ROW, GRADIENT, WEIGHTS = [0.5, -1.25, 2.0, 0.125], [1.0, -2.0, 0.5, 3.0], [1.5, 0.25, -1.0, 2.0]
