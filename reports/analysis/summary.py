@@ -73,6 +73,12 @@ class Summary:
         )
         return hardware, joined([sentence, *gaps], " ", "")
 
+    def _warning_lines(self) -> Iterator[str]:
+        if warnings := self.tally.warnings:
+            apis = some(list(dict.fromkeys(api for (api, _), _ in warnings.most_common())), 3).en
+            cases = counted(warnings.total(), "case")
+            yield f"Warning: small results lose their digits, as the page's formula does, in {cases}: {apis}"
+
     def _deviation_lines(self) -> Iterator[str]:
         seen = self.tally.deviations
         for standing, label in (("fixed", "fixed"), ("different", "failing differently")):
@@ -90,5 +96,5 @@ class Summary:
         lines += [self.evidence[1].en, *(sentence.en for sentence in self.depths)]
         if self.groups:
             lines += ["Failures by likely cause:", *abridged([f"  {group.line}" for group in self.groups])]
-        lines += self._deviation_lines()
+        lines += [*self._warning_lines(), *self._deviation_lines()]
         return indented(lines)

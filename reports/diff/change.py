@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from aclnn_cts.oracles.judging.result import FAILING, Result
+from aclnn_cts.oracles.judging.result import DIGITS_LOST, FAILING, NOTHING_COMPARED, Result
 from aclnn_cts.reports.text import Words
 
 CATEGORIES = {
@@ -10,9 +10,11 @@ CATEGORIES = {
     "no-longer-run": Words("no longer run", "不再运行"),
     "failing-differently": Words("failing differently", "失败方式改变"),
     "newly-known": Words("newly matching a known deviation", "新出现的已知偏差"),
+    "new-warning": Words("losing digits anew", "新出现有效位丢失"),
     "fixed": Words("fixed", "已修复"),
     "status-changed": Words("status changed", "返回码改变"),
-    "accuracy-drift": Words("accuracy drifted, still allowed", "精度漂移（仍在允许范围）"),
+    "accuracy-drift": Words("accuracy drifted, within the tolerance", "精度漂移（仍在容差内）"),
+    "reading-changed": Words("changed to another reading of the documents", "改为文档的另一种解读"),
     "output-changed": Words("output changed, still allowed", "输出改变（仍在允许范围）"),
     "expectation-changed": Words("expectation changed with the documents", "期望随文档改变"),
     "relabelled": Words("same behaviour, known deviations changed", "行为未变，已知偏差改变"),
@@ -24,11 +26,15 @@ HOLDS = {
     "no-longer-run": Words("no longer run", "不再运行"),
     "failing-differently": Words("failing worse than before", "失败比之前更严重"),
     "newly-known": Words("newly harmful, as a known deviation predicts", "新出现已知偏差所述的严重问题"),
+    "new-warning": Words("with a new warning of lost digits", "新出现有效位丢失警告"),
+    "accuracy-drift": Words("far less accurate", "精度大幅下降"),
     "new": Words("new and failing", "为新增且失败"),
 }
 # Drift is an error that grows by both of these.
 DRIFT_ULP, DRIFT_FACTOR = 0.5, 1.25
-_WRONG_VALUES = ("wrong-values", "inaccurate", "zero-sign", "subnormal-flushed")
+# It holds a release from this factor on, with an error below one ULP counting as one.
+LARGE_DRIFT = 16
+_WRONG_VALUES = ("wrong-values", "inaccurate", "gross-error", "zero-sign", "subnormal-flushed")
 _HARM = ("crash", "timeout", "missing")
 
 
@@ -82,6 +88,26 @@ def _drifted(old: Result, new: Result) -> bool:
     return after >= before + DRIFT_ULP and after >= before * DRIFT_FACTOR
 
 
+def _lost_digits(result: Result) -> int:
+    """In how many elements."""
+    return 0 if result.kind != DIGITS_LOST else result.detail.wrong if result.detail else 1
+
+
+def _while_allowed(old: Result, new: Result, same_data: bool, other_output: bool) -> Change | None:
+    """Neither departs from the documents, and the status is the same."""
+    if old.outcome == "pass" and new.outcome == "observed" and new.reading != NOTHING_COMPARED:
+        return Change("no-longer-run", True)
+    if old.digest and old.digest == new.digest:
+        return None  # whatever a later release of the suite says of the same output
+    if _lost_digits(new) > _lost_digits(old) and (same_data or not _lost_digits(old)):
+        return Change("new-warning", True)
+    if same_data and _drifted(old, new):
+        return Change("accuracy-drift", (new.ulp or 0) >= LARGE_DRIFT * max(old.ulp or 0, 1))
+    if other_output and old.outcome == new.outcome == "pass" and old.reading != new.reading:
+        return Change("reading-changed")
+    return Change("output-changed") if other_output else None
+
+
 def classify(old: Result | None, new: Result | None, same_data: bool = True) -> Change | None:
     """Without `same_data`, outputs and their errors say nothing."""
     if new is None or not ran(new):
@@ -105,17 +131,15 @@ def classify(old: Result | None, new: Result | None, same_data: bool = True) -> 
         return Change("failing-differently", _harmful(new) and not _harmful(old))
     if new_departs:
         return Change("newly-known", _harmful(new)) if new.outcome == "known" else Change("newly-failing", True)
+    if old.outcome == "known" and new.reading == NOTHING_COMPARED and behaves_alike:
+        return Change("relabelled")
     if old_departs and old.kind in _WRONG_VALUES and new.outcome == "observed" and new.expect == "success":
         return Change("no-longer-run", True)  # values that are no longer compared are not thereby right
     if old_departs:
         return Change("fixed")
     if other_answer:
         return Change("status-changed")
-    if old.outcome == "pass" and new.outcome == "observed":
-        return Change("no-longer-run", True)
-    if same_data and _drifted(old, new):
-        return Change("accuracy-drift")
-    return Change("output-changed") if other_output else None
+    return _while_allowed(old, new, same_data, other_output)
 
 
 def state_text(result: Result | None) -> str:

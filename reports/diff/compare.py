@@ -29,6 +29,14 @@ from aclnn_cts.reports.run.settings import SELECTION, claims_of, differences, se
 from aclnn_cts.reports.run.store import BatchIndex, Run, mildness
 from aclnn_cts.reports.text import Words, counted
 
+_WORTH_A_LOOK = (
+    "newly-known",
+    "status-changed",
+    "accuracy-drift",
+    "reading-changed",
+    "output-changed",
+    "failing-differently",
+)
 _Key = tuple[str, str, str]  # id, product, backend
 
 
@@ -141,7 +149,7 @@ class Diff:
         alike: defaultdict[tuple[object, ...], list[ChangedCase]] = defaultdict(list)
         for entry in sorted(self.entries, key=lambda entry: (-(entry.new_ulp or 0), len(entry.id), entry[:5])):
             manner = (
-                entry.dtype
+                (entry.dtype, entry.regression, entry.waiver)
                 if entry.category == "accuracy-drift"
                 else (entry.regression, entry.waiver, entry.old, entry.new)
             )
@@ -193,7 +201,7 @@ class Diff:
         if not self.gate_passed:
             en, zh = f"{en}, but the new run fails its gate", f"{zh}，但新运行未通过门禁"
         yield Words(en, zh)
-        for name in ("newly-known", "status-changed", "accuracy-drift", "output-changed", "failing-differently"):
+        for name in _WORTH_A_LOOK:
             if self.counts[name]:
                 en, zh = _cases(self.counts[name], CATEGORIES[name], ": ")
                 yield Words(f"worth a look, {en}", f"建议查看：{zh}")

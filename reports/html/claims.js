@@ -88,7 +88,7 @@ function coverageView() {
 const STANDINGS = {
   different: ["fails differently", "失败方式不同", "bad"],
   fixed: ["fixed", "已修复", "good"],
-  matched: ["matched", "已匹配", "known"],
+  matched: ["excused", "已豁免", "known"],
 };
 
 function allDeviations() {
@@ -119,7 +119,7 @@ function ticketLink(ticket) {
 
 function deviationTable(deviations) {
   const rows = deviations
-    .sort((a, b) => a.order - b.order)
+    .sort((a, b) => a.order - b.order || (b.counts.matched ?? 0) - (a.counts.matched ?? 0))
     .map((each) => [
       standingMarks(each),
       [h("code", each.id), h("div.soft", [each.origin, each.evidence, each.file].filter(Boolean).join(", "))],
@@ -152,5 +152,19 @@ function deviationsView() {
     "A case that behaves exactly as one predicts does not fail the gate",
     "行为与预测完全一致的用例不影响门禁",
   );
-  return section(t("Known deviations", "已知偏差"), aside, deviations.length ? deviationTable(deviations) : nothing());
+  const shares = report.lanes.map(({ run, backend, name }) => {
+    const { known = 0, pass = 0 } = run.outcomes[backend] ?? {};
+    const [excused, all] = [known, known + pass].map(number);
+    const text = t(
+      `${name}: they excuse ${excused} of the ${all} cases that did not fail.`,
+      `${name}：未失败的 ${all} 个用例中有 ${excused} 个由其豁免。`,
+    );
+    return known > 0 && h("p.excused", text);
+  });
+  return section(
+    t("Known deviations", "已知偏差"),
+    aside,
+    shares,
+    deviations.length ? deviationTable(deviations) : nothing(),
+  );
 }

@@ -48,6 +48,7 @@ def run_index(summary: Summary, chunks: Chunks, coverage: Coverage, membership: 
         "cells": cells,
         "errors": errors,
         "curves": curves,
+        "warnings": [(*place, count) for place, count in tally.warnings.most_common()],
         "libraries": {api: sorted(names) for api, names in tally.libraries.items()},
         "deviations": {name: (counts, sorted(tally.deviation_apis[name])) for name, counts in tally.deviations.items()},
         "coverage": coverage.table(),

@@ -169,12 +169,39 @@ function symbolsBox() {
   return rows.length > 0 && section(t("Symbols", "符号"), aside, definitions(rows));
 }
 
+function warningsBox() {
+  const rows = report.runs.flatMap((run) =>
+    run.warnings.map(([api, backend, count]) => {
+      const lane = laneOf(run, backend);
+      return [
+        apiLink(api),
+        lane.name,
+        numeric(link("cases", { api, lane: lane.number, kind: "digits-lost" }, casesText(count))),
+      ];
+    }),
+  );
+  const aside = t(
+    "Small results lose their digits, as the page's own formula does step by step. This does not fail the run",
+    "小数值结果丢失有效位，按文档公式逐步计算也会如此。不影响门禁",
+  );
+  const heads = [t("Entry point", "接口"), t("Backend", "后端"), ""];
+  return (
+    rows.length > 0 &&
+    section(
+      t("Warnings", "警告"),
+      aside,
+      paged(rows, 5, (some) => table(heads, some, ".warnings")),
+    )
+  );
+}
+
 function overviewView() {
   const groups = allGroups();
   const all = link("failures", {}, t(`${groups.length} in all`, `共 ${groups.length} 组`));
   return [
     report.runs.map(runHead),
     groups.length > 0 && section(t("Failure groups", "失败分组"), all, groupTable(groups.slice(0, 5))),
+    warningsBox(),
     deviationNews(),
     glance(),
     symbolsBox(),

@@ -8,7 +8,16 @@ from zlib import crc32
 
 from msgspec import Struct
 
-from aclnn_cts.oracles.judging.result import FAILING, JUDGED, OUTCOMES, WITHOUT_OUTPUTS, Outcome, Result
+from aclnn_cts.oracles.judging.result import (
+    DIGITS_LOST,
+    FAILING,
+    JUDGED,
+    NOTHING_COMPARED,
+    OUTCOMES,
+    WITHOUT_OUTPUTS,
+    Outcome,
+    Result,
+)
 from aclnn_cts.oracles.reference.form import Form
 from aclnn_cts.reports.run.records import SYMBOLS, Batch, Item
 from aclnn_cts.reports.run.scope import Scope
@@ -22,6 +31,7 @@ UNCHECKED = {
     "no-memory": Words("not run for lack of device memory", "因设备内存不足未运行"),
     "hazardous": Words("left out without --hazardous", "未指定 --hazardous，未运行"),
     WITHOUT_OUTPUTS: Words("accepted without outputs, so no value was compared", "已接受但没有输出，未比较数值"),
+    NOTHING_COMPARED: Words("with no element that could be held to a value", "没有可比较的元素"),
 }
 
 
@@ -87,6 +97,7 @@ class Tally:
         self.judged: defaultdict[str, set[str]] = defaultdict(set)  # entry points by backend, symbol checks aside
         self.scope = Scope()
         self.unchecked: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by backend, by reason
+        self.warnings: Counter[tuple[str, str]] = Counter()  # by entry point and backend
         self.libraries: defaultdict[str, set[str]] = defaultdict(set)  # by entry point
         # (entry point, clause, expected status): how often each (product, backend, status, outcome) came back
         self.errors: defaultdict[tuple[str, str, int | None], Counter[tuple[object, ...]]] = defaultdict(Counter)
@@ -110,6 +121,8 @@ class Tally:
             self.outcomes[backend][outcome] += count
             if reason := next((each for each in UNCHECKED if each in (variant.kind, variant.reading)), None):
                 self.unchecked[backend][reason] += count
+            if variant.kind == DIGITS_LOST:
+                self.warnings[api, backend] += count
             if outcome in JUDGED and dtype != SYMBOLS:
                 self.judged[backend].add(api)
             if outcome in JUDGED and outcome in FAILING and not variant.unmet:

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
-from aclnn_cts.oracles.judging.result import FAILING, OUTCOMES, Detail, Result
+from aclnn_cts.oracles.judging.result import FAILING, NOTHING_COMPARED, OUTCOMES, Detail, Result
 from aclnn_cts.reports.diff.change import classify
 from aclnn_cts.reports.diff.compare import Diff
 from tests.reports.runs import SMALL, derive, failing, real_run, results_of
@@ -14,6 +14,7 @@ from tests.reports.wrong_backend import MARKUP
 
 VALID = Result("id", "pass", "success", 0, 0, compute="FLOAT", digest="a", ulp=0.5)
 WRONG = replace(VALID, outcome="fail", kind="wrong-values", digest="b")
+WARNED = replace(VALID, kind="digits-lost", digest="b", detail=Detail(wrong=2))
 KNOWN = replace(WRONG, outcome="known", known=("rule",))
 REFUSED = Result("id", "pass", "error", 161002, 161002, compute="FLOAT")
 OPEN = Result("id", "observed", "unspecified", None, 0, compute="FLOAT", digest="a")
@@ -38,6 +39,15 @@ RAISED = replace(REFUSED, outcome="observed", status=None, reading="raised")
         (OPEN, replace(OPEN, digest="b"), ("output-changed", False)),
         (VALID, replace(VALID, digest="b", ulp=0.6), ("output-changed", False)),
         (VALID, replace(VALID, digest="b", ulp=3.0), ("accuracy-drift", False)),
+        (VALID, replace(VALID, digest="b", ulp=29.0), ("accuracy-drift", True)),
+        (replace(VALID, ulp=20.0), replace(VALID, digest="b", ulp=29.0), ("accuracy-drift", False)),
+        (VALID, WARNED, ("new-warning", True)),
+        (WARNED, replace(WARNED, digest="c", detail=Detail(wrong=3)), ("new-warning", True)),
+        (WARNED, replace(WARNED, digest="c"), ("output-changed", False)),
+        (replace(VALID, digest="b"), WARNED, None),  # stored before there were warnings
+        (VALID, replace(VALID, outcome="observed", reading=NOTHING_COMPARED), None),
+        (KNOWN, replace(VALID, outcome="observed", reading=NOTHING_COMPARED, digest="b"), ("relabelled", False)),
+        (VALID, replace(VALID, digest="b", reading="formula nan-kept"), ("reading-changed", False)),
         (VALID, None, ("no-longer-run", True)),
         (VALID, Result("id", "not-run"), ("no-longer-run", True)),
         (WRONG, replace(VALID, outcome="unsupported"), ("no-longer-run", True)),

@@ -205,3 +205,18 @@ def test_lists_and_arrays_show_with_their_claims_and_the_depths(tmp_path, viewer
     }
     viewer.open(path, "#cases?api=aclnnReduceSum&q=array:-2").click(".cases a.id")
     assert "dims\t\t[-2]" in viewer.text("tbody")
+
+
+def test_a_warning_passes_the_gate_and_leads_to_its_elements(tmp_path, viewer):
+    options = (
+        "--backend=tests.suite.fakes:NaiveSoftplus",
+        "--docs=9.1.0",
+        "--product=a2",
+        "--level=smoke",
+        "--op=Softplus",
+    )
+    viewer.open(real_run(tmp_path, *options).folder / "report.html")
+    assert viewer.text("h1").startswith("✓ PASS")
+    viewer.click(".warnings td.number a").click(".cases a.id")
+    assert "have lost their digits" in viewer.text()
+    assert viewer.text("section:has(.command) tbody tr").split()[-2] == "0.0"

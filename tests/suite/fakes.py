@@ -98,3 +98,18 @@ class LastOutputDoubled(TorchBackend):
             for name in [*(seen.outputs or {})][-1:]:
                 seen.outputs[name] = seen.outputs[name] + seen.outputs[name]
             yield seen
+
+
+class NaiveSoftplus(Honest):
+    """The page's formula, in FLOAT."""
+
+    def run(self, calls):
+        for call in calls:
+            if not call.launch or call.values["self"].dtype != np.float32:
+                yield Observation("unsupported")
+                continue
+            x, beta, threshold = call.values.values()
+            with np.errstate(all="ignore"):
+                yield Observation(
+                    outputs={"out": np.where(beta * x > threshold, x, np.log(1 + np.exp(beta * x)) / beta)}
+                )
