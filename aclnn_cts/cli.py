@@ -71,7 +71,8 @@ class _Stream:
         if not isinstance(text, str):
             raise TypeError("this is a text stream")  # click tells them apart by this
         shown, encoding = json_safe(text) if self._plain else text, self._stream.encoding or "utf-8"
-        self._attempt(self._stream.write, shown.encode(encoding, "backslashreplace").decode(encoding))
+        if shown:  # click probes with empty text, and would swallow a failure
+            self._attempt(self._stream.write, shown.encode(encoding, "backslashreplace").decode(encoding))
         return len(text)
 
     def flush(self) -> None:

@@ -17,6 +17,8 @@ from aclnn_cts.cases.files.calls import to_call
 from aclnn_cts.cases.model.case import Case
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem, InputError
+from aclnn_cts.cases.plumbing.output import write_file
+from aclnn_cts.commands import PATH
 from aclnn_cts.engine.briefing import Briefing
 from aclnn_cts.engine.host import Request, disagreement, probe
 from aclnn_cts.engine.loop import Task, prepare
@@ -93,7 +95,7 @@ def _shrunk(
 @click.argument("case_id", metavar="ID")
 @click.option("--product", help="Where the case ran on several.")
 @click.option("--backend", help="Where the case ran on several.")
-@click.option("--out", type=click.Path(path_type=Path), help="The folder to write (default: one inside the run).")
+@click.option("--out", type=PATH, help="The folder to write (default: one inside the run).")
 @click.option("--lang", type=click.Choice(LANGUAGES), default="en", help="The ticket's language.")
 @click.option("--no-shrink", is_flag=True, help="Keep the case as it ran, and touch no device.")
 def repro(
@@ -138,7 +140,6 @@ def repro(
         json.dumps(to_call(case)) + "\n",
         ticket(manifest, item, case_id, case, result, lang),
     )
-    folder.mkdir(parents=True, exist_ok=True)
     for name, content in zip(_FILES, contents, strict=True):
-        (folder / name).write_text(content, encoding="utf-8")
+        write_file(folder / name, content.encode(), through_links=out is not None)
         click.echo(folder / name)

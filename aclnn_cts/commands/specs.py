@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from aclnn_cts.cases.documents import bundled_name, documents_path, load_stated
 from aclnn_cts.cases.model.products import PRODUCTS
 from aclnn_cts.cases.plumbing.errors import InputError
+from aclnn_cts.cases.plumbing.output import write_file
 from aclnn_cts.cases.reader import headers
 from aclnn_cts.cases.reader.findings import Finding
 from aclnn_cts.cases.reader.folder import ReadPages, read_pages
@@ -211,8 +212,7 @@ def generate(pages: Path, into: Path, check: bool) -> None:
         file = into / f"{folder.name}.json"
         changed = not file.exists() or file.read_bytes() != text
         if changed and not check:
-            into.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(text)
+            write_file(file, text)
         stale |= changed
         state = "unchanged" if not changed else "out of date" if check else "written"
         click.echo(f"{file.name}: {len(kept)} specs of {len(reading.documents.specs)} entry points, {state}")

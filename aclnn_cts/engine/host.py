@@ -86,6 +86,8 @@ def disagreement(expected: dict[str, Environment], suite: str, host: Host) -> st
         found = host.environments[name]
         if found.product != wanted.product:
             return f"its product is {found.product}, the run's is {wanted.product}"
+        if found.hardware != wanted.hardware:
+            return f"only one of it and the run has {name} on hardware"
         if wanted.has_statuses and found.version != wanted.version:
             return f"it has CANN {found.version}, the run has {wanted.version}"
     return ""

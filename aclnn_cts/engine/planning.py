@@ -136,14 +136,19 @@ def _nothing_selected(plan: Plan, documents: Documents) -> InputError:
     )
 
 
+def _known_content(known_texts: dict[str, str]) -> str:
+    files = (user_file(name, text) for name, text in known_texts.items())
+    return fingerprint((each.deviations, each.profiles, each.names, each.when) for each in files)
+
+
 def _contents(plan: Plan, documents: Documents, calls: list[Case], known_texts: dict[str, str]) -> dict[str, str]:
     """Shards keep only their own part of these, so `merge` could not compare them."""
     specs = [replace(spec, page="", release="") for spec in documents.specs.values()]
     contents = {"docs": fingerprint([*specs, *documents.documented.items()])}
     if plan.case_files:
         contents["--cases"] = fingerprint(map(to_call, calls))
-    if files := [user_file(name, text) for name, text in known_texts.items()]:
-        contents["--known"] = fingerprint((each.deviations, each.profiles, each.names, each.when) for each in files)
+    if known_texts:
+        contents["--known"] = _known_content(known_texts)
     return contents
 
 
@@ -233,4 +238,7 @@ def resumed_briefing(run: Run, host: Host) -> Briefing:
         stoppages = tuple(problem for problem in manifest.problems if problem.startswith(UNFINISHED))
     lasting = tuple(problem for problem in manifest.problems if problem not in stoppages)
     manifest = replace(manifest, finished=None, problems=lasting, stoppages=())
-    return Briefing(manifest, run.documents, run.calls, read_known(manifest.plan.known_files), run.items)
+    known_texts = read_known(manifest.plan.known_files)
+    if (stored := manifest.contents.get("--known")) and stored != _known_content(known_texts):
+        raise InputError(f"{run.folder} cannot be resumed: its --known files have changed since it began")
+    return Briefing(manifest, run.documents, run.calls, known_texts, run.items)

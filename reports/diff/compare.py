@@ -195,9 +195,11 @@ class Diff:
         return self.holds or list(self._reassurances())
 
     def _reassurances(self) -> Iterator[Words]:
-        en, zh = f"no regression in {counted(self.paired, 'paired case')}", f"{self.paired:,} 个配对用例无回归"
+        paired = counted(self.paired, "paired case")
+        en, zh = f"no regression in {paired}", f"{self.paired:,} 个配对用例无回归"
         if self.waived:
-            en, zh = f"{en} apart from {self.waived:,} waived", f"除 {self.waived:,} 个已豁免用例外，{zh}"
+            en = f"{counted(self.waived, 'case')} waived; no other regression in {paired}"
+            zh = f"{self.waived:,} 个用例已豁免；此外 {zh}"
         if not self.gate_passed:
             en, zh = f"{en}, but the new run fails its gate", f"{zh}，但新运行未通过门禁"
         yield Words(en, zh)

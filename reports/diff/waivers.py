@@ -37,8 +37,16 @@ class Waiver(msgspec.Struct, frozen=True):
             and case.product in (self.products or (case.product,))
             and (not self.backends or case.backend.lower() in map(str.lower, self.backends))
             and matches_op(case.api, self.apis)
-            and (not self.cases or any(case.id == glob or fnmatchcase(case.id, glob) for glob in self.cases))
+            and (not self.cases or any(_matches_id(case.id, glob) for glob in self.cases))
         )
+
+    def globs_meeting(self, case: ChangedCase) -> list[str]:
+        apis = [glob for glob in self.apis if matches_op(case.api, [glob])]
+        return apis + [glob for glob in self.cases if _matches_id(case.id, glob)]
+
+
+def _matches_id(case_id: str, glob: str) -> bool:
+    return case_id == glob or fnmatchcase(case_id, glob)
 
 
 class Standing(NamedTuple):
@@ -48,6 +56,7 @@ class Standing(NamedTuple):
     waiver: Waiver
     cases: int  # that it covers
     expired: bool
+    idle: list[str]  # its globs that met nothing
 
     @property
     def stale(self) -> bool:
@@ -60,6 +69,9 @@ class Standing(NamedTuple):
             state = Words(f"expired after {waiver.until}", f"已于 {waiver.until} 后过期")
         elif self.cases:
             state = Words(f"{cases} until {waiver.until}", f"{self.cases:,} 个用例，至 {waiver.until}")
+            if self.idle:
+                en, zh = some(self.idle)
+                state = Words(f"{state.en}, but nothing matches {en}", f"{state.zh}，但 {zh} 未匹配任何变化")
         else:
             state = Words("matches nothing that would hold", "未匹配任何导致暂缓的变化")
         what, change = some(waiver.apis + waiver.cases, 3), HOLDS[waiver.change]
@@ -126,17 +138,20 @@ class Waiving:
     def __init__(self, waivers: Iterable[tuple[str, Waiver]]) -> None:
         self._waivers, self._today = list(waivers), datetime.now(timezone.utc).date()
         self._met: Counter[int] = Counter()
+        self._idle = [dict.fromkeys(waiver.apis + waiver.cases) for _, waiver in self._waivers]
 
     def applied(self, case: ChangedCase) -> ChangedCase:
         for number, (place, waiver) in enumerate(self._waivers if case.regression else ()):
             if waiver.covers(case):
                 self._met[number] += 1
+                for glob in waiver.globs_meeting(case) if self._idle[number] else ():
+                    self._idle[number].pop(glob, None)
                 if self._today <= waiver.until:
                     case = case._replace(regression=False, waiver=case.waiver or place)
         return case
 
     def standings(self) -> list[Standing]:
         return [
-            Standing(place, waiver, self._met[number], waiver.until < self._today)
+            Standing(place, waiver, self._met[number], waiver.until < self._today, list(self._idle[number]))
             for number, (place, waiver) in enumerate(self._waivers)
         ]

@@ -57,7 +57,7 @@ function courseTable(courses, nights) {
 function historyView({ nights, courses, doubts, unreadable, omitted }) {
   const latest = nights.at(-1);
   const aside = t(
-    `${latest.name}, the latest of ${nights.length} runs`,
+    `${latest.name}, the latest of ${nights.length} run${nights.length > 1 ? "s" : ""}`,
     `${latest.name}，${nights.length} 次运行中最近的一次`,
   );
   const cut = t(

@@ -1,7 +1,7 @@
 """What fails a run whatever its cases did, and what it is evidence of."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from aclnn_cts.oracles.judging.result import REFERENCE_BACKEND
 from aclnn_cts.reports.run.records import SYMBOLS, Manifest
@@ -36,7 +36,7 @@ def defects(run: Run, judged: Mapping[str, set[str]]) -> Iterator[Words]:
     yield from idle_backends(run, judged)
 
 
-def idle_backends(run: Run, judged: Mapping[str, set[str]]) -> Iterator[Words]:
+def idle_backends(run: Run, judged: Mapping[str, set[str]], excused: Collection[str] = ()) -> Iterator[Words]:
     manifest = run.manifest
     sharded = manifest.plan.shard is not None and run.collected
     if not run.items and not sharded:
@@ -44,19 +44,29 @@ def idle_backends(run: Run, judged: Mapping[str, set[str]]) -> Iterator[Words]:
         return
     planned = {item.backend for item in run.items if item.dtype != SYMBOLS}
     for backend in manifest.plan.backends:
-        if backend != REFERENCE_BACKEND and not judged.get(backend) and (backend in planned or not sharded):
+        if (
+            backend not in (REFERENCE_BACKEND, *excused)
+            and not judged.get(backend)
+            and (backend in planned or not sharded)
+        ):
             yield Words(f"{backend} judged no case", f"{backend} 没有判定任何用例")
+
+
+def _products_of(manifest: Manifest, backend: str) -> tuple[str, ...]:
+    """In a merged run, another backend may have brought the other products."""
+    own = {product for part in manifest.parts if backend in part.backends for product in part.products}
+    return tuple(product for product in manifest.plan.products if product in own or not manifest.parts)
 
 
 def evidence(manifest: Manifest, judged: Mapping[str, set[str]]) -> tuple[bool, Words]:
     """Whether the run says anything about an NPU, and a sentence on it."""
     cards = [
-        f"{name}, CANN {environment.version}"
+        f"{name}, CANN {environment.version}, {', '.join(_products_of(manifest, name))}"
         for name, environment in manifest.environments.items()
         if environment.hardware and judged.get(name)
     ]
     if cards:
-        scope = f"{'; '.join(cards)}, {', '.join(manifest.plan.products)}"
+        scope = "; ".join(cards)
         return True, Words(f"Hardware evidence: {scope}.", f"硬件证据：{scope}。")
     en, zh = "No hardware evidence: no case was judged on an NPU.", "没有硬件证据：没有任何用例在 NPU 上判定。"
     if STANDIN_BACKEND in manifest.plan.backends:

@@ -21,6 +21,7 @@ from aclnn_cts.reports.run.settings import differences, plan_settings
 from aclnn_cts.reports.run.store import Run, RunWriter, claim_folder, locked, pack, utc_stamp
 
 _T = TypeVar("_T")
+_NEVER_CALLED = ("product", "skipped", "hazardous")  # kinds of `unsupported`
 _MAY_DIFFER = ("backends", "products", "shard")
 
 
@@ -123,14 +124,19 @@ def _manifest(runs: Sequence[Run]) -> Manifest:
 def _copy(run: Run, writer: RunWriter) -> list[str]:
     """Returns what fails the part's own gate and would not show in the whole."""
     judged: defaultdict[str, set[str]] = defaultdict(set)
+    called = set()
     for batch in run.finished_batches():
         writer.append(pack(batch))
+        if batch.item.dtype != SYMBOLS and any(result.kind not in _NEVER_CALLED for result in batch.results):
+            called.add(batch.item.backend)
         if batch.item.dtype != SYMBOLS and any(result.outcome in JUDGED for result in batch.results):
             judged[batch.item.backend].add(batch.item.api)
     if (run.folder / "logs").is_dir():
         logs = claim_folder(writer.folder / "logs", run.name)  # shards from many machines may share one name
         shutil.copytree(run.folder / "logs", logs, symlinks=True, dirs_exist_ok=True)
-    idle = [] if run.manifest.plan.shard or run.manifest.parts else [words.en for words in idle_backends(run, judged)]
+    # A small shard may have drawn only cases that no machine would call.
+    excused = set(run.manifest.plan.backends) - called if run.manifest.plan.shard else set()
+    idle = [] if run.manifest.parts else [words.en for words in idle_backends(run, judged, excused)]
     unfinished = [] if run.manifest.finished else ["it never finished"]
     return [f"{run.name}: {problem}" for problem in (*run.manifest.problems, *unfinished, *idle)]
 

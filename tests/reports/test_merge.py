@@ -92,3 +92,24 @@ def test_the_logs_of_runs_of_one_name_are_all_kept(clean, tmp_path, cli):
         (folder / "logs" / "device.log").write_text(name)
     cli("merge", tmp_path / "a2/run", tmp_path / "310p/run", "--out", tmp_path / "all")
     assert {path.read_text() for path in (tmp_path / "all").rglob("device.log")} == {"a2", "310p"}
+
+
+@pytest.mark.parametrize(("kind", "status"), [("backend", 1), ("product", 0)])
+def test_a_shard_whose_backend_judged_nothing_is_not_hidden_by_another(shards, tmp_path, cli, kind, status):
+    idle = derive(shards[1], tmp_path / "idle", lambda item, result: {"outcome": "unsupported", "kind": kind})
+    assert cli("merge", shards[0].folder, idle.folder, "--out", tmp_path / "all")[0] == status
+
+
+def test_hardware_evidence_is_only_for_the_products_that_ran_on_a_card(clean, tmp_path, cli):
+    numpy, standin = (clean.manifest.environments[name] for name in ("numpy", "standin"))
+    card = product(clean, tmp_path, "a2", environments={"numpy": numpy, "standin": replace(standin, hardware=True)})
+    plan = {"products": ("310p",), "backends": ("numpy",)}
+    other = derive(
+        clean,
+        tmp_path / "cpu",
+        keep=lambda item: item[1::2] == ("310p", "numpy"),
+        plan=plan,
+        environments={"numpy": numpy},
+    )
+    printed = cli("merge", card, other.folder, "--out", tmp_path / "all")[1]
+    assert f"Hardware evidence: standin, CANN {standin.version}, a2." in printed

@@ -61,6 +61,10 @@ def test_a_stale_waiver_is_named_and_waives_nothing(diff, changes, told):
     assert (status, told in printed.partition("Stale waivers:")[2]) == (1, True)
 
 
+def test_a_glob_that_matches_nothing_is_named_beside_one_that_does(diff):
+    assert "but nothing matches Gone" in diff(table(apis='"GtTensor, Gone"'))[1]
+
+
 def test_what_a_waiver_does_not_cover_still_holds(diff):
     status, printed = diff(table(cases='"*/self:INT8:*"'), "--json")
     held = {

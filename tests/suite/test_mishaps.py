@@ -161,3 +161,10 @@ def test_a_run_that_is_being_written_is_not_resumed_and_a_closed_terminal_ends_i
         process.send_signal(signal.SIGHUP)
         output = finish(process, 2)
     assert "the run never finished" in output
+
+
+def test_a_run_from_a_card_is_not_finished_on_an_imitation(tmp_path):
+    cts(*_fake("Honest"), cwd=tmp_path)
+    manifest = tmp_path / "run/run.json"
+    manifest.write_text(manifest.read_text().replace('"backend": "fake"', '"backend": "fake", "hardware": true'))
+    assert "on hardware" in cts("run", "--resume=run", cwd=tmp_path, status=4)

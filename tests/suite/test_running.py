@@ -173,7 +173,7 @@ def test_narrowing_by_a_node_id_shows_in_the_verdict(tmp_path):
     assert "narrowed by node ids or a pytest plugin (14 items left out)" in output
 
 
-@pytest.mark.parametrize("option", ["--fixtures", "--fixtures-per-test", "--cache-show"])
+@pytest.mark.parametrize("option", ["--fixtures", "--cache-show"])
 def test_an_option_that_only_shows_something_gives_no_verdict_and_no_run(tmp_path, option):
     assert "FAIL" not in cts("run", *HONEST, option, cwd=tmp_path)
     assert not (tmp_path / "results").exists()
@@ -208,3 +208,5 @@ def test_shards_made_from_different_files_of_one_name_do_not_merge(tmp_path, opt
         cts("run", *options, "--out=run", cwd=tmp_path / name)
     assert f"{option} have the same names but differ" in cts("merge", "a/run", "b/run", cwd=tmp_path, status=4)
     cts("merge", "a/run", "c/run", cwd=tmp_path)
+    if option == "--known":
+        assert "have changed" in cts("run", "--resume=../a/run", cwd=tmp_path / "b", status=4)

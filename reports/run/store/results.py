@@ -19,7 +19,7 @@ _WORST_FIRST: tuple[Outcome, ...] = (
     *("crash", "timeout", "fail", "flaky", "missing", "not-run"),
     *("known", "unsupported", "observed", "reference", "pass"),
 )
-_LINE = re.compile(rb"\S[^\n]*")
+_NOT_BLANK = re.compile(rb"\S")
 
 
 class _Label(msgspec.Struct):
@@ -81,15 +81,17 @@ class StoredResults:
                     members.note_useless()
 
     def _locate(self, start: int, text: bytearray) -> bool:
-        line = None
+        end = 0
         try:
-            for line in _LINE.finditer(text):
-                item = _LABELS.decode(memoryview(text)[line.start() : line.end()]).item
-                self.places.setdefault(item, []).append(_Place(start, line.span()))
+            while line := _NOT_BLANK.search(text, end):
+                first = line.start()
+                end = found if (found := text.find(b"\n", first)) >= 0 else len(text)
+                item = _LABELS.decode(memoryview(text)[first:end]).item
+                self.places.setdefault(item, []).append(_Place(start, (first, end)))
         except UNREADABLE as error:
             self._note_foreign(start, error)
             return False
-        return line is not None
+        return end > 0
 
     def _note_foreign(self, start: int, error: Exception) -> None:
         self.flaw = self.flaw or f"holds something other than results at byte {start:,} ({error})"
