@@ -257,7 +257,7 @@ def input_values(spec: Spec, traits: Traits, case: Case, seed: int = 0) -> dict[
                 else:
                     values[leaf] = _tensor_values(member, case, traits, _Slot(spec, leaf, hint, operand), seed)
             operand += 1
-    for dividend, divisor in pairwise(hints) if traits.inputs else ():
+    for dividend, divisor in pairwise(hints) if traits.inputs and case.recipe != "lowest" else ():
         if hints[divisor].integers in ("divisor", "modulus") and dividend in values and divisor in values:
             given = _is_given(case.args[divisor])
             if not (given and _is_given(case.args[dividend])):

@@ -1,4 +1,4 @@
-"""Recipes that reshape ordinary values: whole numbers, ties, and special values here and there."""
+"""Recipes that reshape ordinary values: whole numbers, ties, special values here and there, and the like."""
 
 from collections.abc import Callable
 from math import inf, nan, sqrt
@@ -10,6 +10,7 @@ from aclnn_cts.cases.model.convert import computable, convert
 from aclnn_cts.cases.model.dtypes import INT_RANGE, KIND, Array
 
 _WHOLE = (-3, -2, -1, 1, 2, 3)
+_BINADES = 5
 _SPECIALS = (nan, inf, -inf, 0.0, -0.0)
 
 
@@ -52,8 +53,42 @@ def _specials(ordinary: Array, dtype: str, hint: Input, exact: bool, chance: Arr
     return convert(np.where(chance < share, special, computable(ordinary)), dtype)
 
 
+def _nans(ordinary: Array, dtype: str, hint: Input, exact: bool, chance: Array) -> Array:
+    """Half of the elements, or all."""
+    if KIND[dtype] != "float":
+        return ordinary
+    return convert(np.where(chance < (0.5, 1.0)[int(2 * chance.flat[0])], nan, computable(ordinary)), dtype)
+
+
+def _scaled(ordinary: Array, dtype: str, hint: Input, exact: bool, chance: Array) -> Array:
+    """Each row has its own magnitude, so that one which gets another's maximum, mean or scale is far off."""
+    if KIND[dtype] != "float" or ordinary.ndim < 2 or hint.domain != (-inf, inf):
+        return ordinary
+    powers = (chance[..., :1] * 2 * _BINADES).astype(np.int32) - _BINADES
+    return convert(np.ldexp(convert(ordinary, "DOUBLE"), powers), dtype)
+
+
+def _zeros(ordinary: Array, dtype: str, hint: Input, exact: bool, chance: Array) -> Array:
+    """In a third of an integer divisor, and at its start."""
+    if hint.integers not in ("divisor", "modulus"):
+        return ordinary
+    return np.where((chance < 1 / 3) | (chance == chance.flat[0]), np.zeros((), ordinary.dtype), ordinary)
+
+
+def _lowest(ordinary: Array, dtype: str, hint: Input, exact: bool, chance: Array) -> Array:
+    """At the start of each signed tensor: -1 in a divisor, and the lowest integer elsewhere."""
+    if ordinary.dtype.kind != "i":
+        return ordinary
+    first = -1 if hint.integers in ("divisor", "modulus") else INT_RANGE[dtype][0]
+    return np.where(chance == chance.flat[0], np.array(first, ordinary.dtype), ordinary)
+
+
 SHAPED: dict[str, Callable[[Array, str, Input, bool, Array], Array]] = {
     "whole": _whole,
     "ties": _ties,
     "specials": _specials,
+    "nans": _nans,
+    "scaled": _scaled,
+    "zeros": _zeros,
+    "lowest": _lowest,
 }

@@ -10,8 +10,8 @@ from aclnn_cts.cases.enumeration.typings import COMMON_DTYPES, Typing
 from aclnn_cts.cases.families.family import Args, Sample
 from aclnn_cts.cases.model.case import LEVELS, TRAILING, Alias, Arg, Case, Level, Shape, Tensor, tensors_in, with_leaves
 from aclnn_cts.cases.model.dtypes import KIND
+from aclnn_cts.cases.model.layouts import VIEWS
 
-_VIEWS = ("transposed", "stepped", "offset", "expanded", "sliced", "block-offset", "oversized", "flat")
 _SMOKE_VIEWS = 2
 
 
@@ -53,7 +53,7 @@ def _layouts(calls: Assembler, typing: Typing, settings: list[Args], level: Leve
     choices = [
         {param.name: layout}
         for param in calls.spec.tensor_holders
-        for layout in (_VIEWS[:_SMOKE_VIEWS] if level == "smoke" else _VIEWS)
+        for layout in (VIEWS[:_SMOKE_VIEWS] if level == "smoke" else VIEWS)
         if layout != "expanded" or param.role == "in"
     ]
     strided = [name for name in names if calls.spec.by_name[name].strided]

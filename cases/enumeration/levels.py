@@ -1,10 +1,12 @@
 """What each level runs. Every level holds all the cases of the one below."""
 
 from collections.abc import Iterator
+from itertools import chain
 from math import prod
 
-from aclnn_cts.cases.enumeration.assembler import Assembler
 from aclnn_cts.cases.enumeration.crossing import sampled_cases
+from aclnn_cts.cases.enumeration.pairwise.covering import pairwise_cases
+from aclnn_cts.cases.enumeration.pairwise.factors import factors_for
 from aclnn_cts.cases.enumeration.pointwise.builder import builder_for
 from aclnn_cts.cases.enumeration.pointwise.levels import pointwise_cases
 from aclnn_cts.cases.enumeration.typings import lead_param, listed_dtypes
@@ -14,11 +16,21 @@ from aclnn_cts.cases.model.case import Case, Level
 from aclnn_cts.cases.specs.spec import Spec
 
 
-def enumerate_cases(spec: Spec, traits: Traits, product: str, dtype: str, level: Level) -> Iterator[Case]:
-    """The cases whose lead tensor has `dtype`: at least one, and some more than once."""
+def _one_at_a_time(spec: Spec, traits: Traits, product: str, dtype: str, level: Level) -> Iterator[Case]:
     if isinstance(traits.family, Pointwise):
         return pointwise_cases(builder_for(spec, traits, product), dtype, level)
-    return sampled_cases(Assembler(spec, traits, product), dtype, level)
+    return sampled_cases(factors_for(spec, traits, product), dtype, level)
+
+
+def _in_combination(spec: Spec, traits: Traits, product: str, dtype: str, level: Level) -> Iterator[Case]:
+    # Where the page promises nothing, they would judge nothing.
+    if level != "smoke" and spec.products.get(product):
+        yield from pairwise_cases(factors_for(spec, traits, product), dtype)
+
+
+def enumerate_cases(spec: Spec, traits: Traits, product: str, dtype: str, level: Level) -> Iterator[Case]:
+    """The cases whose lead tensor has `dtype`: at least one, and some more than once."""
+    return chain(*(cases(spec, traits, product, dtype, level) for cases in (_one_at_a_time, _in_combination)))
 
 
 def estimated_cases(spec: Spec, traits: Traits, product: str, dtype: str) -> int:
@@ -27,4 +39,4 @@ def estimated_cases(spec: Spec, traits: Traits, product: str, dtype: str) -> int
     if dtype not in listed_dtypes(lead, product):
         return 2
     others = (len(listed_dtypes(p, product)) for p in spec.params if p.is_typed and p is not lead)
-    return 100 * len(spec.tensor_holders) + min(prod(others), 600) * bool(spec.products.get(product))
+    return 130 * len(spec.tensor_holders) + min(prod(others), 600) * bool(spec.products.get(product))

@@ -154,6 +154,10 @@ class AlongAxes(Family):
             return ("random",)
         return ("random", "ties" if self.combines == "selection" else "whole")
 
+    def rare_recipes(self, traits: Traits, floats: bool) -> tuple[str, ...]:
+        own = {"selection": ("nans",), "sum": ("scaled",)}.get(self.combines, ())
+        return ("specials", *own * floats)
+
     def data(self, spec: Spec, args: Args, filling: Filling) -> Array:
         values = filling.ordinary
         if not values.ndim or not (axes := self.axes(spec, args)):

@@ -99,6 +99,10 @@ class Family(ABC):
     def recipes(self, traits: "Traits") -> tuple[str, ...]:
         return ("random",) if traits.exact else ("random", "whole")
 
+    def rare_recipes(self, traits: "Traits", floats: bool) -> tuple[str, ...]:
+        """Those that meet each sample in some dtype, but not in all. `floats` speaks of the lead's dtype."""
+        return ("specials",)
+
     def data(self, spec: Spec, args: Args, filling: Filling) -> Array:
         """Values that suit the argument, such as indices in range. They must be the same on every host."""
         return filling.ordinary

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 from aclnn_cts.cases.families.axes import LENGTHS, RANK_8, ROW_COUNTS
 from aclnn_cts.cases.families.family import Args, Family, Sample, Shapes, tensor_inputs
+from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.case import Level, Shape
 from aclnn_cts.cases.model.parameters import Param
 from aclnn_cts.cases.specs.rules import open_rule, required
@@ -101,6 +102,9 @@ class Norm(Family):
             if like != "statistic" and due != f"{name}.shape":
                 yield required(spec, "shape", f"{name}.shape != {due}", f"the shape of {name} is not {due}")
         yield open_rule("empty", f"0 in {trailing}", "there is no element to take a mean of")
+
+    def rare_recipes(self, traits: Traits, floats: bool) -> tuple[str, ...]:
+        return ("specials", "scaled")
 
     def output_dtype(self, param: Param, result: str) -> str:
         """A statistic that can only be FLOAT has all of its digits."""

@@ -1,9 +1,12 @@
 """Inputs that broadcast to one shape, and an output whose every element depends on the matching ones alone."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import product
+from math import prod
 from typing import TYPE_CHECKING
 
 from aclnn_cts.cases.families.family import Args, Family, Sample, Shapes
+from aclnn_cts.cases.model.case import Shape
 from aclnn_cts.cases.model.parameters import Param
 from aclnn_cts.cases.specs.promotion import MERGED_AXES_LIMIT, broadcast
 from aclnn_cts.cases.specs.rules import implied
@@ -11,6 +14,35 @@ from aclnn_cts.cases.specs.spec import Rule, Spec
 
 if TYPE_CHECKING:
     from aclnn_cts.cases.families.traits import Traits
+
+_SMALL = 8192
+_TALL = 65539  # more rows than 16 bits count
+_ALIKE: tuple[Shape, ...] = (
+    *(
+        (3, 5),
+        (),
+        (1,),
+        (0, 5),
+        (7,),
+        (67,),
+        (256,),
+        (4, 32),
+        (67, 1),
+        (1, 67),
+        (3, 127),
+        (4099,),
+        (2, 3, 7),
+        (3, 1, 33),
+    ),
+    *((2, 3, 2, 5), (2, 3, 2, 2, 3), (2, 1, 2, 3, 1, 2, 2, 3), (131, 257), (_TALL, 1)),
+)
+# The shape of all inputs but one, and that one's.
+_BROADCASTS: tuple[tuple[Shape, Shape], ...] = (
+    *(((3, 5), (5,)), ((7, 33), (7, 1)), ((2, 3, 7), (3, 1)), ((67,), ()), ((4, 32), (1, 1))),
+    *(((2, 3, 2, 2, 3, 2), (2, 1, 1, 2, 1, 2)), ((131, 257), (131, 1)), ((_TALL, 2), (2,))),
+)
+# No input has the output's shape, or only one of three has.
+_UNLIKE: tuple[tuple[Shape, ...], ...] = (((2, 1, 1), (3, 1), (5,)), ((2, 1, 33), (3, 1), (2, 3, 33)))
 
 
 def _shape_of(param: Param) -> str:
@@ -34,9 +66,22 @@ class Pointwise(Family):
             return f"{others[0]} is no tensor, scalar, text or plain value"
         return super().misfit(spec)
 
-    def samples(self, spec: Spec) -> Iterable[Sample]:
-        """The enumeration of this family has many more: see `enumeration/pointwise`."""
-        return [Sample({param.name: (3, 5) for param in spec.input_tensors}, "smoke")]
+    def samples(self, spec: Spec) -> Iterator[Sample]:
+        """Those that meet everything else in pairs. `enumeration/pointwise` has many more, one at a time."""
+        names = [param.name for param in spec.input_tensors]
+        shapes = [dict.fromkeys(names, shape) for shape in _ALIKE]
+        for name, (whole, own) in product(names if len(names) > 1 else (), _BROADCASTS):
+            shapes.append(dict.fromkeys(names, whole) | {name: own})
+        for unlike in _UNLIKE if len(names) > 1 else ():
+            shapes += [dict(zip(names, (unlike * len(names))[turn:], strict=False)) for turn in range(len(names))]
+        for at, each in enumerate(shapes):
+            yield Sample(each, "standard" if at else "smoke", large=max(map(prod, each.values()), default=0) > _SMALL)
+
+    def recipes(self, traits: "Traits") -> tuple[str, ...]:
+        return ("random", "edges")
+
+    def rare_recipes(self, traits: "Traits", floats: bool) -> tuple[str, ...]:
+        return ("sweep",) * floats
 
     def output_shapes(self, spec: Spec, args: Args) -> Sequence[Shapes] | None:
         shape = broadcast([args[param.name].shape for param in spec.input_tensors if args[param.name]])

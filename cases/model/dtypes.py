@@ -61,7 +61,9 @@ FORMATS = {
     "NC": 35,
     "NCL": 47,
 }
-PUBLIC_FORMATS = frozenset({"ND", "NCHW", "NHWC", "HWCN", "NDHWC", "NCDHW", "NC", "NCL"})
+# The public formats that name their axes.
+FORMAT_RANKS = {"NCHW": 4, "NHWC": 4, "HWCN": 4, "NCDHW": 5, "NDHWC": 5, "NCL": 3, "NC": 2}
+PUBLIC_FORMATS = frozenset({"ND", *FORMAT_RANKS})
 
 KIND = {name: dtype.kind for name, dtype in DTYPES.items()}
 NUMPY = {name: dtype.numpy for name, dtype in DTYPES.items()}

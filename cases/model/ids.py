@@ -18,7 +18,7 @@ from aclnn_cts.cases.model.dtypes import DTYPES, FORMATS, Number
 from aclnn_cts.cases.model.layouts import lay_out
 from aclnn_cts.cases.plumbing.errors import InputError
 
-RECIPES = ("random", "edges", "sweep", "patterns", "whole", "ties", "specials")
+RECIPES = ("random", "edges", "sweep", "patterns", "whole", "ties", "specials", "nans", "scaled", "zeros", "lowest")
 SEQUENCES = ("", "repeated", "then-data", "then-layout", "then-scalar")
 
 

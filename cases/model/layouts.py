@@ -39,6 +39,8 @@ _LAYOUTS: dict[str, Callable[[Shape, int], _Placement]] = {
     "stride-2g": lambda shape, block: (_leading(shape, (1 << 31) + prod(shape[1:])), 0, 0),
 }
 LAYOUTS = ("dense", *_LAYOUTS)
+# Those that every tensor is tried in.
+VIEWS = ("transposed", "stepped", "offset", "expanded", "sliced", "block-offset", "oversized", "flat")
 
 
 @lru_cache(maxsize=16384)

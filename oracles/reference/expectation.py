@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from aclnn_cts.cases.families.rulebook import rulebook
 from aclnn_cts.cases.model.case import Arg, Case, Scalar, tensors_in
-from aclnn_cts.cases.model.dtypes import Array
+from aclnn_cts.cases.model.dtypes import FORMAT_RANKS, Array
 from aclnn_cts.cases.model.products import holds_on
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
 from aclnn_cts.cases.specs.conditions import expression, fits
@@ -45,6 +45,12 @@ def _valid_call(page: str, readings: tuple[Reading, ...]) -> tuple[str, tuple[Re
     return f"{page}, formula: a valid call, computed in {' or '.join(computes)}", readings
 
 
+def _names_axes_only(args: dict[str, Arg]) -> bool:
+    """Such formats move no element, and torch_npu gives them to most tensors. Where one is accepted, values are due."""
+    formats = {(tensor.format, len(tensor.shape)) for tensor in tensors_in(args).values() if tensor.format != "ND"}
+    return len(formats) == 1 and formats <= FORMAT_RANKS.items()
+
+
 class Oracle:
     """One entry point on one product."""
 
@@ -64,7 +70,10 @@ class Oracle:
             # The pages give no order to their checks, so a call with two faults may get either status.
             first = next((check for check in errors if check.rule.status == NULL_STATUS), errors[0])
             others = {check.rule.status or 0 for check in errors if check.rule.status != first.rule.status}
-            return Expectation("error", first.rule.status, first.clause, broken, compute, tuple(sorted(others)))
+            expectation = Expectation("error", first.rule.status, first.clause, broken, compute, tuple(sorted(others)))
+            if all(check.rule.kind == "format" for check in broken) and _names_axes_only(args):
+                self._plan_launch(expectation, case, args)
+            return expectation
         if not supported:
             why = f"{self._page}: {self.product} is {'not stated' if supported is None else 'marked as not supported'}"
             expectation = Expectation("unspecified", None, why, broken, compute)

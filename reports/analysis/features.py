@@ -32,6 +32,10 @@ _RECIPES = {
     "whole": "小整数",
     "ties": "相等值",
     "specials": "特殊值",
+    "nans": "大量 NaN",
+    "scaled": "各行量级不同",
+    "zeros": "除数含零",
+    "lowest": "最小整数除以 -1",
 }
 _INPUT, _OUTPUT = Words("an input", "某个输入"), Words("the output", "输出")
 _TENSOR, _POINTER, _SCALAR = (

@@ -8,7 +8,7 @@ from aclnn_cts.cases.enumeration.pointwise.builder import Builder
 from aclnn_cts.cases.enumeration.typings import Typing
 from aclnn_cts.cases.model.case import Alias, Case, Level, Shape
 from aclnn_cts.cases.model.dtypes import NUMPY
-from aclnn_cts.cases.model.layouts import BLOCK_BYTES
+from aclnn_cts.cases.model.layouts import BLOCK_BYTES, VIEWS
 from aclnn_cts.cases.specs.conditions import expression
 
 _RANKS: tuple[Shape, ...] = (
@@ -28,7 +28,6 @@ _BROADCASTS: tuple[tuple[Shape, Shape], ...] = (
     *(((2, 3, 1, 5, 1, 3, 1, 2), (2, 3, 4, 1, 2, 1, 3, 1)), ((2, 3, 1, 1, 3, 2), (2, 3, 4, 2, 1, 1))),
     *(((2, 3, 2, 1, 1, 3, 2), (1, 1, 2, 3, 2, 1, 1)), ((2, 3, 2, 2, 3, 2), (2, 3, 1, 1, 3, 2))),
 )
-_VIEWS = ("transposed", "stepped", "offset", "expanded", "sliced", "block-offset", "oversized", "flat")
 _SEVERAL_TILES: Shape = (131, 257)
 _MORE_VIEWS: tuple[tuple[Shape, str], ...] = (
     *(((4, 4), "transposed"), (_SEVERAL_TILES, "transposed"), ((67,), "stepped")),
@@ -108,7 +107,7 @@ def broadcasts(builder: Builder, typing: Typing, level: Level) -> Iterator[Case]
 def layouts(builder: Builder, typing: Typing, level: Level) -> Iterator[Case]:
     """Each operand's layout varied alone, then all together."""
     for param in builder.spec.tensors:
-        for layout in _VIEWS[:2] if level == "smoke" else _VIEWS:
+        for layout in VIEWS[:2] if level == "smoke" else VIEWS:
             if layout != "expanded" or param.role == "in":
                 for shape in ((3, 5),) if level == "smoke" else ((3, 5), (2, 3, 7)):
                     yield builder.case(builder.args(typing, shape, layouts={param.name: layout}))
