@@ -7,7 +7,7 @@ from typing import NamedTuple
 from aclnn_cts.backends.protocol import BackendOptions
 from aclnn_cts.backends.standin.backend import StandinBackend
 from aclnn_cts.backends.standin.faults import FAULTS
-from aclnn_cts.backends.standin.install import entry_points
+from aclnn_cts.backends.standin.install import BEYOND_POINTWISE, entry_points
 from aclnn_cts.cases.documents import load_documents
 from aclnn_cts.cases.model.case import LEVELS, Level
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
@@ -37,23 +37,22 @@ class Score(NamedTuple):
 
 
 @cache
-def _tasks(docs: str, level: Level) -> list[Task]:
-    """Every case of the level: small ones first, and mixed, so that a search ends early."""
+def _tasks(docs: str, pointwise: bool, level: Level) -> list[Task]:
+    """The level's cases of one half of the stand-in: small ones first, and mixed, so that a search ends early."""
     documents = load_documents(docs)
-    schedule = Schedule(Plan(("standin",), (PRODUCT,), docs, level, ops=tuple(entry_points(docs))), documents, ())
+    apis = tuple(api for api in entry_points(docs) if (api in BEYOND_POINTWISE) != pointwise)
+    schedule = Schedule(Plan(("standin",), (PRODUCT,), docs, level, ops=apis), documents, ())
     cases = shuffled((case for item in schedule.items() for case in schedule.cases(item)), 0)
     cases.sort(key=lambda case: max(case.storage_bytes.bit_length(), 16))
     oracles = {
-        api: oracle_for(documents.specs[api], operator, PRODUCT)
-        for api in entry_points(docs)
-        if (operator := operator_for(api))
+        api: oracle_for(documents.specs[api], operator, PRODUCT) for api in apis if (operator := operator_for(api))
     }
     return [Task(oracles[case.api], case) for case in cases]
 
 
-def _new_tasks(docs: str, level: Level) -> list[Task]:
-    below = {task.case.id for lower in LEVELS[: LEVELS.index(level)][-1:] for task in _tasks(docs, lower)}
-    return [task for task in _tasks(docs, level) if task.case.id not in below]
+def _new_tasks(docs: str, pointwise: bool, level: Level) -> list[Task]:
+    below = {task.case.id for lower in LEVELS[: LEVELS.index(level)][-1:] for task in _tasks(docs, pointwise, lower)}
+    return [task for task in _tasks(docs, pointwise, level) if task.case.id not in below]
 
 
 def _results(docs: str, fault: str | None, precision: str, tasks: list[Task]) -> Iterator[Result]:
@@ -73,14 +72,14 @@ def _first_failure(docs: str, fault: str | None, precision: str, tasks: list[Tas
 
 def score(name: str, highest: Level = "nightly") -> Score:
     """The lowest level that catches the fault."""
-    docs = FAULTS[name].pages
+    docs, pointwise = FAULTS[name].pages, FAULTS[name].pointwise
     for level in LEVELS[: LEVELS.index(highest) + 1]:
         for precision in ("vendor", STRICT_PRECISION) if FAULTS[name].starred else ("vendor",):
             try:
-                found = _first_failure(docs, name, precision, _new_tasks(docs, level))
+                found = _first_failure(docs, name, precision, _new_tasks(docs, pointwise, level))
             except EnvironmentProblem as problem:
                 # Counts only if the sound library starts.
-                _first_failure(docs, None, precision, _tasks(docs, "smoke")[:1])
+                _first_failure(docs, None, precision, _tasks(docs, pointwise, "smoke")[:1])
                 return Score(
                     name, True, level, None, "environment error", str(problem).splitlines()[0], docs, precision
                 )

@@ -16,6 +16,8 @@ class Fault:
     """The pages under which some call reaches the fault."""
     starred: bool
     """Whether the class is one that comparing and selecting operators expose weakly or not at all."""
+    pointwise: bool = True
+    """Whether it lies in the pointwise entry points or in the others."""
 
 
 _STARRED = {"scalar-narrowed-early", "compute-in-out-dtype", "intermediate-overflow", "range-local-inaccuracy"}
@@ -100,7 +102,7 @@ _SUMMARIES = {
     MISSING_SYMBOL: "No library exports aclnnInplaceThreshold",
 }
 
-_OF_FAMILIES = {
+_BEYOND_POINTWISE = {
     "sum-drops-term": "ReduceSum in FLOAT leaves out the last element of self when each sum has over 1,024 terms",
     "sort-repeats-index": "An unstable Sort along the last axis gives equal elements of its first row one index",
     "sort-repeats-index:wrong-values": "Sort of over 32 along the last axis ends its first row with one element twice",
@@ -112,11 +114,11 @@ _OF_FAMILIES = {
 
 def _fault(name: str, summary: str) -> Fault:
     fault_class = name.partition(":")[0]
-    starred = fault_class in _STARRED
-    return Fault(name, fault_class, summary, "9.1.0" if starred or name in _OF_FAMILIES else "baseline", starred)
+    starred, pointwise = fault_class in _STARRED, name not in _BEYOND_POINTWISE
+    return Fault(name, fault_class, summary, "baseline" if pointwise and not starred else "9.1.0", starred, pointwise)
 
 
-FAULTS: dict[str, Fault] = {name: _fault(name, summary) for name, summary in (_SUMMARIES | _OF_FAMILIES).items()}
+FAULTS: dict[str, Fault] = {name: _fault(name, summary) for name, summary in (_SUMMARIES | _BEYOND_POINTWISE).items()}
 
 
 def find_fault(name: str) -> Fault:

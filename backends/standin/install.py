@@ -23,7 +23,7 @@ def _with_in_place(*operators: str) -> frozenset[str]:
 
 _BASELINE = _with_in_place("ClampMax", "GtTensor", "Threshold") | {"aclnnAbs", "aclnnBitwiseNot"}
 _ARITHMETIC = _with_in_place("Add", "Adds", "Mul", "Muls", "Log1p", "Exp", "LeakyRelu")
-_OF_FAMILIES = {
+BEYOND_POINTWISE = {
     *("aclnnReduceSum", "aclnnSort", "aclnnForeachAddList", "aclnnForeachAddScalarList", "aclnnNonzero"),
     *("aclnnLayerNorm", "aclnnLayerNormBackward", "aclnnGeluBackwardV2"),
 }
@@ -32,7 +32,7 @@ _OF_FAMILIES = {
 def entry_points(pages: str) -> frozenset[str]:
     """The entry points that the stand-in offers when it follows these pages."""
     _check_pages(pages)
-    return _BASELINE | _ARITHMETIC | _OF_FAMILIES if pages == "9.1.0" else _BASELINE
+    return _BASELINE | _ARITHMETIC | BEYOND_POINTWISE if pages == "9.1.0" else _BASELINE
 
 
 def install() -> Path:
