@@ -12,6 +12,7 @@ import click
 
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem, InputError, undecodable
 from aclnn_cts.cases.plumbing.signals import INTERRUPTED
+from aclnn_cts.commands.repeats import refuse_repeats
 from aclnn_cts.reports.text import json_safe
 
 __all__ = ["INTERRUPTED", "cli", "main"]
@@ -32,6 +33,14 @@ class _Commands(click.Group):
             return None
         members = vars(import_module(f"aclnn_cts.commands.{_MODULES[cmd_name]}")).values()
         return next(member for member in members if isinstance(member, click.Command) and member.name == cmd_name)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command:
+            refuse_repeats(command, rest)
+        return name, command, rest
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -17,7 +17,7 @@ _BUILT_IN = {
 def _target(name: str) -> str:
     if name in _BUILT_IN or ":" in name:
         return _BUILT_IN.get(name, name)
-    known = {plugin.name: plugin.value for plugin in entry_points(group=PLUGIN_GROUP)} | _BUILT_IN
+    known = {plugin.name.lower(): plugin.value for plugin in entry_points(group=PLUGIN_GROUP)} | _BUILT_IN
     if name not in known:
         raise InputError(
             f"unknown backend {name!r}: choose from {REFERENCE_BACKEND}, {', '.join(known)}.{did_you_mean(name, known)}"

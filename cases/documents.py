@@ -1,10 +1,12 @@
 """Find the documents that `--docs` names."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
+from aclnn_cts.cases.enumeration.selection import matches_op
 from aclnn_cts.cases.plumbing.errors import InputError, did_you_mean
 from aclnn_cts.cases.specs import specfile
 from aclnn_cts.cases.specs.borrowing import with_borrowed
@@ -32,6 +34,20 @@ def bundled_name(docs: str) -> str | None:
     return name if name in ("baseline", *bundled_releases()) else None
 
 
+def named_after(page: str) -> list[str]:
+    """The entry points that a page's file is named after."""
+    return re.findall(r"aclnn[A-Za-z0-9]+", PurePosixPath(page).name, re.I)
+
+
+def broken_pages(documents: Documents, globs: Sequence[str]) -> list[str]:
+    """A message for each page that was not read, unless its name shows that the globs do not ask for it."""
+    return [
+        f"{page}: not read: {cause}"
+        for page, cause in documents.broken.items()
+        if not named_after(page) or any(matches_op(api, globs) for api in named_after(page))
+    ]
+
+
 def documents_path(docs: str) -> Path:
     path = Path(os.path.expanduser(docs))  # noqa: PTH111 (pathlib's raises for an unknown user)
     if docs.strip() and os.path.exists(path):  # noqa: PTH110 (pathlib's raises for a name that is too long)
@@ -44,8 +60,8 @@ def documents_path(docs: str) -> Path:
     )
 
 
-def load_stated(docs: str) -> Documents:
-    """Only what the documents state themselves."""
+def load_stated(docs: str, bundling: bool = False) -> Documents:
+    """Only what the documents state themselves. `bundling` corrects pages as those of the bundled releases were."""
     if name := bundled_name(docs):
         return _bundled(name)
     path = documents_path(docs)
@@ -53,7 +69,7 @@ def load_stated(docs: str) -> Documents:
         return specfile.read(path)
     from aclnn_cts.cases.reader.folder import read_pages  # bundled releases load without the reader
 
-    return read_pages(path).documents
+    return read_pages(path, bundling).documents
 
 
 @cache

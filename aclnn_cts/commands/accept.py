@@ -16,7 +16,7 @@ import msgspec
 
 from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.cases.plumbing.output import write_file
-from aclnn_cts.cases.plumbing.textfile import read_text
+from aclnn_cts.cases.plumbing.textfile import encoding_of, read_text
 from aclnn_cts.commands import PATH
 from aclnn_cts.oracles.judging.result import FAILING, Result, Seen
 from aclnn_cts.oracles.known.deviations import user_file
@@ -124,16 +124,13 @@ def _table(deviation: Deviation) -> str:
     return "\n[[deviation]]\n" + "".join(lines)
 
 
-def _append(path: Path, text: str, added: str) -> None:
+def _append(path: Path, added: str) -> None:
     """In the file's own encoding and line ends. Its bytes stay, and it is replaced only when all is written."""
     raw = path.read_bytes() if path.is_file() else b""
     marks = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
-    encoding = marks.get(raw[:2], "utf-8")
-    if encoding == "utf-8" and "\ufffd" in raw.decode(errors="replace") and "\ufffd" not in text:
-        encoding = "gb18030"
-        if raw.decode(encoding, errors="replace").splitlines() != text.splitlines():
-            # Some other code page, in which only ASCII is sure to mean the same.
-            added = re.sub(r"[^\0-\x7f]", lambda letter: f"\\U{ord(letter[0]):08x}", added)
+    encoding = marks.get(raw[:2]) or encoding_of(raw, str(path))
+    if not encoding.startswith(("utf", "gb")):  # a code page that lacks most letters
+        added = re.sub(r"[^\0-\x7f]", lambda letter: f"\\U{ord(letter[0]):08x}", added)
     if "\r\n".encode(encoding) in raw:
         added = added.replace("\n", "\r\n")
     content = raw + added.encode(encoding, errors="replace")
@@ -168,7 +165,7 @@ def accept(run: Path, out: Path, reason: str, ticket: str, groups: tuple[str, ..
         added = ("\n" if text and not text.endswith("\n") else "") + "".join(map(_table, new))
         added = added if text else added.lstrip()
         user_file(str(out), text + added)  # a file that would not load afterwards is left alone
-        _append(out, text, added)
+        _append(out, added)
         calls = counted(sum(len(entry.cases) for entry in new), "failing call")
         click.echo(f"Added {calls} to {out}. Run with --known={shlex.quote(str(out))}")
         if any(entry.digest for entry in new):

@@ -12,16 +12,18 @@ import msgspec
 
 from aclnn_cts.cases.data.inputs import input_values
 from aclnn_cts.cases.documents import load_documents
+from aclnn_cts.cases.enumeration.size import DEFAULT_BUDGET, excess
+from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.files.calls import from_call, to_call
-from aclnn_cts.cases.files.load import DEFAULT_BUDGET, case_bytes, each_call
+from aclnn_cts.cases.files.load import each_call
+from aclnn_cts.cases.files.named import read_id
 from aclnn_cts.cases.model.case import Case, member_name, tensors_in
 from aclnn_cts.cases.model.environment import Environment
-from aclnn_cts.cases.model.ids import parse_id
 from aclnn_cts.cases.model.products import PRODUCTS, parse_product
 from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.cases.plumbing.textfile import MEBIBYTE, decode, read_text
 from aclnn_cts.cases.specs.releases import release_number
-from aclnn_cts.cases.specs.spec import Documents
+from aclnn_cts.cases.specs.spec import Documents, Spec
 from aclnn_cts.engine.extensions import with_extensions
 from aclnn_cts.oracles.judging.explanation import Answer, by_parameter, explanation, numbers
 from aclnn_cts.oracles.known.deviations import KnownDeviations, deviations_for, read_known
@@ -42,9 +44,9 @@ def _has_values(case: Case, documents: Documents) -> bool:
     return bool(given) and all(given)
 
 
-def _fits_in_memory(case: Case) -> bool:
+def _fits_in_memory(case: Case, spec: Spec, traits: Traits) -> bool:
     sizes = (sum(tensor.size for tensor in tensors_in({name: arg}).values()) for name, arg in case.args.items())
-    return max(sizes, default=0) <= MOST_ELEMENTS and case_bytes(case) <= DEFAULT_BUDGET
+    return max(sizes, default=0) <= MOST_ELEMENTS and not excess(case, spec, traits)
 
 
 def _gist(answer: Answer) -> str:
@@ -58,7 +60,11 @@ def _answer(case: Case, documents: Documents, known: KnownDeviations, product: s
     if operator is None:
         raise InputError(f"the suite has no reference for {case.api}")
     wanted = seed is not None or _has_values(case, documents)
-    inputs = input_values(spec, operator.traits, case, seed or 0) if wanted and _fits_in_memory(case) else None
+    inputs = (
+        input_values(spec, operator.traits, case, seed or 0)
+        if wanted and _fits_in_memory(case, spec, operator.traits)
+        else None
+    )
     named = case.product or product
     first, *others = [named] if named else [each for each in _USUAL_FIRST if spec.products.get(each)] or ["a2"]
     answer = explanation(oracle_for(spec, operator, first), case, known, inputs)
@@ -84,7 +90,7 @@ def _is_case_id(source: str) -> bool:
 def _calls(source: str, documents: Documents) -> Iterator[tuple[str, Case | InputError]]:
     """Each call with the place that it came from."""
     if _is_case_id(source):
-        case = parse_id(source)
+        case = read_id(source, documents)
         if case.api not in documents.specs:
             raise InputError(f"the {documents.release} documents have no spec of {case.api[:80]}: try --docs")
         yield source, from_call(to_call(case), documents.specs[case.api])

@@ -14,8 +14,10 @@ from aclnn_cts.backends.protocol import BackendOptions
 from aclnn_cts.cases.data.inputs import input_values
 from aclnn_cts.cases.data.sequences import steps
 from aclnn_cts.cases.files.calls import to_call
+from aclnn_cts.cases.files.named import check_spelled, respelled
 from aclnn_cts.cases.model.case import Case
 from aclnn_cts.cases.model.dtypes import Array
+from aclnn_cts.cases.model.products import parse_product
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem, InputError
 from aclnn_cts.cases.plumbing.output import write_file
 from aclnn_cts.commands import PATH
@@ -26,6 +28,7 @@ from aclnn_cts.engine.runner import Runner
 from aclnn_cts.engine.shrink import shrink, with_values
 from aclnn_cts.oracles.judging.compare import Policy
 from aclnn_cts.oracles.judging.result import FAILING, REFERENCE_BACKEND, Result
+from aclnn_cts.oracles.operators import traits_of
 from aclnn_cts.reports.repro.program import cpp_program
 from aclnn_cts.reports.repro.ticket import LANGUAGES, ticket
 from aclnn_cts.reports.run.records import SYMBOLS, Item
@@ -40,11 +43,12 @@ def _find(run: Run, case_id: str, product: str | None, backend: str | None) -> t
     def wanted(item: Item) -> bool:
         return product in (None, item.product) and backend in (None, item.backend) and item.dtype != SYMBOLS
 
+    ids = {case_id} if case_id in run.calls_by_id else {case_id, respelled(case_id, run.documents)}
     found = [
         (batch.item, result)
         for batch in run.finished_batches(wanted)
         for result in batch.results
-        if result.id == case_id and result.expect and batch.item.backend != REFERENCE_BACKEND
+        if result.id in ids and result.expect and batch.item.backend != REFERENCE_BACKEND
     ]
     if not found:
         raise InputError(f"{run.folder} holds no executed case {case_id[:300]!r}: `aclnn-cts export` lists the ids")
@@ -96,7 +100,7 @@ def _shrunk(
 @click.option("--product", help="Where the case ran on several.")
 @click.option("--backend", help="Where the case ran on several.")
 @click.option("--out", type=PATH, help="The folder to write (default: one inside the run).")
-@click.option("--lang", type=click.Choice(LANGUAGES), default="en", help="The ticket's language.")
+@click.option("--lang", type=click.Choice(LANGUAGES, case_sensitive=False), default="en", help="The ticket's language.")
 @click.option("--no-shrink", is_flag=True, help="Keep the case as it ran, and touch no device.")
 def repro(
     run_folder: str,
@@ -109,8 +113,11 @@ def repro(
 ) -> None:
     """Shrink a case and write a C++ program, a call file and ticket text for it."""
     run = Run(run_folder)
-    item, result = _find(run, case_id, product, backend)
-    manifest, case = run.manifest, run.case(case_id)
+    backend = next((name for name in run.manifest.plan.backends if name.lower() == str(backend).lower()), backend)
+    item, result = _find(run, case_id, product and parse_product(product), backend)
+    manifest, case, case_id = run.manifest, run.case(result.id), result.id
+    if case_id not in run.calls_by_id and (traits := traits_of(case.api)):
+        check_spelled(case, run.documents.specs[case.api], traits, [item.product], manifest.plan.max_case_size)
     folder = out or run.folder / "repro" / f"{item.api}-{item.product}-{crc32(case_id.encode()):08x}"
     if out and (taken := [name for name in _FILES if (out / name).exists()]):
         raise InputError(f"{out} already holds {', '.join(taken)}: name another folder")

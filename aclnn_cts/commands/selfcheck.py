@@ -35,7 +35,9 @@ def _tally(label: str, scores: list["Score"]) -> str:
 @click.command()
 @click.option("--json", "as_json", is_flag=True, help="A line for each fault.")
 @click.option("--fault", "faults", multiple=True, metavar="NAME", help="Only this fault; may be repeated.")
-@click.option("--level", type=click.Choice(LEVELS), default="nightly", help="The highest level to try.")
+@click.option(
+    "--level", type=click.Choice(LEVELS, case_sensitive=False), default="nightly", help="The highest level to try."
+)
 def selfcheck(as_json: bool, faults: tuple[str, ...], level: Level) -> int:
     """Does the suite catch faults? Run it against each defect that the stand-in can have."""
     from aclnn_cts.backends.standin.install import install

@@ -13,7 +13,14 @@ from aclnn_cts.oracles.reference.fit import misfit
 def with_extensions(documents: Documents) -> Documents:
     """With the pages and specs that plugins bring. Refuses a plugin that would be misjudged."""
     for path in extension_documents():
-        documents = replace(documents, specs=documents.specs | load_documents(str(path)).specs)
+        brought = load_documents(str(path))
+        notices = [f"{path} takes the place of the documents' {api}" for api in brought.specs if api in documents.specs]
+        documents = replace(
+            documents,
+            specs=documents.specs | brought.specs,
+            notices=(*documents.notices, *notices),
+            broken=documents.broken | brought.broken,
+        )
     for plugin, operator in plugin_operators():
         for spec in documents.specs.values():
             if operator_for(spec.api) is operator and (flaw := misfit(spec, operator)):

@@ -8,19 +8,20 @@ from datetime import datetime, timezone
 from msgspec.structs import replace
 
 from aclnn_cts.backends.protocol import BackendOptions
-from aclnn_cts.cases.documents import load_documents
-from aclnn_cts.cases.enumeration.selection import matches_op
+from aclnn_cts.cases.documents import broken_pages, bundled_name, load_documents
 from aclnn_cts.cases.files.calls import to_call
+from aclnn_cts.cases.files.named import op_patterns
 from aclnn_cts.cases.files.page_examples import sample_cases
 from aclnn_cts.cases.model.case import Case
 from aclnn_cts.cases.model.products import PRODUCTS, parse_product
-from aclnn_cts.cases.plumbing.errors import InputError, did_you_mean
+from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.cases.specs.releases import bundled_releases, nearest_release
 from aclnn_cts.cases.specs.spec import Documents
 from aclnn_cts.engine.briefing import Briefing, item_name
 from aclnn_cts.engine.extensions import with_extensions
 from aclnn_cts.engine.host import Host, Request, disagreement
 from aclnn_cts.engine.schedule import Schedule
+from aclnn_cts.engine.unused import checked_schedule, idle_deviations
 from aclnn_cts.oracles import operators
 from aclnn_cts.oracles.judging.compare import PRECISIONS
 from aclnn_cts.oracles.known.deviations import deviations_for, read_known, user_file
@@ -58,13 +59,16 @@ def _products(options: Namespace) -> tuple[str, ...]:
     return tuple(dict.fromkeys(map(parse_product, options.product or ())))
 
 
+def _named_docs(options: Namespace) -> str:
+    return bundled_name(options.docs or "") or options.docs or ""
+
+
 def request_for(options: Namespace) -> Request:
     """What to ask of each host before planning."""
-    devices = tuple(options.devices or ())
+    devices = tuple(sorted(set(options.devices or ())))
     if options.resume:
-        given = [
-            f"--{name.replace('_', '-')}" for name in _PLANNED if getattr(options, name, None) not in (None, False, "")
-        ]
+        values = {name: getattr(options, name, None) for name in _PLANNED}
+        given = [f"--{name.replace('_', '-')}" for name, value in values.items() if value or type(value) is int]
         if given:
             raise InputError(
                 f"--resume follows the run's own plan: leave out {', '.join(given)}".replace("--keyword", "-k")
@@ -73,7 +77,7 @@ def request_for(options: Namespace) -> Request:
         backends, products, fault, release = plan.backends, plan.products, plan.fault, plan.docs
     else:
         backends, products, fault = _backends(options), _products(options), _fault(options)
-        release = options.docs or "baseline"
+        release = _named_docs(options) or "baseline"
     product = products[0] if len(products) == 1 else None
     return Request(backends, BackendOptions(product, release, devices, options.timeout_per_case, fault))
 
@@ -89,7 +93,7 @@ def _choose_products(options: Namespace, host: Host) -> tuple[str, ...]:
 
 def _choose_docs(options: Namespace, host: Host, notices: list[str]) -> str:
     if options.docs:
-        return str(options.docs)
+        return _named_docs(options)
     version = next((each.version for each in host.environments.values() if each.has_statuses), "")
     nearest = nearest_release(version, bundled_releases())
     if nearest and nearest != version:
@@ -125,17 +129,6 @@ def _each_case(schedule: Schedule, items: list[Item], keyword: str) -> list[Item
     return [item for item in split if all(word in f"test_conforms[{item_name(item)}]".lower() for word in words)]
 
 
-def _nothing_selected(plan: Plan, documents: Documents) -> InputError:
-    runnable = [api for api in documents.specs if traits_of(api)]
-    for glob in () if plan.case_files else plan.ops:
-        if not any(matches_op(api, [glob]) for api in runnable):
-            hint = did_you_mean(glob, runnable) or (" Try --docs=9.1.0." if plan.docs == "baseline" else "")
-            return InputError(f"--op {glob} matches no entry point that the suite can run in {plan.docs}.{hint}")
-    return InputError(
-        f"the selection matches no case of {plan.docs} at level {plan.level} on {', '.join(plan.products)}"
-    )
-
-
 def _known_content(known_texts: dict[str, str]) -> str:
     files = (user_file(name, text) for name, text in known_texts.items())
     return fingerprint((each.deviations, each.profiles, each.names, each.when) for each in files)
@@ -152,7 +145,7 @@ def _contents(plan: Plan, documents: Documents, calls: list[Case], known_texts: 
     return contents
 
 
-def _plan(options: Namespace, host: Host, notices: list[str]) -> Plan:
+def _plan(options: Namespace, host: Host, ops: tuple[str, ...], notices: list[str]) -> Plan:
     precision = (options.precision or "vendor").lower()
     if precision not in PRECISIONS:
         raise InputError(f"unknown --precision {options.precision!r}: choose from {', '.join(PRECISIONS)}")
@@ -162,8 +155,8 @@ def _plan(options: Namespace, host: Host, notices: list[str]) -> Plan:
         docs=_choose_docs(options, host, notices),
         level=options.level or "standard",
         seed=options.seed or 0,
-        ops=tuple(options.op or ()),
-        case_globs=tuple(options.case or ()),
+        ops=ops,
+        case_globs=tuple(dict.fromkeys(options.case or ())),
         case_files=tuple(options.cases or ()),
         shard=options.shard,
         precision=precision,
@@ -174,16 +167,18 @@ def _plan(options: Namespace, host: Host, notices: list[str]) -> Plan:
         timeout=options.timeout_per_case,
         fault=_fault(options),
         rerun=not getattr(options, "no_rerun", False),
+        max_case_size=options.max_case_size,
     )
 
 
 def new_briefing(options: Namespace, host: Host) -> Briefing:
     if options.devices and host.device is None:
         raise InputError("--devices needs a backend with devices, such as npu")
-    notices, problems = list(host.notices), list[str]()
-    plan = _plan(options, host, notices)
+    notices, places = [*host.notices, *getattr(options, "overridden", ())], op_patterns(options.op or ())
+    plan = _plan(options, host, tuple(places), notices)
     documents = with_extensions(load_documents(plan.docs))
-    notices += documents.notices
+    problems = broken_pages(documents, plan.ops)
+    notices += [notice for notice in documents.notices if notice not in problems]
     calls = _calls(options, plan, documents, notices, problems)
     known_texts = read_known(plan.known_files)
     deviations = {}
@@ -192,12 +187,11 @@ def new_briefing(options: Namespace, host: Host) -> Briefing:
         notices += known.notices
         for rule, origin, file in known.entries:
             deviations[rule.id] = DeviationRecord(rule.id, rule.reason, origin, rule.evidence, rule.ticket, file)
-    schedule = Schedule(plan, documents, calls)
-    items = schedule.items()
-    named = [*documents.specs, *(documents.documented if "npu" in plan.backends else ())]
-    unmatched = any(not any(matches_op(api, [glob]) for api in named) for glob in plan.ops)
-    if (unmatched and not plan.case_files) or not (items or plan.shard):
-        raise _nothing_selected(plan, documents)
+    notices += idle_deviations(known_texts, documents)
+    if plan.known_files and not plan.use_known:
+        notices.append(f"--no-known sets {', '.join(plan.known_files)} aside too.")
+    schedule, items = checked_schedule(plan, documents, calls, places, notices)
+    plan = schedule.plan
     if options.each_case:
         items = _each_case(schedule, items, getattr(options, "keyword", ""))
     used, contents = {item.api for item in items}, _contents(plan, documents, calls, known_texts)

@@ -2,9 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from fnmatch import fnmatchcase, translate
+from fnmatch import translate
 from functools import lru_cache
 from itertools import chain, islice
 from typing import Protocol
@@ -12,10 +12,10 @@ from typing import Protocol
 from aclnn_cts.cases.enumeration.levels import enumerate_cases
 from aclnn_cts.cases.enumeration.typings import lead_dtypes, lead_param
 from aclnn_cts.cases.families.traits import Traits, TraitsOf
-from aclnn_cts.cases.model.case import Arg, Case, Level, tensors_in
+from aclnn_cts.cases.model.case import TRAILING, Case, Level, tensors_in
 from aclnn_cts.cases.model.ids import parse_id
 from aclnn_cts.cases.plumbing.errors import InputError
-from aclnn_cts.cases.specs.spec import Documents
+from aclnn_cts.cases.specs.spec import Documents, Spec
 
 
 class Wanted(Protocol):
@@ -33,15 +33,23 @@ class Wanted(Protocol):
     def include_unsupported(self) -> bool: ...
 
 
+@lru_cache(maxsize=4096)
+def _op_matcher(globs: tuple[str, ...]) -> Callable[[str], object]:
+    """The prefix is put before a glob that lacks it, so that its letters match nothing."""
+    bare = (glob.lower().removesuffix("getworkspacesize") or glob for glob in globs)
+    whole = (glob if re.match(r"\*?aclnn|acln?\*", glob) else f"aclnn{glob}" for glob in bare)
+    return re.compile("|".join(map(translate, whole))).match
+
+
 def matches_op(api: str, globs: Sequence[str]) -> bool:
     """In any letter case, with or without the `aclnn` prefix."""
-    names = (api.lower(), api.lower().removeprefix("aclnn"))
-    return not globs or any(fnmatchcase(name, glob.lower()) for glob in globs for name in names)
+    return not globs or bool(_op_matcher(tuple(globs))("aclnn" + api.lower().removeprefix("aclnn")))
 
 
-def _dtype_of(arg: Arg) -> str:
-    """Of a tensor, or of a list's first."""
-    return next((tensor.dtype for tensor in tensors_in({"": arg}).values()), "")
+def lead_dtype_of(case: Case, spec: Spec | None, traits: Traits | None) -> str:
+    """The dtype of the item that holds a case which was not enumerated."""
+    lead = case.resolved().get(lead_param(spec, traits).name) if spec and traits else None
+    return next((tensor.dtype for tensor in tensors_in({"": lead}).values()), case.lead_dtype)
 
 
 class Selection:
@@ -52,13 +60,8 @@ class Selection:
         self._wanted = re.compile("|".join(map(translate, plan.case_globs))).match if plan.case_globs else None
         self._calls: dict[tuple[str, str], list[Case]] = defaultdict(list)
         for case in calls:
-            self._calls[case.api, self._lead_dtype(case)].append(case)
+            self._calls[case.api, lead_dtype_of(case, documents.specs.get(case.api), traits_of(case.api))].append(case)
         self.cell_cases = lru_cache(maxsize=2)(self._find_cases)
-
-    def _lead_dtype(self, case: Case) -> str:
-        spec, traits = self.documents.specs.get(case.api), self._traits_of(case.api)
-        lead = case.resolved().get(lead_param(spec, traits).name) if spec and traits else None
-        return _dtype_of(lead) or case.lead_dtype
 
     def is_withheld(self, api: str, product: str) -> bool:
         """The page marks the product as not supported, and the plan leaves it at that."""
@@ -81,10 +84,11 @@ class Selection:
             if not glob.startswith(f"{api}/"):
                 continue
             with suppress(InputError):
-                case = parse_id(glob)
-                fits = list(case.args) == list(self.documents.specs[api].by_name)
-                lead = case.args.get(lead_param(self.documents.specs[api], self._traits_of(api) or Traits()).name)
-                if fits and _dtype_of(lead) == dtype:
+                case, spec, traits = parse_id(glob), self.documents.specs[api], self._traits_of(api) or Traits()
+                fits = [name for name in case.args if name not in TRAILING] == list(spec.by_name)
+                # One without its lead tensor is filed with its valid twin, which only the enumeration knows.
+                lead = tensors_in({"": case.args.get(lead_param(spec, traits).name)})
+                if fits and [tensor.dtype for tensor in lead.values()][:1] == [dtype]:
                     named.append(case)
         return named
 

@@ -252,7 +252,7 @@ def from_call(call: dict[str, Any], spec: Spec | None) -> Case:
         if api.strip().lower().removesuffix("getworkspacesize") != spec.api.lower():
             raise InputError(f"the call is to {shown(api)}, not to {spec.api}")
         api = spec.api
-    recipe, sequence = call.get("recipe") or "random", call.get("sequence") or ""
+    recipe, sequence = (call.get("recipe") or "random").strip().lower(), (call.get("sequence") or "").strip().lower()
     if recipe not in RECIPES or sequence not in SEQUENCES:
         check_keys({recipe: None}, RECIPES, "recipe")
         check_keys({sequence: None}, SEQUENCES[1:], "sequence")

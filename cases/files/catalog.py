@@ -7,7 +7,8 @@ from typing import NamedTuple
 from aclnn_cts.cases.documents import load_documents
 from aclnn_cts.cases.families.traits import Traits, TraitsOf
 from aclnn_cts.cases.files.fields import shown
-from aclnn_cts.cases.plumbing.errors import InputError, did_you_mean
+from aclnn_cts.cases.files.named import advice
+from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.cases.specs.releases import bundled_releases
 from aclnn_cts.cases.specs.spec import Documents, Spec
 from aclnn_cts.moved import former_names
@@ -50,10 +51,7 @@ class Catalog:
     def typo(self, entry: CatalogEntry) -> InputError:
         """For an entry point that no documents know."""
         if entry.api not in self._advice:
-            # Without the prefix, which would make every name look close.
-            names = [api.removeprefix("aclnn") for api in self._newest.specs | self._documents.specs]
-            advice = did_you_mean(entry.api.removeprefix("aclnn"), names)
-            self._advice[entry.api] = re.sub(r" (mean|or) ", r" \1 aclnn", advice)
+            self._advice[entry.api] = advice(entry.api, self._newest.specs | self._documents.specs)
         return InputError(f"{entry.reason}.{self._advice[entry.api]}")
 
     def _look_up(self, name: str) -> CatalogEntry:

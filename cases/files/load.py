@@ -1,6 +1,7 @@
 """Load the cases in users' files and folders, each file recognised by its content."""
 
 import gc
+import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -18,8 +19,8 @@ from aclnn_cts.cases.files.calls import digest, from_call, to_call
 from aclnn_cts.cases.files.catalog import Catalog, CatalogEntry
 from aclnn_cts.cases.files.fields import Unsupported, shown
 from aclnn_cts.cases.files.records.jsontext import json_records
-from aclnn_cts.cases.files.records.recognise import NotCases, files_in, recognise
-from aclnn_cts.cases.files.records.table import Header, rows
+from aclnn_cts.cases.files.records.recognise import FORMAT_NAMES, CaseText, NotCases, case_texts
+from aclnn_cts.cases.files.records.table import rows
 from aclnn_cts.cases.files.vendor import ttk
 from aclnn_cts.cases.files.vendor.atk import atk_args, is_atk
 from aclnn_cts.cases.files.vendor.ranges import Ranges
@@ -27,6 +28,7 @@ from aclnn_cts.cases.model.case import Arg, Case
 from aclnn_cts.cases.model.ids import parse_id
 from aclnn_cts.cases.model.products import PRODUCTS
 from aclnn_cts.cases.plumbing.errors import InputError
+from aclnn_cts.cases.plumbing.folders import listing, some_of
 from aclnn_cts.cases.specs.spec import Documents, Spec
 
 __all__ = ["DEFAULT_BUDGET", "LoadedCases", "case_bytes", "each_call", "load_cases"]
@@ -115,6 +117,8 @@ class _Loader:
         self.catalog, self.budget, self.seed, self.products = catalog, budget, seed, products
         self.loaded = LoadedCases()
         self._by_id: dict[str, list[Case]] = {}
+        self.empty: list[str] = []  # files and sheets of ours without a record
+        self._done: set[str] = set()
         self._labels: dict[str, int] = {}
         self._notes: dict[str, list[int]] = {}  # of the file in hand: the lines that each note concerns
 
@@ -186,10 +190,13 @@ class _Loader:
     def _ttk(self, row: ttk.Row | InputError, stem: str, position: int, line: int) -> None:
         if isinstance(row, InputError):
             raise row
-        if not row.get("api_name", "").lower().startswith("aclnn"):
+        name = row.get("api_name", "").lstrip("# ")
+        if not name.lower().startswith("aclnn"):
             raise InputError(f"api_name is {shown(row.get('api_name', ''))}, not an aclnn entry point")
-        entry, cells = self.catalog.find(row["api_name"]), {}
-        if ttk.is_enabled(row):
+        entry, cells = self.catalog.find(name), {}
+        if name != row["api_name"]:
+            entry = CatalogEntry(entry.api, reason="the row is commented out")
+        elif ttk.is_enabled(row):
             cells = ttk.read_cells(row)
         else:
             entry = CatalogEntry(entry.api, reason="the row is disabled by is_enabled")
@@ -201,15 +208,17 @@ class _Loader:
             lambda notes: ttk.products_of(row, notes),
         )
 
-    def read(self, path: Path, text: str, header: Header | None) -> None:
-        stem, self._notes = _id_part(path.stem), {}
+    def _read_text(self, place: str, stem: str, source: CaseText) -> None:
+        text, header, _ = source
+        self._notes = {}
         if header:
             try:
-                self.loaded.notices += [f"{path}:{header.line}: {notice}" for notice in ttk.check_header(header)]
+                self.loaded.notices += [f"{place}:{header.line}: {notice}" for notice in ttk.check_header(header)]
             except InputError as error:
-                self.loaded.problems.append(f"{path}:{header.line}: {error}")
+                self.loaded.problems.append(f"{place}:{header.line}: {error}")
                 return
         records: Iterable[tuple[int, Any]] = rows(text, header) if header else json_records(text)
+        position = -1
         for position, (line, record) in enumerate(records):
             try:
                 if header:
@@ -219,10 +228,44 @@ class _Loader:
                 else:
                     self._call(record, line)
             except InputError as error:
-                self.loaded.problems.append(f"{path}:{line}: {error}")
+                self.loaded.problems.append(f"{place}:{line}: {error}")
+        if position < 0:
+            self.empty.append(place)
         for note, lines in self._notes.items():
             count = "1 case" if len(lines) == 1 else f"{len(lines)} cases, the first on this line"
-            self.loaded.notices.append(f"{path}:{lines[0]}: {note} ({count})")
+            self.loaded.notices.append(f"{place}:{lines[0]}: {note} ({count})")
+
+    def read_file(self, path: Path, named: bool) -> None:
+        """The first sheet's ids are those that its CSV file would give."""
+        if (real := os.path.realpath(path)) in self._done:
+            return
+        sources, other_sheets = case_texts(path, named)
+        self._done.add(real)
+        for source in sources:
+            stem = _id_part(path.stem) + f"/{_id_part(source.sheet)}" * (source is not sources[0])
+            self._read_text(f"{path}[{source.sheet}]" if source.sheet else str(path), stem, source)
+        if other_sheets:
+            self.loaded.notices.append(
+                f"{path}: passed over, as no TTK aclnn table: the sheets {some_of(other_sheets)}"
+            )
+
+    def read_folder(self, folder: Path) -> None:
+        files, hidden = listing(folder)
+        others = []
+        for file in files:
+            try:
+                self.read_file(file, named=False)
+            except NotCases:
+                others.append(file)
+            except InputError as error:
+                self.loaded.problems.append(str(error))
+        if len(others) == len(files):
+            raise InputError(f"{folder}: the folder holds no {FORMAT_NAMES}")
+        # Those that most look like cases are named first.
+        others.sort(key=lambda file: not file.suffix.lower().startswith((".json", ".csv", ".xls", ".gz", ".zip")))
+        for paths, why in ((others, f"no {FORMAT_NAMES}"), (hidden, "hidden, or no ordinary file")):
+            if names := [str(path.relative_to(folder)) for path in paths]:
+                self.loaded.notices.append(f"{folder}: passed over, as {why}: {some_of(names)}")
 
 
 @_without_cycle_collection()
@@ -236,28 +279,12 @@ def load_cases(
 ) -> LoadedCases:
     """A bad row becomes a problem. A path that holds no cases at all raises InputError."""
     loader = _Loader(Catalog(documents, traits_of), budget_bytes, seed, products)
-    done: set[Path] = set()
-    for path in map(Path, paths):
-        files = files_in(path) if path.is_dir() else [path]
-        passed_over = []
-        for file in files:
-            if file.resolve() in done:
-                continue
-            try:
-                loader.read(file, *recognise(file, named=file is path))
-                done.add(file.resolve())
-            except InputError as error:
-                if file is path:
-                    raise
-                if isinstance(error, NotCases):
-                    passed_over.append(str(file.relative_to(path)))
-                else:
-                    loader.loaded.problems.append(str(error))
-        if len(passed_over) == len(files):
-            raise InputError(f"{path}: the folder holds no call file, ATK JSON or TTK aclnn CSV")
-        if passed_over:
-            names = ", ".join(passed_over[:5]) + f" and {len(passed_over) - 5} more" * (len(passed_over) > 5)
-            loader.loaded.notices.append(f"{path}: passed over, as no call file, ATK JSON or TTK aclnn CSV: {names}")
+    for path in (Path(os.path.expanduser(path)) for path in paths):  # noqa: PTH111 (pathlib's raises for an unknown user)
+        if os.path.isdir(path):  # noqa: PTH112 (pathlib's raises for a name that is too long)
+            loader.read_folder(path)
+        else:
+            loader.read_file(path, named=True)
     if not (cases := loader.cases()) and not loader.loaded.problems:
-        raise InputError("the case files hold no case")
-    return replace(loader.loaded, cases=cases)
+        raise InputError(f"the case files hold no case: {some_of(loader.empty)}")
+    problems = [*loader.loaded.problems, *(f"{place}: it holds no case" for place in loader.empty)]
+    return replace(loader.loaded, cases=cases, problems=problems)

@@ -92,17 +92,20 @@ def _read_values(given: object, dtype: str, what: str) -> tuple[Number, ...]:
 
 
 def _read_draw(given: object, dtype: str) -> Draw:
-    if not isinstance(given, dict) or given.get("kind") not in ("uniform", "normal") or not {"a", "b"} <= set(given):
+    kind = str(given.get("kind")).strip().lower() if isinstance(given, dict) else ""
+    if not isinstance(given, dict) or kind not in ("uniform", "normal") or not {"a", "b"} <= set(given):
         raise InputError('draw needs "kind" ("uniform" or "normal"), "a" and "b"')
     check_keys(given, ("kind", "a", "b", "extras"))
     a, b = read_real(given["a"]), read_real(given["b"])
     for end in (a, b):
         read_number(end, "DOUBLE")
-    if given["kind"] == "normal" and not (abs(a) < np.inf and 0 <= b < np.inf):
+    if kind == "normal" and not (abs(a) < np.inf and 0 <= b < np.inf):
         raise InputError("a normal draw needs a finite mean a and a finite deviation b of at least 0")
-    if given["kind"] == "uniform" and not (a <= b or (a != a and b != b)):
+    if kind == "uniform" and not (a <= b or (a != a and b != b)):
         raise InputError(f"a uniform draw needs a <= b, not {shown([a, b])}")
-    return Draw(given["kind"], a, b, _read_values(given.get("extras", []), dtype, "extras"))
+    return Draw(
+        "normal" if kind == "normal" else "uniform", a, b, _read_values(given.get("extras", []), dtype, "extras")
+    )
 
 
 def _placed(dtype: str, shape: Shape, format: str, given: dict[str, Any]) -> Tensor:
@@ -111,7 +114,7 @@ def _placed(dtype: str, shape: Shape, format: str, given: dict[str, Any]) -> Ten
         raise InputError(f"{len(strides)} strides for a shape of {len(shape)} axes")
     offset = _read_count(given.get("offset", 0), "offset")
     storage = read_shape(given["storage_shape"], "storage_shape") if "storage_shape" in given else None
-    view, layout = (strides, offset, storage), given.get("layout", "dense")
+    view, layout = (strides, offset, storage), str(given.get("layout", "dense")).strip().lower()
     unplaced = view == (None, 0, None)
     if layout not in LAYOUTS and layout != "custom":
         raise InputError(f"unknown layout {shown(layout)}.{did_you_mean(str(layout), LAYOUTS)}")

@@ -93,22 +93,23 @@ def _parse_member(text: str) -> Tensor | Scalar | None:
         return None
     first, second, *words = text.split(":")
     if first not in DTYPES:
-        if second not in DTYPES:
+        if second not in DTYPES or words:
             raise ValueError(text)
         return Scalar(second, _parse_number(first))
     shape = () if second == "0d" else tuple(map(int, second.split("x")))
     if min(shape, default=0) < 0:
         raise ValueError(text)
-    layout = next((word for word in words if word not in FORMATS), "dense")
-    return lay_out(first, shape, layout, next((word for word in words if word in FORMATS), "ND"))
+    (layout,) = [word for word in words if word not in FORMATS] or ["dense"]
+    (format,) = [word for word in words if word in FORMATS] or ["ND"]
+    return lay_out(first, shape, layout, format)
 
 
 def _parse_value(text: str) -> Arg:
     form, colon, rest = text.partition(":")
     if not colon:
         return None if text == "null" else text if text in DTYPES else _parse_real(text)
-    if form == "same_as":
-        return Alias(rest.partition(":")[0])
+    if form == "same_as" and ":" not in rest:
+        return Alias(rest)
     if form == "text":
         return re.sub(rb"-(..)", lambda byte: bytes.fromhex(byte[1].decode()), rest.encode()).decode()
     if form == "array":
@@ -132,8 +133,9 @@ def parse_id(case_id: str) -> Case:
     try:
         api, *segments, data = case_id.split("/")
         sequence, _, recipe = data.rpartition("+")
-        if not segments or recipe not in RECIPES or sequence not in SEQUENCES:
+        args = dict(map(_parse_arg, segments))
+        if not args or len(args) < len(segments) or recipe not in RECIPES or sequence not in SEQUENCES:
             raise ValueError(data)
-        return Case(case_id, api, dict(map(_parse_arg, segments)), recipe, sequence)
+        return Case(case_id, api, args, recipe, sequence)
     except (ValueError, KeyError, IndexError):
         raise InputError(f"{case_id[:300]!r} is not the id of an enumerated case") from None

@@ -1,28 +1,47 @@
 """Read a user's text file however it was saved."""
 
-import codecs
 from pathlib import Path
+
+from charset_normalizer import from_bytes
 
 from aclnn_cts.cases.plumbing.errors import InputError
 
 MEBIBYTE = 1 << 20
+_UNICODE = ["utf_8", "utf_16"]
+# GB2312 is the part of GBK that everyday Chinese uses, and text in another encoding seldom keeps to it.
+_LEGACY = {"gb2312": "GBK", "gb18030": "GBK", "big5": "Big5", "cp1252": "Windows-1252"}
+_MOST_CHAOS = 0.5
+
+
+def encoding_of(raw: bytes, name: str) -> str:
+    """Unicode if it is valid; else the encoding that charset-normalizer finds the likeliest, if only one is."""
+    matches = from_bytes(
+        raw, 256, threshold=99, cp_isolation=["ascii", *_UNICODE, *_LEGACY], preemptive_behaviour=False
+    )
+    chaos = {each.replace("ascii", "utf_8"): match.chaos for match in matches for each in match.could_be_from_charset}
+    if unicode := [each for each in _UNICODE if each in chaos]:
+        return unicode[0]
+    least = min([*chaos.values(), _MOST_CHAOS])
+    likeliest = [each for each in chaos if chaos[each] == least]
+    if "gb2312" in likeliest:
+        return "gb18030"
+    rivals = sorted({_LEGACY[each] for each in chaos if each in likeliest or each == "gb2312"})
+    if likeliest and len(rivals) == 1:
+        return likeliest[0]
+    doubt = f"it could be in {' or '.join(rivals)}" if likeliest else "not a text file in a known encoding, or damaged"
+    raise InputError(f"{name}: {doubt}: save it as UTF-8")
 
 
 def decode(raw: bytes, name: str) -> str:
-    """UTF-8, UTF-16 with its mark, or GBK; lines end in a line feed."""
-    encodings = ("utf-16",) if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else ("utf-8-sig", "gb18030")
-    for encoding in encodings:
-        try:
-            text = raw.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return text.replace("\r\n", "\n").replace("\r", "\n")
-    raise InputError(f"{name}: not a text file in UTF-8, UTF-16 or GBK")
+    """Lines end in a line feed."""
+    text = raw.decode(encoding_of(raw, name))
+    if "\0" in text:
+        raise InputError(f"{name}: not a text file, or UTF-16 without its byte order mark: save it as UTF-8")
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_text(path: Path, limit: int) -> str:
-    """The text of `path`, refused past `limit` bytes."""
+def read_bytes(path: Path, limit: int) -> bytes:
+    """Refused past `limit` bytes."""
     try:
         with path.open("rb") as file:
             too_large = path.stat().st_size > limit
@@ -31,4 +50,9 @@ def read_text(path: Path, limit: int) -> str:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
     if too_large or len(raw) > limit:
         raise InputError(f"{path}: larger than the limit of {limit / MEBIBYTE:g} MiB")
-    return decode(raw, str(path))
+    return raw
+
+
+def read_text(path: Path, limit: int) -> str:
+    """The text of `path`, refused past `limit` bytes."""
+    return decode(read_bytes(path, limit), str(path))

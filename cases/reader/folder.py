@@ -5,15 +5,18 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from aclnn_cts.cases.plumbing.cache import cache_folder
 from aclnn_cts.cases.plumbing.errors import InputError
-from aclnn_cts.cases.plumbing.textfile import MEBIBYTE, read_text
+from aclnn_cts.cases.plumbing.folders import MAX_FILES as MAX_FILES
+from aclnn_cts.cases.plumbing.folders import listing, some_of
+from aclnn_cts.cases.plumbing.textfile import MEBIBYTE, decode, read_bytes
 from aclnn_cts.cases.reader import corrections
 from aclnn_cts.cases.reader.findings import Finding
 from aclnn_cts.cases.specs.releases import release_number
@@ -22,9 +25,10 @@ from aclnn_cts.moved import former_names
 
 MAX_PAGE = MEBIBYTE  # the longest page with its sample program has about a tenth of this
 MAX_PAGES = 10_000
-MAX_FILES = 300_000  # looked at in the search for pages; a checkout has about a tenth of this
 KEPT_READINGS = 20
 _SUFFIXES = (".md", ".markdown", ".txt")
+_OTHER_DOCUMENTS = ("", ".html", ".htm", ".mhtml", ".pdf", ".doc", ".docx", ".rst")
+_DECLARED = re.compile(rb"aclnnStatus\s+(aclnn\w+)GetWorkspaceSize")
 _PASSED_OVER = ("build", "node_modules", "third_party")
 
 
@@ -35,32 +39,49 @@ class ReadPages(msgspec.Struct, frozen=True):
     pages: int
 
 
-def _walk(folder: Path) -> Iterator[Path]:
-    seen = 0
-    for parent, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".") and name not in _PASSED_OVER]
-        seen += len(files) + len(folders)
-        if seen > MAX_FILES:
-            raise InputError(f"{folder}: holds more than {MAX_FILES} files: name the folder of the pages themselves")
-        yield from (Path(parent, name) for name in files if name.lower().endswith(_SUFFIXES) and name[0] != ".")
-
-
 def _precedence(page: Path) -> tuple[bool, bool, str]:
     """Of two pages on one entry point, an experimental or a translated one comes last."""
     return "experimental" in page.parts, page.stem.endswith("_en") or "en" in page.parts, page.as_posix()
 
 
-def find_pages(path: Path) -> list[Path]:
-    """The files called aclnn*; where there is none, every text file."""
+def _is_named_as_page(file: Path) -> bool:
+    return bool(re.match(r"aclnn[A-Za-z]", file.name, re.I))
+
+
+def _found(path: Path) -> tuple[list[Path], list[Path]]:
+    """The pages, and the other files and the folders that could be or hold one."""
     if not path.is_dir():
-        return [path]
-    texts = [file for file in _walk(path) if not file.exists() or file.is_file()]
-    pages = [file for file in texts if re.match(r"aclnn[A-Za-z]", file.name, re.I)] or texts
+        return [path], []
+    files, passed_over = listing(path, _PASSED_OVER)
+    texts = [file for file in files if file.suffix.lower() in _SUFFIXES]
+    pages = list(filter(_is_named_as_page, texts)) or texts
     if not pages:
         raise InputError(f"{path}: holds no pages (files that end in {', '.join(_SUFFIXES)})")
     if len(pages) > MAX_PAGES:
         raise InputError(f"{path}: holds more than the limit of {MAX_PAGES} pages")
-    return sorted(pages, key=lambda page: _precedence(page.relative_to(path)))
+    others = sorted({*texts} - {*pages})
+    others += [file for file in files if _is_named_as_page(file) and file.suffix.lower() in _OTHER_DOCUMENTS]
+    others += [each for each in passed_over if each.name in _PASSED_OVER or _is_named_as_page(each)]
+    return sorted(pages, key=lambda page: _precedence(page.relative_to(path))), others
+
+
+def find_pages(path: Path) -> list[Path]:
+    """The files called aclnn*; where there is none, every text file."""
+    return _found(path)[0]
+
+
+def _passed_over(folder: Path, others: list[Path], specs: Container[str]) -> tuple[str, ...]:
+    """Most text files of a checkout are no pages. Those count that declare an entry point which no page has."""
+
+    def may_be_page(file: Path) -> bool:
+        if file.suffix.lower() not in _SUFFIXES or not file.is_file():
+            return True
+        with suppress(InputError):
+            return any(api.decode() not in specs for api in _DECLARED.findall(read_bytes(file, MAX_PAGE)))
+        return False
+
+    names = [_as_text(file.relative_to(folder).as_posix()) for file in others if may_be_page(file)]
+    return (f"passed over, as pages are called aclnn*.md or aclnn*.txt: {some_of(names)}",) if names else ()
 
 
 def _tag(checkout: Path) -> str:
@@ -86,9 +107,12 @@ def _as_text(name: str) -> str:
 
 
 def _notices(findings: list[Finding], error_rows: int) -> tuple[str, ...]:
-    broken = [finding for finding in findings if finding.kind == "broken"]
-    notices = [f"{f.file}: not read: {f.text}" for f in broken[:5]]
-    notices += [f"{len(broken) - 5} more pages were not read"] * (len(broken) > 5)
+    from aclnn_cts.cases.reader.wholeness import NO_ENDING
+
+    notices = [f"{f.file}: not read: {f.text}" for f in findings if f.kind == "broken"]
+    notices += [f"{f.file}: {f.text}" for f in findings if f.text == NO_ENDING]
+    if idle := [f.file for f in findings if f.kind == "one-phase"]:
+        notices.append(f"these pages declare no aclnn...GetWorkspaceSize function: {', '.join(idle)}")
     rows, others = (sum(finding.kind == kind for finding in findings) for kind in ("unread-error", "unread"))
     if rows or others:
         counts = f"{rows} of {error_rows} error conditions and {others} other sentences did not become rules"
@@ -98,17 +122,27 @@ def _notices(findings: list[Finding], error_rows: int) -> tuple[str, ...]:
     return tuple(notices)
 
 
-def _read(texts: dict[str, str], findings: list[Finding], release: str, bundling: bool) -> ReadPages:
-    from aclnn_cts.cases.reader.claims import read_page  # not needed when the cache answers
+def _read(pages: dict[str, bytes], findings: list[Finding], release: str, bundling: bool) -> ReadPages:
+    # Not needed when the cache answers.
+    from aclnn_cts.cases.reader import wholeness
+    from aclnn_cts.cases.reader.claims import read_page
 
     specs: dict[str, Spec] = {}
     homes: dict[str, str] = {}
     error_rows: dict[str, int] = {}
-    for name, text in texts.items():
+    for name, raw in pages.items():
         try:
+            text = decode(raw, name)
             page = read_page(text, name, release, bundling)
+        except InputError as error:
+            findings.append(Finding(name, 1, "", "broken", str(error).removeprefix(f"{name}: ")))
+            continue
         except Exception as error:  # whatever is wrong with one page, the others are still read
             findings.append(Finding(name, 1, "", "broken", f"the reader failed with {type(error).__name__}: {error}"))
+            continue
+        last_line = text.rstrip().count("\n") + 1
+        if (page.specs or _is_named_as_page(Path(name))) and (damage := wholeness.damage(text, bool(page.specs))):
+            findings.append(Finding(name, last_line, "", "broken", damage))
             continue
         if not page.specs and not any(finding.kind == "broken" for finding in page.findings):
             findings.append(Finding(name, 1, "", "one-phase", "declares no aclnn...GetWorkspaceSize function"))
@@ -121,21 +155,26 @@ def _read(texts: dict[str, str], findings: list[Finding], release: str, bundling
         findings += [
             finding for finding in page.findings if finding.api in new or (new and not finding.api) or not page.specs
         ]
+        if new and wholeness.lacks_ending(text):
+            findings.append(Finding(name, last_line, "", "unread", wholeness.NO_ENDING))
         specs |= new
         homes |= dict.fromkeys(new, name)
         error_rows |= {api: page.error_rows[api] for api in new}
     specs = dict(sorted(specs.items()))
     documented = {api: " ".join(spec.supported) for api, spec in specs.items()}
     notices = _notices(findings, sum(error_rows.values()))
-    return ReadPages(Documents(release, specs, documented, notices), sorted(findings), error_rows, len(texts))
+    broken = {finding.file: finding.text for finding in findings if finding.kind == "broken"}
+    return ReadPages(Documents(release, specs, documented, notices, broken), sorted(findings), error_rows, len(pages))
 
 
-def _cache_file(texts: dict[str, str], findings: list[Finding], release: str, bundling: bool) -> Path:
+def _cache_file(pages: dict[str, bytes], findings: list[Finding], release: str, bundling: bool) -> Path:
     cases = Path(__file__).parent.parent
-    code = (path for folder in ("reader", "specs", "model") for path in sorted(cases.glob(f"{folder}/**/*.py")))
+    code = (
+        path for folder in ("reader", "specs", "model", "plumbing") for path in sorted(cases.glob(f"{folder}/**/*.py"))
+    )
     sources = [*code, corrections.FILE, corrections.RESTATED]
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources))
-    digest.update(repr((release, bundling, findings, texts)).encode())
+    digest.update(repr((release, bundling, findings)).encode() + msgspec.msgpack.encode(pages))
     return cache_folder() / "pages" / f"{digest.hexdigest()}.json"
 
 
@@ -150,27 +189,34 @@ def _remember(file: Path, reading: ReadPages) -> None:
             old.unlink()
 
 
-def read_pages(path: Path, bundling: bool = False) -> ReadPages:
-    """`path` is one page, a folder of pages or a checkout."""
+def _reading(path: Path, files: list[Path], bundling: bool) -> ReadPages:
     release = release_of(path)
-    texts: dict[str, str] = {}
+    pages: dict[str, bytes] = {}
     findings: list[Finding] = []
-    for page in find_pages(path):
+    for page in files:
         name = _as_text(page.relative_to(path).as_posix() if page != path else page.name)
         try:
-            texts[name] = read_text(page, MAX_PAGE)
+            pages[name] = read_bytes(page, MAX_PAGE)
         except InputError as error:
             findings.append(Finding(name, 1, "", "broken", str(error).removeprefix(f"{page}: ")))
-    file = _cache_file(texts, findings, release, bundling)
+    file = _cache_file(pages, findings, release, bundling)
     with suppress(OSError, msgspec.DecodeError):
         return msgspec.json.decode(file.read_bytes(), type=ReadPages)
-    reading = _read(texts, findings, release, bundling)
+    reading = _read(pages, findings, release, bundling)
     if not reading.documents.specs:
         first = min(reading.findings, key=lambda finding: (finding.kind != "broken", finding.kind != "one-phase"))
         where = f"{path}: no page could be read: {first.file}" if path.is_dir() else str(path)
         raise InputError(f"{where}: {first.text}")
     _remember(file, reading)
     return reading
+
+
+def read_pages(path: Path, bundling: bool = False) -> ReadPages:
+    """`path` is one page, a folder of pages or a checkout."""
+    files, others = _found(path)
+    reading = _reading(path, files, bundling)
+    notices = (*reading.documents.notices, *_passed_over(path, others, reading.documents.specs))
+    return replace(reading, documents=replace(reading.documents, notices=notices))
 
 
 __getattr__ = former_names(__name__)

@@ -125,6 +125,7 @@ class Documents(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=T
     specs: dict[str, Spec]
     documented: dict[str, str] = {}  # every entry point, with a spec here or not: its supported products
     notices: tuple[str, ...] = ()  # for the user: borrowed products, pages that were not read
+    broken: dict[str, str] = {}  # each page that was not read, with the cause
 
     def supported_products(self) -> dict[str, tuple[str, ...]]:
         """For every entry point, with a spec here or not."""

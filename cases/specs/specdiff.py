@@ -2,16 +2,21 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import Literal, NamedTuple, TypeAlias
+
+import msgspec
 
 from aclnn_cts.cases.model.parameters import Param, base_type
 from aclnn_cts.cases.model.products import PRODUCTS, holds_on
+from aclnn_cts.cases.specs.releases import BUNDLED
 from aclnn_cts.cases.specs.spec import Documents, Spec
 
 Subject: TypeAlias = Literal[
     "entry point", "prototype", "product", "dtype", "parameter", "error", "limit", "determinism"
 ]
 Sign: TypeAlias = Literal["added", "withdrawn", "changed"]
+_LEAST_OF_A_REPOSITORY = 20
 _SUPPORT = {True: "supported", False: "unsupported", None: "not stated"}
 
 
@@ -104,10 +109,30 @@ def _spec_changes(old: Spec, new: Spec) -> Iterator[SpecChange]:
         )
 
 
+@cache
+def repositories() -> dict[str, frozenset[str]]:
+    """The entry points of each of the vendor's repositories."""
+    names = msgspec.toml.decode((BUNDLED / "repositories.toml").read_bytes(), type=dict[str, str])
+    return {repository: frozenset(f"aclnn{name}" for name in text.split()) for repository, text in names.items()}
+
+
+def uncompared(old: Documents, new: Documents) -> dict[str, set[str]]:
+    """By repository, the entry points that one side lacks because it holds less than half of what the other does.
+
+    No release withdraws or adds so many: that side is another repository, a subfolder or a few pages.
+    """
+    was, now, left_out = old.supported_products().keys(), new.supported_products().keys(), {}
+    for repository, own in repositories().items():
+        fewer, more = sorted((set(was & own), set(now & own)), key=len)
+        if len(more) >= _LEAST_OF_A_REPOSITORY and 2 * len(fewer) < len(more):
+            left_out[repository] = more - fewer
+    return left_out
+
+
 def changes(old: Documents, new: Documents) -> Iterator[SpecChange]:
     """Of an entry point that has no spec on one side, only the supported products are known."""
     was, now = old.supported_products(), new.supported_products()
-    for api in sorted({*was, *now}):
+    for api in sorted({*was, *now}.difference(*uncompared(old, new).values())):
         if api not in was:
             yield SpecChange(api, "entry point", "added", "", now[api])
         elif api not in now:

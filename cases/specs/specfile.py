@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -52,6 +53,9 @@ def problems(spec: Spec) -> Iterator[str]:
     )
     if len(set(names)) < len(names):
         yield "two parameters have one name"
+    for param in spec.params:
+        listed = Counter(product for key in param.dtypes for product in key.split())
+        yield from (f"{param.name} has two lists of dtypes on {each}" for each, count in listed.items() if count > 1)
     claims: list[Claim] = [*spec.rules, *spec.promotions, *spec.limits]
     keys = [*spec.products, *spec.borrowed, *(claim.products for claim in claims)]
     yield from _unknown("product", " ".join([*keys, *(key for p in spec.params for key in p.dtypes)]).split(), PRODUCTS)
@@ -86,9 +90,32 @@ def is_spec_file(path: Path) -> bool:
     return path.suffix.lower() == ".json" and not path.is_dir()
 
 
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    for key, count in Counter(key for key, _ in pairs).most_common(1):
+        if count > 1:
+            raise InputError(f"the key {key[:60]!r} is given twice")
+    return dict(pairs)
+
+
 def read(path: Path) -> Documents:
     """A user's spec file, checked."""
-    documents = load(read_text(path, MAX_SIZE), str(path))
+    text = read_text(path, MAX_SIZE)
+    try:
+        # msgspec names no line or entry point, and keeps the last of two keys.
+        content = json.loads(text, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{path}:{error.lineno}: not a spec file: not valid JSON at column {error.colno}: {error.msg}"
+        ) from None
+    except (InputError, ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not a spec file: {error}") from None
+    specs = content.get("specs") if isinstance(content, dict) else None
+    for api, fields in specs.items() if isinstance(specs, dict) else ():
+        try:
+            msgspec.convert(fields, Spec)
+        except msgspec.ValidationError as error:
+            raise InputError(f"{path}: not a spec file: {api[:60]}: {error}") from None
+    documents = load(text, str(path))
     if not documents.specs:
         raise InputError(f"{path}: holds no specs")
     for api, spec in documents.specs.items():

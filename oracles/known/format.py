@@ -79,14 +79,13 @@ class KnownFile:
     """One file, parsed. `check` also compiles every expression, which bundled files leave to their tests."""
 
     def __init__(self, name: str, text: str, shared: Mapping[str, Abbreviation] | None = None) -> None:
-        self.name, self._lines = name, text.split("\n")
+        self.name, self._text = name, text
         self._compiled: dict[tuple[str, str], Expression] = {}
-        self._headers: dict[str, list[int]] = {}
         try:
             tables = msgspec.toml.decode(text)
         except (msgspec.DecodeError, RecursionError, ValueError) as error:
             line = re.search(r"at line (\d+)", str(error))
-            raise InputError(f"{name}:{line[1] if line else len(self._lines)}: not TOML: {error}") from None
+            raise InputError(f"{name}:{line[1] if line else len(text.splitlines())}: not TOML: {error}") from None
         with self._at("", 0):
             _refuse_unknown(tables, ("deviation", "profile", "names", "title", "examined", "when"))
             self.title = msgspec.convert(tables.get("title", ""), str)
@@ -107,17 +106,9 @@ class KnownFile:
 
     def line(self, table: str, index: int, key: str = "") -> int:
         """Of a key in the `index`-th table of that name, else of the table's header."""
-        if table not in self._headers:
-            header = re.compile(rf"\s*\[+\s*{table}\s*\]")
-            self._headers[table] = [n for n, line in enumerate(self._lines) if table and header.match(line)]
-        start = self._headers[table][index] if index < len(self._headers[table]) else 0
-        assignment = re.compile(rf"""\s*\[*["']?{re.escape(key)}["']?\s*[=\]]""")
-        for number in range(start, len(self._lines) if key else 0):
-            if assignment.match(self._lines[number]):
-                return number + 1
-            if table and number > start and self._lines[number].lstrip().startswith("[["):
-                break
-        return start + 1
+        from aclnn_cts.oracles.known.lines import line_of  # only a faulty file needs it
+
+        return line_of(self._text, table, index, key)
 
     @contextmanager
     def _at(self, table: str, index: int, key: str = "") -> Iterator[None]:
@@ -182,6 +173,8 @@ def _joined(table: dict[str, Any]) -> dict[str, Any]:
         words = fields[key] if isinstance(fields[key], list) else [fields[key]]
         if all(type(word) in (str, int) for word in words):
             fields[key] = " ".join(" ".join(map(str, words)).replace(",", " ").split())
+    if isinstance(fields.get("backends"), str):
+        fields["backends"] = " ".join(name if ":" in name else name.lower() for name in fields["backends"].split())
     if isinstance(fields.get("cases"), str):
         fields["cases"] = fields["cases"].split()
     if type(fields.get("ticket")) is int:

@@ -19,6 +19,8 @@ def rerun_options(plan: Plan, backend: str) -> str:
     words += [f"--known={path}" for path in plan.known_files]
     if plan.precision != _DEFAULTS.precision:
         words += ["--precision", plan.precision]
+    if plan.max_case_size is not None:
+        words += ["--max-case-size", str(plan.max_case_size)]
     if plan.timeout is not None:
         words += ["--timeout-per-case", f"{plan.timeout:g}"]
     flags = {"--hazardous": plan.hazardous, "--include-unsupported": plan.include_unsupported}

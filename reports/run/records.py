@@ -46,6 +46,7 @@ class Plan(Struct, frozen=True, omit_defaults=True):
     fault: str | None = None
     deselection: str = ""  # pytest's own filters, such as -k, as they were given
     rerun: bool = True  # failures run again in a fresh process
+    max_case_size: int | None = None  # in bytes; None is the default
 
 
 class DeviationRecord(Struct, frozen=True, omit_defaults=True):

@@ -161,3 +161,15 @@ def test_files_of_one_name_keep_their_ids_apart(tmp_path):
         loaded_from(tmp_path / folder, record())
     ids = [case.id for case in load_cases([tmp_path], DOCUMENTS, traits_of).cases]
     assert ids == ["aclnnAbs/cases/0", "aclnnAbs/cases/0-2"]
+
+
+@pytest.mark.parametrize(
+    ("case", "note"),
+    [
+        (record(item(fromat="NCL")), 'the key "fromat" of an input is not read'),
+        (record(item(), attr(True, "non_param", name="transpose")), 'non_param attribute "transpose"'),
+        (record(outputs=[item()]), "outputs is not read"),
+    ],
+)
+def test_what_is_not_read_is_named(tmp_path, case, note):
+    assert note in loaded_from(tmp_path, case).notices[0]

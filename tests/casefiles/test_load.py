@@ -9,6 +9,7 @@ from aclnn_cts.cases.files.load import each_call, load_cases
 from aclnn_cts.cases.model.ids import parse_id
 from aclnn_cts.cases.plumbing.errors import InputError
 from tests.casefiles.helpers import DOCUMENTS, jsonl, load, only_case, tensor, traits_of, unary
+from tests.casefiles.test_ttk import table
 
 FIRST, SECOND = unary(), unary(self=tensor("INT8", values=[1, -2]))
 
@@ -21,6 +22,8 @@ FIRST, SECOND = unary(), unary(self=tensor("INT8", values=[1, -2]))
         jsonl("# 用例", FIRST, "", "  ", SECOND).encode("gbk"),
         jsonl("// [two calls]", json.dumps([FIRST, SECOND], indent=2)),
         jsonl(json.dumps(FIRST, indent=2), json.dumps(SECOND, indent=2)),
+        jsonl(FIRST, SECOND).replace(', "args"', ',\n  "args"'),
+        jsonl(FIRST | {"recipe": "Random"}, SECOND).replace('"INT8"', '"int8", "layout": "Dense"'),
         jsonl(FIRST | {"api": "ACLNNABS"}, SECOND | {"api": "aclnnAbsGetWorkspaceSize"}),
     ],
 )
@@ -147,3 +150,42 @@ def test_a_missing_path_and_an_empty_folder_are_errors(tmp_path):
         load_cases([tmp_path], DOCUMENTS, traits_of)
     with pytest.raises(InputError, match="cannot be read"):
         load_cases([tmp_path / "absent"], DOCUMENTS, traits_of)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.jsonl", '{"ap', "a.jsonl:1: not valid JSON"),
+        ("a.jsonl", '{"api": "aclnnAbs"}', 'a.jsonl:1: a call needs "api" and "args"'),
+        ("a.JSONL", "api: aclnnAbs", "a.JSONL:1: not valid JSON"),
+        ("a.jsonl", "", "the file is empty"),
+        ("atk_aclnnAbs.json", '[{"id": 0, "na', "not read past this point"),
+        ("atk_aclnnAbs.json", "[]", "holds no case"),
+        ("a.csv", table({}).replace("api_name", "apiname"), "the header lacks api_name"),
+        ("a.csv", table({}).partition("\n")[2], "no header"),
+        ("a.csv", table({}).partition("\n")[0], "holds no case"),
+        ("a.xlsx", "PK\3\4", "damaged"),
+    ],
+)
+def test_a_broken_file_in_a_folder_is_a_problem(tmp_path, name, content, cause):
+    (tmp_path / "good.jsonl").write_text(jsonl(FIRST))
+    (tmp_path / name).write_text(content)
+    loaded = load_cases([tmp_path], DOCUMENTS, traits_of)
+    assert len(loaded.cases) == 1
+    assert cause in loaded.problems[0]
+
+
+def test_links_are_followed_once_and_what_is_left_out_is_named(tmp_path):
+    for folder in ("cases/.old", "elsewhere"):
+        (tmp_path / folder).mkdir(parents=True)
+        (tmp_path / folder / "calls.jsonl").write_text(jsonl(SECOND if "old" in folder else FIRST))
+    links = {"linked": "../elsewhere", "again": "../elsewhere", "loop": ".", "up": "..", "gone": "nowhere"}
+    for name, target in links.items():
+        (tmp_path / "cases" / name).symlink_to(target)
+    (tmp_path / "cases" / "settings.json").write_text('{"aclnn": 1}')
+    loaded = load_cases([tmp_path / "cases"], DOCUMENTS, traits_of)
+    assert [case.lead_dtype for case in loaded.cases] == ["FLOAT"]
+    assert [notice.rpartition(": ")[2] for notice in loaded.notices] == ["settings.json", ".old"]
+    assert [problem.split(": ")[:2] for problem in loaded.problems] == [
+        [str(tmp_path / "cases/gone"), "cannot be read"]
+    ]

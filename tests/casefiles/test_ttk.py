@@ -190,3 +190,18 @@ leaves = st.none() | st.booleans() | st.integers() | st.floats() | st.text("abc'
 )
 def test_a_literal_reads_as_python_wrote_it(value):
     assert repr(literal(repr((value,)))) == repr((value,))
+
+
+def test_a_row_may_be_named_like_a_comment(tmp_path):
+    text = table({"testcase_name": "#1"}, {"api_name": "#aclnnAbs"}) + "# a remark, with a comma (or two, even)\n"
+    loaded = load(tmp_path, text)
+    assert loaded.problems == []
+    assert [(case.id[15:], case.skip) for case in loaded.cases] == [("_1", ""), ("one", "the row is commented out")]
+
+
+def test_rows_and_cells_outside_the_table_are_named(tmp_path):
+    header, row = table({}).splitlines()
+    assert ":1: a case stands above the header" in load(tmp_path, f"{row}\n{header}\n{row}").problems[0]
+    assert 'the column "strides" is not read' in load(tmp_path, table({"strides": "((1, 2),)"})).notices[0]
+    assert "a column without a name" in load(tmp_path, f'{header},\n{row},"((1, 2),)"').notices[0]
+    assert "the output out are not read" in load(tmp_path, table({"attributes": "{'out': 1}"})).notices[0]

@@ -2,6 +2,9 @@ import json
 
 import pytest
 
+from aclnn_cts.cases.documents import load_stated
+from aclnn_cts.cases.specs import specdiff, specfile
+from aclnn_cts.cases.specs.spec import Documents
 from aclnn_cts.cli import main
 from tests.operators.test_plugins import install
 from tests.reader.pages import ERRORS, ROWS, SUPPORT, page, prototype, with_row
@@ -137,3 +140,48 @@ def test_the_commands_see_a_plugins_pages(specs, folder, tmp_path):
     assert "product withdrawn on 910" in specs("diff", "baseline", new, "--op=cube")[1]
     specs("generate", new.parent, "--into", tmp_path)
     assert json.loads((tmp_path / "9.5.0.json").read_text())["specs"] == {}
+
+
+def test_diff_on_chosen_products(specs, folder):
+    old = folder("old", aclnnBlend=page(), aclnnGone=page(api="aclnnGone", support={"a2": True}))
+    new = folder("new", aclnnBlend=page(support=SUPPORT | {"910": False, "950": False}))
+    found = map(json.loads, specs("diff", old, new, "--json", "--product", "950,A3")[1].splitlines())
+    assert [(change["api"], change["products"]) for change in found] == [("aclnnBlend", ["950"])]
+    assert specs("diff", old, new, "--product", "a9")[0] == 4
+
+
+def test_diff_calls_no_unread_page_withdrawn(specs, folder):
+    old = folder("old", aclnnBlend=page(), aclnnCut=page(api="aclnnCut"))
+    new = folder("new", aclnnBlend=page(), aclnnCut="")
+    status, out, err = specs("diff", old, new)
+    assert (status, "withdrawn" in out, "aclnnCut.md: not read: the page is empty" in err) == (4, False, True)
+    assert specs("diff", old, new, "--op=Blend")[0] == 0
+    assert [specs("lint", "--docs", new, "--op", op)[0] for op in ("Cut", "Blend")] == [1, 0]
+
+
+def test_each_glob_must_match(specs):
+    for command in (["list"], ["lint"], ["diff", "baseline", "baseline"]):
+        status, _, err = specs(*command, "--op=Abs,Abss")
+        assert (status, "--op Abss matches no" in err) == (4, True)
+    assert "aclnnMuls" not in specs("list", "--docs=9.1.0", "--op=A*s")[1]
+
+
+def test_diff_says_what_it_could_not_compare(specs, tmp_path):
+    release, homes = load_stated("9.1.0"), specdiff.repositories()
+    unbundled = min(release.documented.keys() - release.specs.keys())
+    out = specs("diff", "9.1.0", "9.1.0", "--op", unbundled)[1]
+    assert "0 entry points changed, as far as could be compared\n1 entry point compared by products only" in out
+    kept = homes["ops-math"] - {"aclnnAbs"}
+    parts = ({api: each for api, each in part.items() if api in kept} for part in (release.specs, release.documented))
+    (tmp_path / "math.json").write_text(specfile.dump(Documents("math", *parts)))
+    for sides, sign in ((["9.1.0", tmp_path / "math.json"], "withdrawn"), ([tmp_path / "math.json", "9.1.0"], "added")):
+        _, out, err = specs("diff", *sides, "--json")
+        assert [(change["api"], change["change"]) for change in map(json.loads, out.splitlines())] == [
+            ("aclnnAbs", sign)
+        ]
+        assert "of ops-nn not compared, since math holds less than half" in err
+
+
+def test_a_release_does_not_differ_from_its_own_pages(specs, reference):
+    pages = reference / "pages" / "9.1.0" / "aclnnAcos&aclnnInplaceAcos.md"
+    assert specs("diff", "9.1.0", pages, "--json")[:2] == (0, "")

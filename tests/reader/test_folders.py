@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 
@@ -8,7 +9,7 @@ from aclnn_cts.cases.model.products import holds_on
 from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.cases.reader import claims
 from aclnn_cts.cases.reader.folder import read_pages, release_of
-from aclnn_cts.cases.specs import specfile
+from aclnn_cts.cases.specs import specdiff, specfile
 from aclnn_cts.cases.specs.releases import bundled_releases, nearest_release
 from tests.reader.pages import ENGLISH, page
 
@@ -158,13 +159,15 @@ def test_borrowed_rules_use_the_borrowers_names(tmp_path):
         ('"310b"', '"310z"', "unknown product '310z'"),
         ('"api": "aclnnBlend"', '"api": "aclnnOther"', "its spec is that of 'aclnnOther'"),
         ("const aclScalar*", "int); evil(", "is no C type"),
-        ('"role"', '"roll"', "not a spec file"),
+        ('"role"', '"roll"', "not a spec file: aclnnBlend: "),
+        ('"role": "in"', '"role": "out", "role": "in"', "the key 'role' is given twice"),
+        ('"page"', "page", "not valid JSON at column 4"),
     ],
 )
 def test_a_spec_file_is_checked(tmp_path, right, wrong, message):
     text = specfile.dump(load_stated(str(write(tmp_path))))
     assert specfile.dump(load_stated(str(write(tmp_path, "good.json", text.encode("utf-8-sig"))))) == text
-    with pytest.raises(InputError, match=f"bad.json: .*{message}"):
+    with pytest.raises(InputError, match=f"bad.json(:6)?: .*{message}"):
         load_stated(str(write(tmp_path, "bad.json", text.replace(right, wrong))))
 
 
@@ -180,3 +183,51 @@ def test_a_bundled_release_loads_without_the_reader():
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True, text=True).stdout.split()
     assert "aclnn_cts.cases.documents" in modules
     assert [name for name in modules if name.startswith(("aclnn_cts.cases.reader", "lxml"))] == []
+
+
+WHOLE = page(api="aclnnCut")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "the page is empty"),
+        ("\ufeff \r\n", "the page is empty"),
+        ("# aclnnC", "the page is cut off in a line"),
+        (WHOLE[: WHOLE.index("GetWorkspaceSize(") + 30], "the page is cut off before the end of a prototype"),
+        (WHOLE[: WHOLE.index("</table>")], "the page is cut off in a table"),
+        (WHOLE[: WHOLE.index("返回值") + 1], "the page is cut off in a line"),
+    ],
+    ids=range(6),
+)
+def test_an_empty_or_cut_off_page_is_broken(tmp_path, content, cause):
+    write(tmp_path)
+    write(tmp_path, "aclnnCut.md", content)
+    documents = load_stated(str(tmp_path))
+    assert (list(documents.specs), documents.broken) == (["aclnnBlend"], {"aclnnCut.md": cause})
+
+
+def test_a_page_is_named_wherever_it_is_cut(tmp_path):
+    raw = WHOLE[: WHOLE.index("约束说明")].encode()
+    cuts = {f"aclnnCut{at}.md": raw[:at].replace(b"Cut", b"Cut%d" % at) for at in range(0, len(raw), 97)}
+    for name, content in {**cuts, "aclnnBlend.md": page()}.items():
+        write(tmp_path, name, content)
+    notices = " ".join(load_stated(str(tmp_path)).notices)
+    assert [name for name in cuts if name not in notices] == []
+
+
+def test_links_are_followed_and_pages_under_other_names_are_named(tmp_path):
+    write(tmp_path, "nn/aclnnLinked.md", page(api="aclnnLinked"))
+    pages = write(tmp_path / "math").parent
+    for name, target in {"nn": "../nn", "loop": ".", "aclnnGone.md": "nowhere"}.items():
+        (pages / name).symlink_to(target)
+    for name, api in {"README.md": "aclnnBlend", "mine.md": "aclnnMine", "aclnnWeb.html": "aclnnWeb"}.items():
+        write(pages, name, page(api=api))
+    documents = load_stated(str(pages))
+    assert (list(documents.specs), list(documents.broken)) == (["aclnnBlend", "aclnnLinked"], ["aclnnGone.md"])
+    assert documents.notices[-1].endswith(": mine.md, aclnnWeb.html")
+
+
+def test_every_bundled_entry_point_has_one_repository():
+    homes = Counter(api for apis in specdiff.repositories().values() for api in apis)
+    assert {homes[api] for release in bundled_releases() for api in load_stated(release).documented} == {1}

@@ -1,4 +1,5 @@
 import re
+from contextlib import suppress
 from functools import cache
 from itertools import product
 
@@ -138,10 +139,36 @@ def test_any_scalar_survives_its_id(value):
     assert repr(parse_id(case.id)) == repr(case)
 
 
-@given(st.text("aclnnAbs/:FLOATx0123-+randomstepped", max_size=40))
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("", "aclnnAbs", "aclnnAbs/random", "aclnnAbs/self:FLOAT:3", "aclnnAbs/self:FLOAT:3/twice+random"),
+        *(
+            f"aclnnAbs/{argument}/random"
+            for argument in (
+                *("self", "self:", "self:FLOAT:", "self:FLOAT:3x", "self:FLOAT:-3", "self:FLOT:3", "self:3:FLOT"),
+                *("self:FLOAT:3:steped", "self:FLOAT:0d:stepped", "self:1j", "x:array:1_a", "x:text:-zz", "x:text:-ff"),
+                *("x:list1:FLOAT:3__FLOAT:4", "x:list9999:FLOAT:3", "x:list:FLOAT:3", "x:1/x:2"),
+                *("self:FLOAT:3:stepped:offset", "self:FLOAT:3:NCL:NC", "self:3:INT8:NCL", "out:same_as:self:x"),
+            )
+        ),
+    ],
+)
 def test_text_that_is_no_id_gets_a_message(text):
     with pytest.raises(InputError, match="not the id"):
-        parse_id(text + "?")
+        parse_id(text)
+
+
+ID_WORDS = ("FLOAT", "3", "0d", "2x3", "-1", "nan", "1j", "null", "stepped", "NCL", "array", "list2", "text", "", "_")
+
+
+@given(st.lists(st.lists(st.sampled_from(ID_WORDS), min_size=1, max_size=4).map(":".join), min_size=1, max_size=2))
+def test_text_like_an_id_gets_a_message_or_a_case_that_spells_itself_alike(arguments):
+    with suppress(InputError):
+        case = parse_id("/".join(["aclnnX", *(f"p{at}:{text}" for at, text in enumerate(arguments)), "random"]))
+        assert len(case.args) == len(arguments)
+        spelled = make_case(case.api, case.args).id
+        assert make_case(case.api, parse_id(spelled).args).id == spelled
 
 
 @pytest.mark.parametrize("count", [2, 3, 7])

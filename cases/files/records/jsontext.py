@@ -11,6 +11,7 @@ from aclnn_cts.cases.plumbing.errors import InputError
 
 Record = tuple[int, Any]  # the line, and the value or the InputError that it earned
 COMMENTS = ("#", "//")
+_OPENS_A_CALL = re.compile(r'\{|\s*(?:#|//|\{\s*"api")')
 _SPACE = re.compile(r"\s*")
 PREAMBLE = r"(?:\s|(?:#|//).*\n)*"
 _ARRAY_OF_OBJECTS = re.compile(PREAMBLE + r"\[\s*(?=[{\]])")
@@ -77,20 +78,28 @@ def _array_records(text: str, at: int) -> Iterator[Record]:
 
 def _line_records(text: str) -> Iterator[Record]:
     parser, lines, index = _Parser(), text.split("\n"), 0
+
+    def parsed(call: str) -> Any:
+        value, end = parser.value_at(call, 0, parser.signed if "-0" in call else parser.fast)
+        if call[end:].strip() not in ("", ","):
+            raise json.JSONDecodeError("More text after the call", call, end)
+        return value
+
     while index < len(lines):
         line, first = lines[index].strip().lstrip("\ufeff"), index
         index += 1
         if not line or line.startswith(COMMENTS):
             continue
-        if line == "{":  # an indented object, as jq prints it
-            while index < len(lines) and lines[index][:1] != "{" and lines[index - 1][:1] != "}":
-                index += 1
-            line = "\n".join(lines[first:index]).strip()
         try:
-            value, end = parser.value_at(line, 0, parser.signed if "-0" in line else parser.fast)
-            if end < len(line) and line[end:] != ",":
-                raise json.JSONDecodeError("More text after the call", line, end)
-            yield first + 1, value
+            try:
+                yield first + 1, parsed(line)
+            except json.JSONDecodeError as error:
+                if error.pos < len(line):
+                    raise
+                # The call goes on, as jq or a person wraps it, up to the next that opens a line.
+                while index < len(lines) and not _OPENS_A_CALL.match(lines[index]):
+                    index += 1
+                yield first + 1, parsed("\n".join([line, *lines[first + 1 : index]]).rstrip())
         except json.JSONDecodeError as error:
             yield first + error.lineno, _not_json(error)
 

@@ -15,6 +15,9 @@ from aclnn_cts.cases.plumbing.errors import InputError
 MAX_CELL = 1 << 16
 _HEADER_WITHIN = 20  # lines
 _ROW_WITHIN = 100  # lines
+_LONGEST_SEARCHED = 2000
+_CASE = re.compile(r"""(?:^|[,;\t|])[ "#]*aclnn\w+[ "]*[,;\t|](?:.*[,;\t|])?[ "]*[(\[（]""", re.I | re.A)
+_CELL_OF_A_CASE = re.compile(r"aclnn\w+$|[(\[（].*[,，]", re.I)
 _WORDS = {"none": None, "true": True, "false": False}
 _QUOTES = str.maketrans("‘’“”−", "''\"\"-")
 
@@ -29,22 +32,35 @@ def _column(cell: str) -> str:
     return re.sub(r"[\s-]+", "_", cell.strip().strip("\ufeff").lower())
 
 
+def holds_a_case(line: str) -> bool:
+    """An entry point fills a cell of its own, and a tuple opens a later one: no title or remark looks so."""
+    return bool(_CASE.search(line[:_LONGEST_SEARCHED]))
+
+
 def find_header(text: str) -> Header | None:
-    """The row that names `api_name` or `op_name`. A title or Excel's `sep=` line may stand above it."""
+    """The row that names `api_name`, `op_name` or the shapes. A title or Excel's `sep=` line may stand above it."""
     for number, line in enumerate(text[: 1 << 18].lstrip("\n").split("\n")[:_HEADER_WITHIN], 1):
         for separator in ",;\t|":
             columns = [
                 _column(cell)
                 for cell in next(csv.reader([line[:MAX_CELL]], delimiter=separator, skipinitialspace=True))
             ]
-            if len(columns) > 1 and ("api_name" in columns or "op_name" in columns):
+            if len(columns) > 1 and {"api_name", "op_name", "tensor_view_shapes"} & set(columns):
                 return Header(number + len(text) - len(text.lstrip("\n")), separator, columns)
     return None
+
+
+def _is_comment(cells: list[str]) -> bool:
+    """A row may be named #1."""
+    return cells[0].startswith("#") and not any(_CELL_OF_A_CASE.match(cell) for cell in cells[1:])
 
 
 def rows(text: str, header: Header) -> Iterator[tuple[int, dict[str, str] | InputError]]:
     """Filled cells by column. A stray quote spoils its own row only."""
     lines, index, width = text.split("\n"), header.line, len(header.columns)
+    for number, line in enumerate(lines[: header.line - 1], 1):
+        if holds_a_case(line):
+            yield number, InputError("a case stands above the header")
     while index < len(lines):
         first, index = index, index + 1
         broken_over_lines = lines[first].count('"') % 2 == 1
@@ -56,7 +72,7 @@ def rows(text: str, header: Header) -> Iterator[tuple[int, dict[str, str] | Inpu
             yield index, InputError("a quote is not closed" if broken_over_lines else f"not a CSV row: {error}")
             continue
         index = first + reader.line_num
-        if not any(cells) or cells[0].startswith("#") or [_column(cell) for cell in cells] == header.columns:
+        if not any(cells) or _is_comment(cells) or [_column(cell) for cell in cells] == header.columns:
             continue
         if any(cells[width:]):
             yield first + 1, InputError(f"{len(cells)} cells under {width} columns: quote a cell that holds a comma")
