@@ -1,6 +1,7 @@
 """The line of a key in a TOML text, for messages. The parser that gives the values keeps no positions."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 import tree_sitter_toml
 from tree_sitter import Language, Node, Parser
@@ -29,9 +30,14 @@ def _tables(root: Node, name: str) -> Iterator[Node]:
         )
 
 
+@lru_cache(maxsize=1)
+def _homes(text: str, table: str) -> list[Node]:
+    root = Parser(Language(tree_sitter_toml.language())).parse(text.encode(errors="replace")).root_node
+    return list(_tables(root, table)) if table else [root]
+
+
 def line_of(text: str, table: str, index: int, key: str = "") -> int:
     """Of a key in the `index`-th table of that name, else of that table. An empty name is the top level."""
-    root = Parser(Language(tree_sitter_toml.language())).parse(text.encode(errors="replace")).root_node
-    for home in list(_tables(root, table))[index : index + 1] if table else [root]:
+    for home in _homes(text, table)[index : index + 1]:
         return next(iter(_members(home, key)), home).start_point[0] + 1
     return 1

@@ -1,6 +1,5 @@
 """Written decisions that a change does not hold a release. The format is in docs/reports.md."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import date, datetime, timezone
@@ -14,11 +13,11 @@ from aclnn_cts.cases.enumeration.selection import matches_op
 from aclnn_cts.cases.model.products import parse_product
 from aclnn_cts.cases.plumbing.errors import InputError, did_you_mean
 from aclnn_cts.cases.plumbing.textfile import MEBIBYTE, read_text
+from aclnn_cts.oracles.known.lines import line_of
 from aclnn_cts.reports.diff.change import HOLDS, ChangedCase
 from aclnn_cts.reports.text import Words, counted, some
 
 _LISTS = ("apis", "cases", "products", "backends")
-_HEADER = re.compile(r"\s*\[\[")
 
 
 class Waiver(msgspec.Struct, frozen=True):
@@ -113,14 +112,13 @@ def _listed(value: int | list[object]) -> list[object]:
 
 def _read(path: Path) -> Iterator[tuple[str, Waiver]]:
     text, place = read_text(path, MEBIBYTE), str(path)
-    lines = (number for number, line in enumerate(text.split("\n"), 1) if _HEADER.match(line))
     try:
         tables = msgspec.toml.decode(text)
         _refuse_unknown(tables, ("waiver",))
         if not isinstance(tables.get("waiver", []), list):
             raise InputError("write each waiver under its own [[waiver]], with two brackets")
-        for table in tables.get("waiver", []):
-            place = f"{path}:{next(lines, 1)}"
+        for index, table in enumerate(tables.get("waiver", [])):
+            place = f"{path}:{line_of(text, 'waiver', index)}"
             yield place, _waiver(msgspec.convert(table, dict[str, Any]))
     except (InputError, msgspec.DecodeError, ValueError, RecursionError) as error:
         hint = ": write it as 2027-03-31" * ("$.until" in str(error))

@@ -31,8 +31,8 @@ def test_failures_cost_a_bounded_number_of_processes_or_none(tmp_path, fault):
     patch = f"open({str(tmp_path / 'starts')!r}, 'a').write('.')"
     environ, starts, labels = with_patched_acl(standin_environ(fault=fault), tmp_path, patch), [], []
     for name, flags in (("without", ["--no-rerun"]), ("with", [])):
-        operator = "Abs" if fault == "tail-overwrite" else "ClampMax"
-        options = ("--backend=npu", f"--op={operator}", "--case=*offset*,*oversized*,*then-scalar*", f"--out={name}")
+        operator, more = ("Abs", "") if fault == "tail-overwrite" else ("ClampMax", ",*then-scalar*")
+        options = ("--backend=npu", f"--op={operator}", f"--case=*offset*,*oversized*{more}", f"--out={name}")
         cts("run", *options, *flags, cwd=tmp_path, env=environ, status=1)
         starts.append(len((tmp_path / "starts").read_text()) - sum(starts))
         failed = [each for each in results(tmp_path / name).values() if each.outcome == "fail"]
