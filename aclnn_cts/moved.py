@@ -105,7 +105,7 @@ _MODULES = {
     "reports.workload": "engine.schedule cases.enumeration.selection oracles.operators",
     "rerun": "engine.rerun",
     "runner": "engine.runner",
-    "selfcheck": "engine.selfcheck",
+    "selfcheck": "scoring.standin",
     "shrink": "engine.shrink",
 }
 _RENAMED = {

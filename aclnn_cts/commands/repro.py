@@ -25,7 +25,7 @@ from aclnn_cts.engine.briefing import Briefing
 from aclnn_cts.engine.host import Request, disagreement, probe
 from aclnn_cts.engine.loop import Task, prepare
 from aclnn_cts.engine.runner import Runner
-from aclnn_cts.engine.shrink import shrink, with_values
+from aclnn_cts.engine.shrink import fails_alike, shrink, with_values
 from aclnn_cts.oracles.judging.compare import Policy
 from aclnn_cts.oracles.judging.result import FAILING, REFERENCE_BACKEND, Result
 from aclnn_cts.oracles.operators import traits_of
@@ -81,17 +81,15 @@ def _shrunk(
         (result,) = loop.results([Task(oracle, candidate)])
         return result
 
-    def fails_alike(candidate: Case) -> bool:
-        result = run_alone(candidate)
-        alike = (result.kind, result.status, result.expect) == (seen.kind, seen.status, seen.expect)
-        return alike and result.outcome in FAILING
+    def still_fails(candidate: Case) -> bool:
+        return fails_alike(run_alone(candidate), seen)
 
-    if not fails_alike(case):
+    if not still_fails(case):
         click.echo("Not shrunk: run alone, the case does not fail as it did.")
         return case, seen
-    smaller = shrink(case, fails_alike, inputs, oracle)
+    smaller = shrink(case, still_fails, inputs, oracle)
     loop.backend.close()
-    return (smaller, run_alone(smaller)) if fails_alike(smaller) else (case, seen)
+    return (smaller, run_alone(smaller)) if still_fails(smaller) else (case, seen)
 
 
 @click.command()

@@ -4,6 +4,7 @@ import os
 import re
 from argparse import Namespace
 from datetime import datetime, timezone
+from random import randrange
 
 from msgspec.structs import replace
 
@@ -18,6 +19,7 @@ from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.cases.specs.releases import bundled_releases, nearest_release
 from aclnn_cts.cases.specs.spec import Documents
 from aclnn_cts.engine.briefing import Briefing, item_name
+from aclnn_cts.engine.explore import exploration, explored_items
 from aclnn_cts.engine.extensions import with_extensions
 from aclnn_cts.engine.host import Host, Request, disagreement
 from aclnn_cts.engine.schedule import Schedule
@@ -35,7 +37,7 @@ UNFINISHED = "Left unfinished: "
 _PLANNED = (
     *("backend", "product", "docs", "op", "case", "cases", "level", "out", "precision", "known", "no_known"),
     *("hazardous", "include_unsupported", "seed", "shard", "standin_fault", "each_case", "keyword", "max_case_size"),
-    "no_rerun",
+    *("no_rerun", "explore"),
 )
 
 
@@ -171,6 +173,25 @@ def _plan(options: Namespace, host: Host, ops: tuple[str, ...], notices: list[st
     )
 
 
+def _exploring(options: Namespace, plan: Plan, documents: Documents, notices: list[str]) -> tuple[Plan, list[Item]]:
+    others = {
+        "--case": options.case,
+        "--cases": options.cases,
+        "--level": options.level,
+        "--each-case": options.each_case,
+    }
+    if given := [flag for flag, value in others.items() if value]:
+        raise InputError(f"--explore draws its own cases: leave out {', '.join(given)}")
+    # Without a seed of the user's, each night must draw other calls.
+    plan = replace(plan, seed=randrange(10**9) if options.seed is None else options.seed)
+    workers = getattr(options, "numprocesses", None) or len(getattr(options, "tx", None) or [1])
+    plan = replace(plan, explore=exploration(plan, documents, options.explore, workers))
+    if not (items := explored_items(plan, documents)):
+        raise InputError("--explore needs a backend besides numpy, and an entry point that supports the product")
+    notices.append(f"Random calls are drawn for about {options.explore:g} minutes, with --seed {plan.seed}.")
+    return plan, items
+
+
 def new_briefing(options: Namespace, host: Host) -> Briefing:
     if options.devices and host.device is None:
         raise InputError("--devices needs a backend with devices, such as npu")
@@ -192,6 +213,8 @@ def new_briefing(options: Namespace, host: Host) -> Briefing:
         notices.append(f"--no-known sets {', '.join(plan.known_files)} aside too.")
     schedule, items = checked_schedule(plan, documents, calls, places, notices)
     plan = schedule.plan
+    if getattr(options, "explore", None):
+        plan, items = _exploring(options, plan, documents, notices)
     if options.each_case:
         items = _each_case(schedule, items, getattr(options, "keyword", ""))
     used, contents = {item.api for item in items}, _contents(plan, documents, calls, known_texts)

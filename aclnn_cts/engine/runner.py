@@ -1,12 +1,14 @@
 """Run the items of a briefing in this process, keeping each backend open from one to the next."""
 
 from collections import defaultdict
+from functools import partial
 
 from aclnn_cts.backends.protocol import BackendOptions
 from aclnn_cts.backends.registry import open_backend
 from aclnn_cts.cases.model.case import Case
 from aclnn_cts.cases.model.environment import Device
 from aclnn_cts.engine.briefing import Briefing
+from aclnn_cts.engine.explore import explore
 from aclnn_cts.engine.loop import Loop, Task, reference_result, shuffled
 from aclnn_cts.engine.rerun import PREDECESSORS, RerunBudget, label_failures
 from aclnn_cts.engine.schedule import Schedule
@@ -53,6 +55,8 @@ class Runner:
     def run(self, item: Item) -> Batch:
         if item.dtype == SYMBOLS:
             return Batch(item, self._symbols(item))
+        if self.plan.explore:
+            return self._explored(item)
         cases = self.schedule.cases(item)
         withheld = self.schedule.is_withheld(item.api, item.product)
         results = [_listed(case, item) for case in cases if case.skip or withheld]
@@ -65,13 +69,22 @@ class Runner:
         loop = self.loop(item.backend, item.product)
         loop.library = ""
         tasks = [Task(oracle, case) for case in shuffled(runnable, self.plan.seed)]
+        by_id = {result.id: result for result in self._judged(item, tasks)}
+        return Batch(item, results + [by_id[case.id] for case in runnable], loop.library)
+
+    def _judged(self, item: Item, tasks: list[Task]) -> list[Result]:
+        loop = self.loop(item.backend, item.product)
         judged = list(loop.results(tasks))
         if self.plan.rerun:
             earlier = self._last_tasks.get(item.backend, [])
             label_failures(loop, earlier, tasks, judged, self._rerun_budgets[item.backend])
         self._last_tasks[item.backend] = tasks[-PREDECESSORS:]
-        by_id = {result.id: result for result in judged}
-        return Batch(item, results + [by_id[case.id] for case in runnable], loop.library)
+        return judged
+
+    def _explored(self, item: Item) -> Batch:
+        loop, oracle = self.loop(item.backend, item.product), self.oracle(item.api, item.product)
+        loop.library = ""
+        return Batch(item, explore(loop, oracle, item, self.plan, partial(self._judged, item)), loop.library)
 
     def _symbols(self, item: Item) -> list[Result]:
         from aclnn_cts.backends.npu.backend import NpuBackend

@@ -1,7 +1,7 @@
 """Make a failing case smaller and simpler for as long as it fails in the same way."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
 
 import numpy as np
@@ -12,7 +12,9 @@ from aclnn_cts.cases.model.call import through_storage
 from aclnn_cts.cases.model.case import Arg, Case, Draw, Shape, Tensor, tensors_in, with_leaves
 from aclnn_cts.cases.model.convert import from_numbers, to_numbers
 from aclnn_cts.cases.model.dtypes import KIND, Array
+from aclnn_cts.cases.model.ids import make_case
 from aclnn_cts.cases.model.layouts import LAYOUTS, lay_out
+from aclnn_cts.oracles.judging.result import FAILING, Result
 from aclnn_cts.oracles.reference.expectation import Expectation, Oracle
 
 # Up to this size a case carries its values, so that cutting it keeps the elements that fail.
@@ -149,6 +151,11 @@ def _due_alike(oracle: Oracle, case: Case, inputs: Callable[[Case], dict[str, Ar
                 break
 
 
+def fails_alike(result: Result, seen: Result) -> bool:
+    alike = (result.kind, result.status, result.expect) == (seen.kind, seen.status, seen.expect)
+    return alike and result.outcome in FAILING
+
+
 def with_values(case: Case, inputs: Callable[[Case], dict[str, Array]]) -> Case:
     """The same call with its data written out, where it is small enough and one call."""
     tensors = tensors_in(case.args)
@@ -170,6 +177,19 @@ def _constant(case: Case, inputs: dict[str, Array]) -> Case:
     return _with(case, filled)
 
 
+def _descended(case: Case, simpler: Callable[[Case], Iterable[Case]], still_fails: Callable[[Case], bool]) -> Case:
+    tries = 0
+    while tries < _MOST_TRIES:
+        for candidate in simpler(case):
+            tries += 1
+            if still_fails(candidate):
+                case = candidate
+                break
+        else:
+            break
+    return case
+
+
 def shrink(
     case: Case,
     fails_alike: Callable[[Case], bool],
@@ -177,15 +197,22 @@ def shrink(
     oracle: Oracle | None = None,
 ) -> Case:
     """Without the `oracle`, outputs are cut like inputs, and calls that no longer fit together are tried too."""
-    tries = 0
-    while tries < _MOST_TRIES:
-        case = with_values(case, inputs)
-        for candidate in _due_alike(oracle, case, inputs) if oracle else _simpler(case):
-            tries += 1
-            if fails_alike(candidate):
-                case = candidate
-                break
-        else:
-            break
+
+    def simpler(case: Case) -> Iterator[Case]:
+        listed = with_values(case, inputs)
+        return _due_alike(oracle, listed, inputs) if oracle else _simpler(listed)
+
+    case = _descended(case, simpler, fails_alike)
     plainer = _constant(case, inputs(case))
     return plainer if plainer != case and fails_alike(plainer) else with_values(case, inputs)
+
+
+def shrunk_ids(
+    case: Case, still_fails: Callable[[Case], bool], inputs: Callable[[Case], dict[str, Array]], oracle: Oracle
+) -> Case:
+    """Only through calls that an id spells out. Each has new data, so a fault of certain values stays larger."""
+
+    def spelled(case: Case) -> Case:
+        return make_case(case.api, case.args, case.recipe, case.sequence)
+
+    return _descended(case, lambda case: map(spelled, _due_alike(oracle, case, inputs)), still_fails)

@@ -48,6 +48,11 @@ _size = _checked(
     r"(\d+\.?\d*) *([kmgt]?)(?:i?b)?", "a size such as 512M", lambda n, unit: int(float(n) * _SIZE_UNITS[unit.lower()])
 )
 _seconds = _checked(r"(\d*\.?\d+)", "a positive number of seconds", lambda n: float(n) if 0 < float(n) < inf else None)
+_minutes = _checked(
+    r"(\d*\.?\d+)",
+    "a positive number of minutes, at most a day's",
+    lambda n: float(n) if 0 < float(n) <= 1440 else None,
+)
 _seed = _checked(r"(\d{1,9})", "a whole number from 0 to 999999999", int)
 
 
@@ -114,6 +119,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
         "type": _word,
         "help": "smoke, standard (the default) or nightly",
     },
+    "--explore": {"type": _minutes, "metavar": "MINUTES", "help": "run random valid calls for so long instead"},
     "--each-case": {**_FLAG, "help": "one pytest item per case, for -k, --lf and --pdb"},
     "--out": {**_ONCE, "type": _path, "metavar": "DIR", "help": "the run's folder (default: a new one under results/)"},
     "--precision": {

@@ -2,8 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from random import Random
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
+from aclnn_cts.cases.families.extents import with_other_extents
 from aclnn_cts.cases.model.case import Level, Shape
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.cases.model.parameters import Param
@@ -51,6 +53,11 @@ class Family(ABC):
     @abstractmethod
     def output_shapes(self, spec: Spec, args: Args) -> Sequence[Shapes] | None:
         """In the prototype's order. None, or an error from reading an argument, says that the inputs do not fit."""
+
+    def random_sample(self, spec: Spec, samples: Sequence[Sample], chance: Random) -> Sample:
+        """For `--explore`: by default one of `samples` with other extents. One that breaks a rule is dropped."""
+        sample = chance.choice([sample for sample in samples if sample.level != "nightly"])
+        return sample._replace(args=with_other_extents(spec, dict(sample.args), chance))
 
     def misfit(self, spec: Spec) -> str:
         """Why this prototype cannot be one of the family; empty when it can."""

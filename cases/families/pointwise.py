@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from itertools import product
 from math import prod
+from random import Random
 from typing import TYPE_CHECKING
 
+from aclnn_cts.cases.families.extents import random_extent
 from aclnn_cts.cases.families.family import Args, Family, Sample, Shapes
 from aclnn_cts.cases.model.case import Shape
 from aclnn_cts.cases.model.parameters import Param
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from aclnn_cts.cases.families.traits import Traits
 
 _SMALL = 8192
+_RANKS = (0, 1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8)
 _TALL = 65539  # more rows than 16 bits count
 _ALIKE: tuple[Shape, ...] = (
     *(
@@ -76,6 +79,16 @@ class Pointwise(Family):
             shapes += [dict(zip(names, (unlike * len(names))[turn:], strict=False)) for turn in range(len(names))]
         for at, each in enumerate(shapes):
             yield Sample(each, "standard" if at else "smoke", large=max(map(prod, each.values()), default=0) > _SMALL)
+
+    def random_sample(self, spec: Spec, samples: Sequence[Sample], chance: Random) -> Sample:
+        whole = [random_extent(chance) for _ in range(chance.choice(_RANKS))]
+
+        def own() -> Shape:
+            if len(spec.input_tensors) == 1 or chance.random() < 0.6:
+                return tuple(whole)
+            return tuple(chance.choice((1, extent)) for extent in whole[chance.randint(0, len(whole)) :])
+
+        return Sample({param.name: own() for param in spec.input_tensors})
 
     def recipes(self, traits: "Traits") -> tuple[str, ...]:
         return ("random", "edges")

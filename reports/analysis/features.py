@@ -11,6 +11,7 @@ from aclnn_cts.cases.model.dtypes import KIND, NUMPY, Number
 from aclnn_cts.cases.model.ids import RECIPES, parse_id
 from aclnn_cts.cases.model.layouts import BLOCK_BYTES
 from aclnn_cts.cases.plumbing.errors import InputError
+from aclnn_cts.cases.specs.spec import Spec
 from aclnn_cts.oracles.judging.result import Result
 from aclnn_cts.reports.run.records import SYMBOLS, Item
 from aclnn_cts.reports.run.store import Run
@@ -198,6 +199,20 @@ def parse_segment(segment: str) -> tuple[str, Arg] | None:
         return next(iter(parse_id(f"/{segment}/{RECIPES[0]}").args.items()))
     except InputError:
         return None
+
+
+@lru_cache(maxsize=16384)
+def _worded(name: str, arg: Arg, role: str) -> frozenset[str]:
+    return frozenset(feature.name for feature in _arg_facts(name, arg, role) if feature.present)
+
+
+def facts_of(spec: Spec, case: Case) -> set[str]:
+    """What triage could say of the call's arguments, in English."""
+    roles = {param.name: param.role for param in spec.outputs}
+    args = [*case.resolved().items(), *[pair for pair in case.args.items() if isinstance(pair[1], Alias)]]
+    facts = set[str]().union(*(_worded(name, arg, roles.get(name, "in")) for name, arg in args))
+    shapes = {arg.shape for name, arg in args if isinstance(arg, Tensor) and roles.get(name) != "out"}
+    return facts | {_BROADCAST.name} if len(shapes) > 1 else facts
 
 
 class Vocabulary:

@@ -128,9 +128,10 @@ class Diff:
         rewritten = claims_of(self.old.documents.specs.get(api)) != claims_of(self.new.documents.specs.get(api))
         excused = rewritten and not self.new.manifest.plan.case_files and not self._other_selection
         still_run = {key[1:] for key, (_, new) in news.items() if ran(new)} if excused else set()
+        by_chance = self.old.manifest.plan.explore and self.new.manifest.plan.explore
         for key, (item, old) in olds.items():
             self._old_unrun += old.outcome == "not-run"
-            if key not in news and (change := classify(old, None)):
+            if key not in news and not by_chance and (change := classify(old, None)):
                 change = Change("expectation-changed") if key[1:] in still_run else change
                 self._note(item, old.id, change, old, None)
 

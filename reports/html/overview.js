@@ -13,7 +13,9 @@ function planFacts({ plan, manifest }) {
   const facts = [
     [t("documents", "文档"), plan.docs],
     [t("products", "产品"), plan.products.join(" ")],
-    [t("level", "级别"), plan.level ?? "standard"],
+    plan.explore
+      ? [t("minutes explored", "随机探索分钟数"), plan.explore.minutes]
+      : [t("level", "级别"), plan.level ?? "standard"],
     [t("precision", "精度标准"), plan.precision ?? "vendor"],
     [t("seed", "种子"), plan.seed],
     [t("only", "仅限"), [...(plan.ops ?? []), ...(plan.case_globs ?? [])].join(" ")],

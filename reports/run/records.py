@@ -22,7 +22,15 @@ class Item(NamedTuple):
     product: str
     dtype: str  # `Case.lead_dtype` of its cases, except that a null first tensor is filed with its valid twin
     backend: str
-    case: str = ""  # under --each-case, the one case
+    case: str = ""  # under --each-case, the one case; under --explore, the turn
+
+
+class Exploration(Struct, frozen=True):
+    """`--explore`. Each backend gets `turns` items, and draws calls for `seconds` in each."""
+
+    minutes: float
+    turns: int
+    seconds: float
 
 
 class Plan(Struct, frozen=True, omit_defaults=True):
@@ -47,6 +55,7 @@ class Plan(Struct, frozen=True, omit_defaults=True):
     deselection: str = ""  # pytest's own filters, such as -k, as they were given
     rerun: bool = True  # failures run again in a fresh process
     max_case_size: int | None = None  # in bytes; None is the default
+    explore: Exploration | None = None
 
 
 class DeviationRecord(Struct, frozen=True, omit_defaults=True):

@@ -14,6 +14,7 @@ from aclnn_cts.reports.text import Words
 # The settings that decide which cases run.
 SELECTION = (
     "level",
+    "--explore",
     "--op",
     "--case",
     "--cases",
@@ -64,6 +65,7 @@ def plan_settings(manifest: Manifest) -> dict[str, str]:
         "products": ",".join(sorted(plan.products)),
         "docs": PurePath(plan.docs).name,
         "level": plan.level,
+        "--explore": f"{plan.explore.minutes:g}" if plan.explore else "",
         "seed": str(plan.seed),
         "precision": plan.precision,
         "--op": " ".join(sorted(plan.ops)),

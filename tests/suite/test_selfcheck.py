@@ -3,7 +3,10 @@ import json
 import pytest
 
 from aclnn_cts.backends.standin.faults import FAULTS
-from aclnn_cts.engine.selfcheck import score
+from aclnn_cts.scoring import modelled
+from aclnn_cts.scoring.defects import DEFECTS
+from aclnn_cts.scoring.mutants import mutant, score_mutant
+from aclnn_cts.scoring.standin import score
 from tests.suite.command import cts, outcomes
 
 # Offsets past 32 bits need 2 GiB, which only the nightly level spends.
@@ -19,6 +22,34 @@ def test_the_standard_level_catches(fault):
 def test_the_nightly_level_catches(fault, tmp_path):
     options = ("--product=a2", "--level=nightly", "--case=*/self:INT8:2x5:stride-2g/*", "--op=Abs,BitwiseNot")
     cts("run", f"--standin-fault={fault}", *options, cwd=tmp_path, status=1)
+
+
+BY_DIFF = {"small-value-lost", "small-value-lost:near-zero", "nan-reading-changed"}
+
+
+@pytest.mark.parametrize("name", DEFECTS)
+def test_the_standard_level_catches_a_modelled_defect(name):
+    caught = modelled.score(name, DEFECTS[name], "standard")
+    assert caught.by == ("diff" if name in BY_DIFF else "gate")
+
+
+def test_a_defect_that_changes_nothing_is_not_caught():
+    assert not modelled.score(
+        "none", DEFECTS["rare-mode"]._replace(effect=lambda built, outputs: None), "standard"
+    ).caught
+
+
+def test_mutants_are_seeded_and_the_standard_level_catches_what_smoke_cannot():
+    assert (
+        [mutant(number) for number in range(3)]
+        == [mutant(number) for number in range(3)]
+        != [mutant(n, 1) for n in range(3)]
+    )
+    standard, smoke = (
+        sum(score_mutant(number, level).caught for number in range(40)) for level in ("standard", "smoke")
+    )
+    assert standard >= 38
+    assert smoke < 30
 
 
 def test_a_survivor_is_reported_and_fails(tmp_path):

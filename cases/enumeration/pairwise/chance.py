@@ -1,0 +1,49 @@
+"""Random valid calls, over the same factors as the covering and with extents that nobody chose."""
+
+from collections.abc import Iterator
+from math import prod
+from random import Random
+
+from aclnn_cts.cases.enumeration.pairwise.factors import Choice, Factors
+from aclnn_cts.cases.families.family import Sample
+from aclnn_cts.cases.model.case import Case
+
+_MOST_ELEMENTS = 1 << 19
+_MOST_MISSES = 200
+_MOST_VALUES = 64
+# How often a factor leaves its usual level. An alias makes the data alike, so it is rare.
+_CHANCES = {"alias": 0.125, "dtype": 0.25}
+
+
+def _elements(sample: Sample) -> int:
+    shapes = [
+        shape
+        for arg in sample.args.values()
+        if isinstance(arg, list | tuple)
+        for shape in (arg if isinstance(arg, list) else [arg])
+    ]
+    return sum(prod(max(extent, 1) for extent in shape) for shape in shapes)
+
+
+def _row(factors: Factors, dtype: str, chance: Random) -> Iterator[Choice]:
+    for usual, *others in factors.usable(dtype)[1:]:
+        if others and chance.random() < _CHANCES.get(usual.factor, 0.5):
+            choice = chance.choice(others)
+            any_value = choice.factor == "value" and choice.value != "null"
+            yield choice._replace(value=chance.randrange(_MOST_VALUES)) if any_value else choice
+    if listed := [choice for choice in factors.formats[1:] if choice.value in (factors.lead.formats or "").split()]:
+        yield chance.choice([factors.formats[0], *listed])
+
+
+def random_cases(factors: Factors, dtype: str, chance: Random) -> Iterator[Case]:
+    """Without end, unless the dtype has no valid call."""
+    misses = 0
+    while dtype in factors.valid_dtypes and misses < _MOST_MISSES:
+        sample = factors.traits.family.random_sample(factors.spec, factors.samples, chance)
+        case = _elements(sample) <= _MOST_ELEMENTS and factors.made(dtype, _row(factors, dtype, chance), sample)
+        # Inputs that broadcast may make an output far larger than they are.
+        if case and case.storage_bytes <= 64 * _MOST_ELEMENTS:
+            misses = 0
+            yield case
+        else:
+            misses += 1
