@@ -19,6 +19,7 @@ from aclnn_cts.cases.specs.spec import Spec
 from aclnn_cts.oracles.judging.result import JUDGED
 from aclnn_cts.oracles.operators import operator_for
 from aclnn_cts.reports.analysis.features import parse_segment
+from aclnn_cts.reports.analysis.pairs import PairCoverage
 from aclnn_cts.reports.run.records import SYMBOLS
 from aclnn_cts.reports.run.store import Run
 from aclnn_cts.reports.run.tally import Sorted
@@ -131,6 +132,7 @@ class Coverage:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._calls = run.calls_by_id
+        self.pairs = PairCoverage()
         self._counts: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
         self._examples: defaultdict[tuple[str, str], dict[str, None]] = defaultdict(dict)
 
@@ -146,10 +148,12 @@ class Coverage:
             elif variant.outcome in JUDGED and variant.expect == "error":
                 counts.update({f"rule {claim}": count for claim in variant.claims})
         ids = [result.id for result, pick in zip(batch.results, batch.picks, strict=True) if pick in valid]
+        enumerated = list(filterfalse(self._calls.__contains__, ids))
+        self.pairs.add(item.api, enumerated, filter(None, map(self._calls.get, ids)))
         for case in filter(None, map(self._calls.get, ids)):
             counts.update(key for name, arg in case.args.items() for key in tested_claims(name, arg))
             counts[_REPEATED] += case.sequence == _REPEATED
-        segments = "/".join(filterfalse(self._calls.__contains__, ids)).split("/")
+        segments = "/".join(enumerated).split("/")
         for keys, count in Counter(map(_segment_keys, segments)).items():
             for key in keys:
                 counts[key] += count

@@ -48,8 +48,66 @@ function coverageTable(api) {
     : nothing(t("Its page supports none of these products.", "文档未声明支持这些产品。"));
 }
 
+const ASPECTS = {
+  dtype: (param, value) => t(`${param} is ${value}`, `${param} 为 ${value}`),
+  layout: (param, value) => t(`${param} is ${value}`, `${param} 为 ${value} 布局`),
+  format: (param, value) => t(`${param} is in ${value}`, `${param} 为 ${value} 格式`),
+  shape: (param, value) => t(`${param} is ${value}`, `${param} 形状为 ${value}`),
+  value: (param, value) => `${param} = ${value}`,
+  alias: (param, value) => t(`${param} is the same tensor as ${value}`, `${param} 与 ${value} 为同一张量`),
+  data: (_, value) => t(`the data is ${value}`, `数据为 ${value}`),
+};
+const pairsOf = (api) =>
+  report.runs.filter((run) => Object.hasOwn(run.pairs, api)).map((run) => [run, ...run.pairs[api]]);
+
+function pairsSection(api) {
+  return pairsOf(api).map(([run, met, missed, aspects, examples]) => {
+    const words = (at) => ASPECTS[aspects[at][0]](...aspects[at].slice(1));
+    const rows = [...groupBy(examples, ([first]) => first)].map(([first, own]) => [
+      h("td.nowrap", words(first)),
+      own.map(([, second]) => words(second)).join("; "),
+    ]);
+    const aside = t(
+      `${number(missed)} of ${number(met + missed)}`,
+      `${number(met + missed)} 个组合中的 ${number(missed)} 个`,
+    );
+    const how = t(
+      "Each of the two was judged in some valid call, on some product and backend, but never both in one. The page may forbid some pairs, and a backend may lack others.",
+      "两者各自在某个合法调用中被判定过，但从未同时出现。部分组合可能是文档禁止的，或后端不支持的。",
+    );
+    const cut =
+      missed > examples.length &&
+      h("p.soft", t(`The first ${examples.length} are listed.`, `仅列出前 ${examples.length} 个。`));
+    const heads = [t("Where", "条件"), t("Never with", "从未同时出现")];
+    const title = [t("Pairs never run", "从未运行的组合"), report.runs.length > 1 && ` (${run.name})`];
+    return (
+      missed > 0 &&
+      section(
+        title,
+        aside,
+        h("p.soft", how),
+        paged(rows, 12, (some) => table(heads, some, ".pairs")),
+        cut,
+      )
+    );
+  });
+}
+
+function pairsShare(api) {
+  const [met, missed] = [1, 2].map((field) => sum(pairsOf(api).map((each) => each[field])));
+  const text = `${number(met)} / ${number(met + missed)}`;
+  return numeric(
+    met + missed > 0 && h(`a.mark.wide.${missed ? "known" : "good"}`, { href: href("coverage", { api }) }, text),
+  );
+}
+
 function coverageView() {
-  if (route.api) return section(apiLink(route.api), coverageText(claimsOf(route.api)), coverageTable(route.api));
+  if (route.api) {
+    return [
+      section(apiLink(route.api), coverageText(claimsOf(route.api)), coverageTable(route.api)),
+      pairsSection(route.api),
+    ];
+  }
   const apis = shownApis().map((api) => [api, claimsOf(api)]);
   const topics = Object.keys(TOPICS);
   const share = (claims) => {
@@ -60,6 +118,7 @@ function coverageView() {
   const rows = apis.map(([api, claims]) => [
     link("coverage", { api }, api),
     ...topics.map((topic) => share(claims.filter((claim) => claim.topic === topic))),
+    pairsShare(api),
     h(
       "td.soft",
       claims
@@ -71,6 +130,7 @@ function coverageView() {
   const heads = [
     t("Entry point", "接口"),
     ...topics.map((topic) => numericHead(t(topic, TOPICS[topic]))),
+    numericHead(t("pairs", "两两组合")),
     t("Untested, for example", "未测试示例"),
   ];
   const how = t(

@@ -52,6 +52,7 @@ def run_index(summary: Summary, chunks: Chunks, coverage: Coverage, membership: 
         "libraries": {api: sorted(names) for api, names in tally.libraries.items()},
         "deviations": {name: (counts, sorted(tally.deviation_apis[name])) for name, counts in tally.deviations.items()},
         "coverage": coverage.table(),
+        "pairs": {api: coverage.pairs.of(api) for api in cells},
         "groups": [group_data(group) for group in summary.groups],
         "arguments": chunks.arguments(group.smallest.id for group in summary.groups),
         "membership": membership,

@@ -166,5 +166,6 @@ function apiView() {
     measuredCells(api).length > 0 && section(t("Accuracy", "精度"), "", accuracy(api)),
     section(t("Error conditions", "错误条件"), t("Expected and returned codes", "期望与实际返回码"), errorMatrix(api)),
     section(t("Coverage", "覆盖"), coverageText(claimsOf(api)), coverageTable(api)),
+    pairsSection(api),
   ];
 }

@@ -220,3 +220,13 @@ def test_a_warning_passes_the_gate_and_leads_to_its_elements(tmp_path, viewer):
     viewer.click(".warnings td.number a").click(".cases a.id")
     assert "have lost their digits" in viewer.text()
     assert viewer.text("section:has(.command) tbody tr").split()[-2] == "0.0"
+
+
+def test_coverage_names_the_pairs_that_were_never_run(clean, viewer):
+    viewer.open(clean.folder / "report.html", "#coverage").click("tr:has-text('aclnnGtTensor') a.mark")
+    while viewer.texts("section:has(.pairs) button"):
+        viewer.page.locator("section:has(.pairs) button").click()
+    never = dict(row.split("\t") for row in viewer.texts(".pairs tbody tr"))
+    # The smoke level varies one layout at a time, in every dtype.
+    assert "self is transposed" in never["other is stepped"]
+    assert "self is transposed" not in never.get("self is INT8", "")
