@@ -38,7 +38,10 @@ FOR_FAMILIES = ("whole", "ties", "specials")
 
 @pytest.mark.parametrize(
     ("recipes", "pinned"),
-    [([recipe for recipe in RECIPES if recipe not in FOR_FAMILIES], "32eb738f693b3f22"), (FOR_FAMILIES, "599c9fd0a637d0e5")],
+    [
+        ([recipe for recipe in RECIPES if recipe not in FOR_FAMILIES], "32eb738f693b3f22"),
+        (FOR_FAMILIES, "599c9fd0a637d0e5"),
+    ],
 )
 def test_the_data_is_the_same_on_every_host_and_numpy(recipes, pinned):
     """Stored runs are compared by case id, so a change here must be deliberate."""
