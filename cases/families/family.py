@@ -22,6 +22,10 @@ Shapes: TypeAlias = Shape | list[Shape]
 _POSITION_DTYPES = {"INT32", "INT64"}
 
 
+def _listed(param: Param) -> set[str]:
+    return set(" ".join(param.dtypes.values()).split())
+
+
 class Sample(NamedTuple):
     """Shapes and attributes, by parameter. Outputs follow from them, and other attributes take their usual values."""
 
@@ -85,6 +89,8 @@ class Family(ABC):
                 own = f"{param.name}.dtypes[0]" if param.is_list else f"{param.name}.dtype"
                 says = f"the result cannot be cast to {param.name}"
                 yield required(spec, "cast", f"not castable(result_dtype, {own})", says, "rules on casting")
+            elif self.output_dtype(param, "") == "INT64" and "BOOL" in _listed(param):
+                yield open_rule("cast", f"{param.name}.dtype == BOOL", f"{param.name} cannot hold a position")
 
     def operands(self, spec: Spec, traits: "Traits") -> tuple[str, ...]:
         """The inputs that are promoted to the compute dtype. The others are read at their own precision."""
@@ -96,8 +102,8 @@ class Family(ABC):
 
     def output_dtype(self, param: Param, result: str) -> str:
         """The dtype that an output's values have before they are cast to its tensor's."""
-        listed = set(" ".join(param.dtypes.values()).split())
-        return "INT64" if listed and listed <= _POSITION_DTYPES else result
+        listed = _listed(param)
+        return "INT64" if param.name.startswith("indices") or (listed and listed <= _POSITION_DTYPES) else result
 
     def resized(self, spec: Spec) -> tuple[str, ...]:
         """The outputs whose shape depends on the data. `output_shapes` gives their largest."""

@@ -58,7 +58,9 @@ class Gather(AlongAxes):
         yield open_rule("rank", f"{x}.rank == 0", f"{x} has no axis at rank 0")
         nothing = f"{index}.size > 0 and 0 in extents({x}.shape, {axis})"
         yield open_rule("shape", nothing, f"{index} points into an empty axis")
-        if not self.slices:
+        if self.slices:
+            yield required(spec, "rank", f"{index}.rank > 1", f"{index} has more than one axis")
+        else:
             larger = (
                 f"{x}.rank != {index}.rank or any_below(without({x}.shape, {axis}), without({index}.shape, {axis}))"
             )

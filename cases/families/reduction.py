@@ -54,7 +54,7 @@ class Reduction(AlongAxes):
 
     def output_shapes(self, spec: Spec, args: Args) -> Sequence[Shapes]:
         if not self.axis_param(spec):
-            return [self.whole_shape] * len(spec.outputs)
+            return [() if param.rank == (0, 0) else self.whole_shape for param in spec.outputs]
         axes, kept = self.axes(spec, args), args.get(_kept(spec))
         extents = enumerate(args[tensor_inputs(spec)[0]].shape)
         return [tuple(1 if at in axes else n for at, n in extents if kept or at not in axes)] * len(spec.outputs)

@@ -10,6 +10,7 @@ from aclnn_cts.cases.documents import load_documents
 from aclnn_cts.cases.enumeration.assembler import Assembler
 from aclnn_cts.cases.families.pointwise import Pointwise
 from aclnn_cts.cases.model.case import Tensor
+from aclnn_cts.cases.specs.releases import bundled_releases
 from aclnn_cts.oracles.operators import traits_of
 from tests.operators.families.calls import oracle_of
 
@@ -78,12 +79,19 @@ def test_the_statistics_of_a_norm(shape, trailing):
     assert (found and found["meanOutOptional"]) == true
 
 
-def test_every_everyday_call_is_valid_on_every_product_that_the_page_ticks():
+@pytest.mark.parametrize("release", bundled_releases())
+def test_every_everyday_call_is_valid_on_every_product_that_the_page_ticks(release):
     lacking = []
-    for api, spec in load_documents("9.1.0").specs.items():
+    for api, spec in load_documents(release).specs.items():
+        assert traits_of(api).family.misfit(spec) == "", api
         for product in () if isinstance(traits_of(api).family, Pointwise) else spec.supported:
             calls = Assembler(spec, traits_of(api), product)
             typing = calls.typing("FLOAT")
             if typing is None or calls.rules.check(calls.everyday(typing)).broken:
                 lacking.append((api, product))
     assert lacking == []
+
+
+def test_positions_stay_integers_where_a_page_lists_every_dtype_for_them():
+    calls = Assembler(load_documents("8.5.0").specs["aclnnMaxDim"], traits_of("aclnnMaxDim"), "a2")
+    assert calls.typing("FLOAT") == {"self": "FLOAT", "out": "FLOAT", "indices": "INT64"}
