@@ -38,9 +38,10 @@ def _param(own: Param, theirs: Param, taken: Sequence[str]) -> Param:
 
 
 def _rank_rules(pairs: Iterable[tuple[Param, Param]]) -> Iterator[Rule]:
-    """A parameter has one range of ranks for all products, so the donor's has to become a rule."""
+    """A parameter has one range of ranks for all products, so the donor's has to become a rule, unless none would be left."""
     for own, theirs in pairs:
-        if theirs.rank and theirs.rank != own.rank:
+        least, most = own.rank or theirs.rank or (0, 0)
+        if theirs.rank and theirs.rank != own.rank and theirs.rank[0] <= most and least <= theirs.rank[1]:
             name, (low, high) = theirs.name, theirs.rank
             when, says = f"not {low} <= {name}.rank <= {high}", f"{name} lacks a rank of {low} to {high}"
             yield Rule(kind="rank", when=when, says=says, source=f"parameter {name}", inferred=True)
