@@ -77,7 +77,6 @@ def _cycle(values: Array, count: int) -> Array:
     return values[:count] if count <= values.size else np.tile(values, -(-count // values.size))[:count]
 
 
-@lru_cache(maxsize=256)
 def _pairing(length: int, count: int, operand: int) -> Array:
     """Indices into a list of `length`: operands first meet on equal positions, then on neighbours, then on all."""
     lap, position = np.divmod(np.arange(min(count, length**2)), length)

@@ -4,7 +4,6 @@ import json
 import math
 from collections.abc import Collection, Iterator, Sized
 from contextlib import contextmanager
-from functools import lru_cache
 from typing import Any
 
 from aclnn_cts.cases.model.case import MOST_MEMBERS, Plain
@@ -122,7 +121,6 @@ def read_number(given: object, dtype: str) -> Number:
     return bool(number) if kind == "bool" else int(number)
 
 
-@lru_cache(maxsize=256)
 def _named_dtype(text: str) -> str:
     try:
         return parse_dtype(text)

@@ -90,7 +90,6 @@ def _size(shape: tuple[int, ...]) -> int:
     return size
 
 
-@lru_cache(maxsize=1024)
 def _rounded(value: dtypes.Number, dtype: str) -> dtypes.Number:
     return to_numbers(convert(from_numbers([value.real], "DOUBLE"), dtype))[0]
 

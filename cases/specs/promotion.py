@@ -31,7 +31,6 @@ def promote(a: str, b: str) -> str | None:
     return high
 
 
-@lru_cache(maxsize=1024)
 def promote_scalar(tensor: str, scalar: str) -> str | None:
     """The dtype in which a tensor and a scalar are combined; None where the table has a cross."""
     if KIND[tensor] == "complex":

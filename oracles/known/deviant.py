@@ -1,7 +1,6 @@
 """The outputs that follow from a deviation: another compute dtype, another formula, a plain cast of the scalars."""
 
 from collections.abc import Iterator
-from functools import cache, lru_cache
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -36,7 +35,6 @@ def host_cast(scalar: Scalar, dtype: str) -> Array:
     return convert(value, dtype)
 
 
-@lru_cache(maxsize=4096)
 def host_cast_matters(scalar: Scalar, dtype: str) -> bool:
     """Whether it gives another number than one correct rounding does, or wraps."""
     try:
@@ -52,7 +50,6 @@ def host_cast_matters(scalar: Scalar, dtype: str) -> bool:
 _DIGITS = {"BFLOAT16": 8, "FLOAT16": 11, "FLOAT": 24, "DOUBLE": 53}
 
 
-@cache
 def holds_all(source: str, target: str) -> bool:
     """Whether every number of one dtype is a number of the other."""
     if source in INT_RANGE and KIND[target] != "bool":
@@ -62,7 +59,6 @@ def holds_all(source: str, target: str) -> bool:
     return source == "BOOL" or (promote(source, target) == target and (source, target) != ("BFLOAT16", "COMPLEX32"))
 
 
-@lru_cache(maxsize=4096)
 def _scalar_in(scalar: Scalar, dtype: str) -> Number | None:
     value = from_numbers([scalar.value], scalar.dtype)
     if dtype in INT_RANGE and KIND[scalar.dtype] == "float" and has_no_integer(value, dtype).any():

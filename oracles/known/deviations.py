@@ -48,7 +48,6 @@ def _is_glob(text: str) -> bool:
     return "*" in text or "?" in text or "[" in text
 
 
-@lru_cache(maxsize=1024)
 def api_globs(apis: str) -> tuple[str, ...]:
     """`aclnn[Inplace]Abs` stands for both forms."""
     forms = (glob.replace("[Inplace]", form) for glob in apis.split() for form in ("", "Inplace"))

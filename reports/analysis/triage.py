@@ -6,7 +6,7 @@ better than one, so a fault that spans entry points, dtypes and products stays t
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from functools import lru_cache, reduce
+from functools import reduce
 from heapq import nsmallest
 from operator import and_, or_
 from typing import NamedTuple
@@ -93,7 +93,6 @@ class _Cluster(NamedTuple):
     splits: list[Split]
 
 
-@lru_cache(maxsize=64)
 def _symptom_of(backend: str, symptom: str, status: int | None) -> _Symptom:
     if symptom in _VALUE_KINDS:
         return _Symptom(backend, "values", None)

@@ -179,7 +179,6 @@ class Factors(Assembler):
             args = with_leaves(args, {leaf: replace(each, format=format_) for leaf, each in fitting.items()})
         return self.case(args | aliases, chosen["recipe"].get("") or next(iter(sample.recipes), "random"))
 
-    @lru_cache(maxsize=16)  # noqa: B019
     def _of_rank(self, rank: int) -> Sample | None:
         """The largest small one whose lead has it."""
         shapes = ((sample.args[self.lead.name], sample) for sample in self.samples if not sample.large)
