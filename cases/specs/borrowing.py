@@ -38,7 +38,7 @@ def _param(own: Param, theirs: Param, taken: Sequence[str]) -> Param:
 
 
 def _rank_rules(pairs: Iterable[tuple[Param, Param]]) -> Iterator[Rule]:
-    """A parameter has one range of ranks for all products, so the donor's has to become a rule, unless none would be left."""
+    """A parameter has one range of ranks for all products, so the donor's becomes a rule, if the two overlap."""
     for own, theirs in pairs:
         least, most = own.rank or theirs.rank or (0, 0)
         if theirs.rank and theirs.rank != own.rank and theirs.rank[0] <= most and least <= theirs.rank[1]:
