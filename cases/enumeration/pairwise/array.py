@@ -15,15 +15,21 @@ _Made = TypeVar("_Made")
 
 
 class Covering(Generic[_Level]):
-    """A factor's first level is its usual one, which a row need not name. Levels that are `apart` never meet."""
+    """A factor's first level is its usual one, which a row need not name.
 
-    def __init__(self, factors: Sequence[Sequence[_Level]], apart: Iterable[tuple[_Level, _Level]] = ()) -> None:
+    Levels that are `apart` never meet. A row with a `costly` one holds nothing unusual but for a gain.
+    """
+
+    def __init__(
+        self, factors: Sequence[Sequence[_Level]], apart: Iterable[tuple[_Level, _Level]], costly: Iterable[_Level] = ()
+    ) -> None:
         self._levels = [level for factor in factors for level in factor]
         self._number = {level: at for at, level in enumerate(self._levels)}
         self._groups = [[self._number[level] for level in factor] for factor in factors]
         self._group_of = [index for index, group in enumerate(self._groups) for _ in group]
         self._usual = {group[0] for group in self._groups}
         self._apart = self._partners(apart)
+        self._costly = sum(1 << self._number[level] for level in costly if level in self._number)
 
     def _partners(self, pairs: Iterable[tuple[_Level, _Level]]) -> list[int]:
         """For each level, a bit for each that it is paired with. Pairs with a foreign level are left out."""
@@ -42,7 +48,8 @@ class Covering(Generic[_Level]):
                 gains = [(due[level] & (taken | 1 << level)).bit_count() for level in group]
                 salt = crc32(b"+", salt)
                 # With nothing to gain, half of the choices are the usual level.
-                free = group[(salt >> 1) % len(group) * (salt & 1) * (index >= _STEADY)]
+                varied = salt & 1 and index >= _STEADY and not taken & self._costly
+                free = group[(salt >> 1) % len(group) if varied else 0]
                 row.append(group[gains.index(max(gains))] if max(gains) else free)
                 taken |= 1 << row[-1]
         return row

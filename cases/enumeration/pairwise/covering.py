@@ -38,6 +38,10 @@ def _modes(factors: Factors, dtype: str) -> list[Choice]:
     return [choice for factor in factors.usable(dtype) for choice in factor if choice.name in names and choice.value]
 
 
+def _in_mode(factors: Factors, dtype: str, mode: Choice | None, row: list[Choice]) -> Case | None:
+    return factors.made(dtype, [*row, mode] if mode else row)
+
+
 def _in_formats(factors: Factors, dtype: str, salt: int) -> Iterator[Case]:
     """Most pages refuse them, so such calls stand for no other pair. Each format has the sample of its rank."""
     usable, make = factors.usable(dtype)[1:], partial(factors.made, dtype)
@@ -61,13 +65,13 @@ def pairwise_cases(factors: Factors, dtype: str) -> Iterator[Case]:
     if dtype not in factors.valid_dtypes:
         return
     usable, salt = factors.usable(dtype), crc32(dtype.encode())
+    large = [choice for choice in usable[0] if choice.value and factors.samples[choice.value].large]
     pairs = [*_shares(factors)[dtype], *((choice, choice) for factor in usable for choice in factor)]
-    yield from Covering(usable, factors.apart).cover(pairs, partial(factors.made, dtype), salt)
+    yield from Covering(usable, factors.apart, large).cover(pairs, partial(factors.made, dtype), salt)
     # Few of those have one dtype throughout, as most calls of a model do. Each mode gets as many again.
     mixed = any(len(factor) > 1 and factor[0].factor == "dtype" for factor in usable)
     for mode in (*[None] * (mixed and factors.traits.family.in_pieces), *_modes(factors, dtype)):
         rest = [factor for factor in usable if (mode not in factor if mode else factor[0].factor != "dtype")]
-        fixed = [mode] if mode else []
-        yield from Covering(rest, factors.apart).cover(pairs, lambda row: factors.made(dtype, [*row, *fixed]), salt + 1)  # noqa: B023
+        yield from Covering(rest, factors.apart, large).cover(pairs, partial(_in_mode, factors, dtype, mode), salt + 1)
     yield from _in_formats(factors, dtype, salt)
     yield from filter(None, _trapping(factors, dtype))
