@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from importlib import import_module, metadata
 from inspect import signature
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,14 @@ from aclnn_cts.oracles.operators import operator_for
 _NAMES = {"FLOAT": "float32", "DOUBLE": "float64"}
 _REFUSALS = (RuntimeError, TypeError, ValueError, ArithmeticError, IndexError)
 # How torch says that it has no kernel for a dtype, as opposed to refusing a call on purpose.
-_NO_KERNEL = ("not implemented for", "not yet implemented", "Promotion for uint16", "ComplexHalf", "Unsupported input")
+_NO_KERNEL: tuple[str, ...] = (
+    "not implemented for",
+    "not yet implemented",
+    "Promotion for uint16",
+    "ComplexHalf",
+    "Unsupported input",
+)
+_NO_KERNEL += ("all() received an invalid combination", "any() received an invalid combination")  # 2.1: one axis only
 _ADVICE = "install it, or leave it out with --backend"
 _JUNK_BYTES = 1 << 28
 # A function of the inputs and of the output view, or None for a fresh output.
@@ -210,6 +218,10 @@ class TorchBackend:
                 yield _observe(call)
             except _Unsupported as lack:
                 yield Observation("unsupported", message=str(lack))
+            except AttributeError as error:
+                if not isinstance(error.obj, ModuleType):
+                    raise
+                yield Observation("unsupported", message=f"this torch has no {error.name}")
             except MemoryError:
                 yield Observation("no-memory")
             except _REFUSALS as error:

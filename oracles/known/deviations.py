@@ -163,6 +163,11 @@ def _in_release(deviation: Deviation, version: str) -> bool:
     return not deviation.releases or release_number(version) in map(release_number, deviation.releases.split())
 
 
+def _in_series(deviation: Deviation, version: str) -> bool:
+    """torch's list names 2.1 for 2.1.0, 2.1.2+cpu and the like."""
+    return not deviation.releases or ".".join(version.split(".")[:2]) in deviation.releases.split()
+
+
 def _inheritance_notices(version: str, files_by_release: dict[str, list[KnownFile]]) -> Iterator[str]:
     for release, files in files_by_release.items():
         if release != version.strip().removeprefix("v"):
@@ -193,7 +198,9 @@ def deviations_for(environment: Environment, user_files: Mapping[str, str], enab
         if for_backend(each) and _in_release(each, version)
     ]
     if environment.backend == "torch":
-        chosen += [(each, "torch", file) for file in bundled("torch") for each in file.deviations]
+        chosen += [
+            (each, "torch", file) for file in bundled("torch") for each in file.deviations if _in_series(each, version)
+        ]
     files_by_release: dict[str, list[KnownFile]] = {}
     for file in bundled("cann") if environment.has_statuses and release_number(version) else ():
         release = nearest_release(version, file.examined) or version

@@ -133,7 +133,7 @@ OPERATORS = (
     ),
     _lifted("Lerp", "List"),
     _lifted("Lerp", "Scalar", "Lerps"),
-    _lifted("Zero", "Inplace", torch=lambda t, members: t._foreach_zero_(members)),
+    _lifted("Zero", "Inplace", torch=lambda t, members: t._foreach_zero_(members) or members),
     Operator(("ForeachCopy",), np.asarray, lambda t, members: [x.clone() for x in members], family=Foreach()),
     Operator(
         ("ForeachRoundOffNumber", "ForeachRoundOffNumberV2"),

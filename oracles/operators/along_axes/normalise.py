@@ -165,7 +165,7 @@ OPERATORS = (
     Operator(
         ("SoftmaxBackward",),
         lambda axis, grad, y: _less_a_sum(axis, grad * y, grad * y, y, is_whole(grad, y)),
-        lambda t, grad, y, dim: t._softmax_backward_data(grad, y, dim, y.dtype),
+        lambda t, grad, y, dim: t._softmax_backward_data(grad, y.contiguous(), dim, y.dtype),  # 2.1 ignores strides
         arithmetic(_X, Input(domain=(0, 1))),
         family=Softmax(),
     ),

@@ -111,6 +111,10 @@ def _subnormal(dtypes: Dtypes, x: Array) -> Array:
     return np.asarray(np.abs(x) < float_limits(REAL_PART.get(dtypes.compute, dtypes.compute))[1])
 
 
+def _extreme(dtypes: Dtypes, x: Array) -> Array:
+    return _subnormal(dtypes, x) | (np.abs(x) > float_limits(REAL_PART.get(dtypes.compute, dtypes.compute))[3])
+
+
 def _just_fits(dtypes: Dtypes, values: Array) -> Array:
     return np.asarray((values > 0.98 * _largest(dtypes)) & (values <= _largest(dtypes)))
 
@@ -204,7 +208,10 @@ def _formulas(name: str, page: Formula) -> dict[str, Formula]:
         case "FloorDivide" | "DivMod":
             return {"through-remainder": _floor_divide, "through-remainder-to-own-dtype": _floor_divide_narrowed}
         case "Rsqrt":
-            return {"complex-subnormals-spoiled": _except(page, _subnormal)}
+            return {
+                "complex-subnormals-spoiled": _except(page, _subnormal),
+                "complex-extremes-spoiled": _except(page, _extreme),
+            }
         case "Erf":
             return {"small-spoiled": _except(page, lambda dtypes, x: np.abs(x) < 2**-16)}
         case "Lgamma":
