@@ -10,9 +10,11 @@ from typing import Any
 _PACKAGE = "aclnn_cts."
 # A module, and those that now hold what it held.
 _MODULES = {
-    "backends.npu.batch": "backends.npu.packing",
+    "backends.npu.batch": "backends.npu.batches.packing",
     "backends.npu.cards": "backends.npu.backend",
-    "backends.npu.probe": "backends.npu.known_good",
+    "backends.npu.footprint": "backends.npu.batches.footprint",
+    "backends.npu.remedies": "backends.npu.readiness.remedies",
+    "backends.npu.probe": "backends.npu.readiness.known_good",
     "backends.npu.process": "backends.device.process backends.npu.worker",
     "backends.npu.shared_memory": "backends.device.shared_memory",
     "backends.npu.wire": "backends.device.channel",

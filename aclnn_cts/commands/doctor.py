@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 import click
 
 from aclnn_cts.backends.npu.backend import NpuBackend
-from aclnn_cts.backends.npu.cautions import cautions
-from aclnn_cts.backends.npu.remedies import REMEDIES, SetupProblem
+from aclnn_cts.backends.npu.readiness.cautions import cautions
+from aclnn_cts.backends.npu.readiness.remedies import REMEDIES, SetupProblem
 from aclnn_cts.backends.protocol import BackendOptions
 from aclnn_cts.cases.documents import load_documents
 from aclnn_cts.cases.model.environment import Environment

@@ -100,6 +100,10 @@ class Controller:
             self._begin(host)
         elif reason := disagreement(self.briefing.manifest.environments, self.briefing.manifest.suite, host):
             raise EnvironmentProblem(f"host {address} ({host.facts['name']}) is refused: {reason}")
+        elif address not in self._hosts:
+            self._notices += [
+                f"On {address}: {each}" for each in host.notices if each not in self.briefing.manifest.notices
+            ]
         self._hosts[address] = host
         for device in host.device.devices if host.device else ():
             if device.problem:

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from aclnn_cts.backends.device.cards import CardPool
 from aclnn_cts.backends.device.recovery import Recovery
-from aclnn_cts.backends.npu.cautions import CUSTOM_PACKAGES, DUMP_VARIABLES, FOREIGN_FILES, cautions
+from aclnn_cts.backends.npu.batches.packing import PackedCalls
 from aclnn_cts.backends.npu.chips import saturates
 from aclnn_cts.backends.npu.installation import Installation, cann_installed
-from aclnn_cts.backends.npu.packing import PackedCalls
-from aclnn_cts.backends.npu.remedies import SetupProblem
+from aclnn_cts.backends.npu.readiness.cautions import CUSTOM_PACKAGES, DUMP_VARIABLES, FOREIGN_FILES, cautions
+from aclnn_cts.backends.npu.readiness.remedies import SetupProblem
 from aclnn_cts.backends.npu.wire import DEAD_CARD_STATUSES, Result
 from aclnn_cts.backends.npu.worker import Worker
 from aclnn_cts.backends.protocol import BackendOptions

@@ -12,12 +12,13 @@ from aclnn_cts.backends.device.channel import FINISHED, PHASE
 from aclnn_cts.backends.device.problems import Part
 from aclnn_cts.backends.device.process import ChildLost, Process
 from aclnn_cts.backends.device.shared_memory import SharedMemory
-from aclnn_cts.backends.npu import known_good, wire
-from aclnn_cts.backends.npu.cautions import NOT_AVAILABLE, OPERATOR_TIME_OUT
+from aclnn_cts.backends.npu import wire
+from aclnn_cts.backends.npu.batches.packing import PackedCalls
 from aclnn_cts.backends.npu.chips import padding_of, product_of
 from aclnn_cts.backends.npu.installation import BASE_LIBRARY, STANDIN_RELEASE_PREFIX, Installation, has_device_files
-from aclnn_cts.backends.npu.packing import PackedCalls
-from aclnn_cts.backends.npu.remedies import SetupProblem
+from aclnn_cts.backends.npu.readiness import known_good
+from aclnn_cts.backends.npu.readiness.cautions import NOT_AVAILABLE, OPERATOR_TIME_OUT
+from aclnn_cts.backends.npu.readiness.remedies import SetupProblem
 from aclnn_cts.backends.protocol import BackendOptions
 from aclnn_cts.cases.model.call import JUNK
 from aclnn_cts.cases.model.environment import Origin

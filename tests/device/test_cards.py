@@ -6,7 +6,7 @@ import signal
 import psutil
 import pytest
 
-from aclnn_cts.backends.npu.known_good import known_good_calls
+from aclnn_cts.backends.npu.readiness.known_good import known_good_calls
 from aclnn_cts.cases.documents import load_documents
 from aclnn_cts.cases.model.products import PRODUCTS
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem, InputError

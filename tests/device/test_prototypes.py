@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from aclnn_cts.backends.npu.batches.footprint import Unpassable, plain_value
 from aclnn_cts.backends.npu.child.libraries import C_TYPES
-from aclnn_cts.backends.npu.footprint import Unpassable, plain_value
 from aclnn_cts.cases.documents import load_documents
 from aclnn_cts.cases.model.call import Call
 from aclnn_cts.cases.model.case import Alias, Case, Scalar, Tensor, tensors_in

@@ -3,7 +3,14 @@
 from typing import Any, NamedTuple
 
 from aclnn_cts.backends.npu import wire
-from aclnn_cts.backends.npu.footprint import Footprint, Unpassable, array_values, footprint, plain_value, text_value
+from aclnn_cts.backends.npu.batches.footprint import (
+    Footprint,
+    Unpassable,
+    array_values,
+    footprint,
+    plain_value,
+    text_value,
+)
 from aclnn_cts.backends.npu.wire import FRONT_GUARD, IN_LIST
 from aclnn_cts.cases.model.call import Call
 from aclnn_cts.cases.model.case import Alias, Arg, Members, Scalar, Tensor, leaves, member_name, parameter_of

@@ -8,10 +8,10 @@ from aclnn_cts.backends.device import journal
 from aclnn_cts.backends.device.channel import FINISHED, HEADER_BYTES, PHASE
 from aclnn_cts.backends.device.shared_memory import SharedMemory
 from aclnn_cts.backends.npu import wire
-from aclnn_cts.backends.npu.arguments import Arguments, Place
+from aclnn_cts.backends.npu.batches.arguments import Arguments, Place
+from aclnn_cts.backends.npu.batches.footprint import Unpassable
+from aclnn_cts.backends.npu.batches.outputs import read_outputs, view_in
 from aclnn_cts.backends.npu.chips import padding_of
-from aclnn_cts.backends.npu.footprint import Unpassable
-from aclnn_cts.backends.npu.outputs import read_outputs, view_in
 from aclnn_cts.backends.npu.wire import FRONT_GUARD, Job, Result
 from aclnn_cts.cases.model.call import JUNK, Call, Observation, State
 from aclnn_cts.cases.model.dtypes import Array

@@ -4,8 +4,8 @@ from math import prod
 
 import numpy as np
 
-from aclnn_cts.backends.npu.arguments import Place
-from aclnn_cts.backends.npu.footprint import Footprint
+from aclnn_cts.backends.npu.batches.arguments import Place
+from aclnn_cts.backends.npu.batches.footprint import Footprint
 from aclnn_cts.backends.npu.wire import FRONT_GUARD, MOST_AXES
 from aclnn_cts.cases.model.call import JUNK
 from aclnn_cts.cases.model.case import Shape

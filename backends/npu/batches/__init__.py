@@ -1,0 +1,1 @@
+"""Calls on their way to the child, and observations on their way back."""
