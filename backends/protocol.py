@@ -30,3 +30,9 @@ class Backend(Protocol):
 
     def close(self) -> None:
         """Release everything. A later `run` starts afresh, in a new process if the backend has one."""
+
+
+class SamplingBackend(Backend, Protocol):
+    """One that also follows `Call.sampling`. No other is given a huge case."""
+
+    takes_samples: bool

@@ -20,6 +20,7 @@ from aclnn_cts.cases.files.named import read_id
 from aclnn_cts.cases.model.case import Case, member_name, tensors_in
 from aclnn_cts.cases.model.environment import Environment
 from aclnn_cts.cases.model.products import PRODUCTS, parse_product
+from aclnn_cts.cases.model.sampling import SAMPLED, sampling_of
 from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.cases.plumbing.textfile import MEBIBYTE, decode, read_text
 from aclnn_cts.cases.specs.releases import release_number
@@ -46,7 +47,7 @@ def _has_values(case: Case, documents: Documents) -> bool:
 
 def _fits_in_memory(case: Case, spec: Spec, traits: Traits) -> bool:
     sizes = (sum(tensor.size for tensor in tensors_in({name: arg}).values()) for name, arg in case.args.items())
-    return max(sizes, default=0) <= MOST_ELEMENTS and not excess(case, spec, traits)
+    return (case.recipe == SAMPLED or max(sizes, default=0) <= MOST_ELEMENTS) and not excess(case, spec, traits)
 
 
 def _gist(answer: Answer) -> str:
@@ -59,6 +60,8 @@ def _answer(case: Case, documents: Documents, known: KnownDeviations, product: s
     spec, operator = documents.specs[case.api], operator_for(case.api)
     if operator is None:
         raise InputError(f"the suite has no reference for {case.api}")
+    if case.recipe == SAMPLED and (reason := excess(case, spec, operator.traits)):
+        raise InputError(reason)
     wanted = seed is not None or _has_values(case, documents)
     inputs = (
         input_values(spec, operator.traits, case, seed or 0)
@@ -75,6 +78,9 @@ def _answer(case: Case, documents: Documents, known: KnownDeviations, product: s
             answer["differs_on"] = differing
     if inputs is not None and seed is not None:
         answer["inputs"] = by_parameter({leaf: numbers(values) for leaf, values in inputs.items()})
+        if case.recipe == SAMPLED:
+            sampling = sampling_of(case, seed)
+            answer["rows"], answer["note"] = sampling.chosen, f"only these rows are shown, since it is {sampling}"
     elif wanted and inputs is None:
         answer["note"] = f"no values are given past {MOST_ELEMENTS} elements or {DEFAULT_BUDGET // MEBIBYTE} MiB"
     return answer

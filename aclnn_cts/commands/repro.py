@@ -18,6 +18,7 @@ from aclnn_cts.cases.files.named import check_spelled, respelled
 from aclnn_cts.cases.model.case import Case
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.cases.model.products import parse_product
+from aclnn_cts.cases.model.sampling import SAMPLED
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem, InputError
 from aclnn_cts.cases.plumbing.output import write_file
 from aclnn_cts.commands import PATH
@@ -92,6 +93,12 @@ def _shrunk(
     return (smaller, run_alone(smaller)) if still_fails(smaller) else (case, seen)
 
 
+def _write(folder: Path, texts: dict[str, str], through_links: bool) -> None:
+    for name, text in texts.items():
+        write_file(folder / name, text.encode(), through_links=through_links)
+        click.echo(folder / name)
+
+
 @click.command()
 @click.argument("run_folder", metavar="RUN")
 @click.argument("case_id", metavar="ID")
@@ -119,6 +126,13 @@ def repro(
     folder = out or run.folder / "repro" / f"{item.api}-{item.product}-{crc32(case_id.encode()):08x}"
     if out and (taken := [name for name in _FILES if (out / name).exists()]):
         raise InputError(f"{out} already holds {', '.join(taken)}: name another folder")
+    if case.recipe == SAMPLED:
+        click.echo("Not shrunk, and no C++ is written: the case is judged on samples, and its size is what it tests.")
+        texts = {
+            "call.jsonl": json.dumps(to_call(replace(case, product=item.product))) + "\n",
+            "ticket.md": ticket(manifest, item, case_id, case, result, lang),
+        }
+        return _write(folder, texts, through_links=out is not None)
     # Judged by the documents alone, so that a known deviation can be reported too.
     briefing = Briefing(replace(manifest, plan=replace(manifest.plan, use_known=False)), run.documents)
     with closing(Runner(briefing)) as runner:
@@ -145,6 +159,4 @@ def repro(
         json.dumps(to_call(case)) + "\n",
         ticket(manifest, item, case_id, case, result, lang),
     )
-    for name, content in zip(_FILES, contents, strict=True):
-        write_file(folder / name, content.encode(), through_links=out is not None)
-        click.echo(folder / name)
+    return _write(folder, dict(zip(_FILES, contents, strict=True)), through_links=out is not None)

@@ -10,7 +10,9 @@ from aclnn_cts.cases.data.inputs import input_values
 from aclnn_cts.cases.data.sequences import steps
 from aclnn_cts.cases.model.call import Call, Observation
 from aclnn_cts.cases.model.case import Case
+from aclnn_cts.cases.model.sampling import SAMPLED
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
+from aclnn_cts.engine.sampled import beyond_the_backend, on_samples, sampled_call
 from aclnn_cts.oracles.judging.compare import Policy
 from aclnn_cts.oracles.judging.mismatch import digest
 from aclnn_cts.oracles.judging.result import FAILING, Detail, Result
@@ -43,17 +45,24 @@ def reference_result(oracle: Oracle, case: Case, seed: int) -> Result:
     result = unjudged(case, expectation, "reference")
     if expectation.outputs:
         result.digest = digest({name: output.values for name, output in expectation.outputs.items()})
-    return result
+    return on_samples(result, case, seed) if case.recipe == SAMPLED else result
 
 
 class Loop:
     """One backend, posing as or being one product."""
 
     def __init__(
-        self, backend: Backend, policy: Policy, known: KnownDeviations, seed: int, spare_the_card: bool
+        self,
+        backend: Backend,
+        policy: Policy,
+        known: KnownDeviations,
+        seed: int,
+        spare_the_card: bool,
+        huge: bool = False,
     ) -> None:
+        """Without `huge`, sampled cases over 1 GiB are left out even where there is no card to spare."""
         self.backend, self.policy, self.known, self.seed = backend, policy, known, seed
-        self.spare_the_card = spare_the_card
+        self.spare_the_card, self.huge = spare_the_card, huge
         self.library = ""
 
     def results(self, tasks: Iterable[Task]) -> Iterator[Result]:
@@ -72,6 +81,8 @@ class Loop:
             self.library = observation.library or self.library
             judged.append(judge(calls[len(judged)], observation, self.policy, self.known))
             judged[-1].origin = observation.origin
+            if calls[0].case.recipe == SAMPLED:
+                on_samples(judged[-1], calls[0].case, self.seed)
             if len(judged) == len(calls):
                 waiting.popleft()
                 yield _of_sequence(calls, judged) if len(calls) > 1 else judged[0]
@@ -84,8 +95,11 @@ class Loop:
 
     def _built(self, oracle: Oracle, case: Case) -> list[BuiltCase] | Result:
         """The case's calls, or its result where none is to be made."""
+        sampled = case.recipe == SAMPLED
+        if sampled and not getattr(self.backend, "takes_samples", False):
+            return beyond_the_backend(unjudged(case, oracle.expect(case), "unsupported"))
         # Asked without data first, so that nothing is allocated for a case that will not run.
-        if self.spare_the_card and (unbuilt := oracle.expect(case)).hazardous:
+        if (self.spare_the_card or (sampled and not self.huge)) and (unbuilt := oracle.expect(case)).hazardous:
             return _spared(unjudged(case, unbuilt, "unsupported"))
         calls = [prepare(oracle, case, self.seed)]
         for step in steps(case)[1:]:
@@ -98,7 +112,9 @@ class Loop:
         for stretch in _stretches(tasks):
             prepared = [self._built(*task) for task in stretch]
             waiting.extend(prepared)
-            calls = [_call(built, each[0].case) for each in prepared if isinstance(each, list) for built in each]
+            calls = [
+                _call(built, each[0].case, self.seed) for each in prepared if isinstance(each, list) for built in each
+            ]
             del prepared
             yield from calls
             del calls
@@ -130,10 +146,11 @@ def _in_stretches(observations: Iterable[Observation]) -> Iterator[Observation]:
     yield from stretch
 
 
-def _call(built: BuiltCase, whole: Case) -> Call:
+def _call(built: BuiltCase, whole: Case, seed: int) -> Call:
     oracle, group = built.oracle, whole.id if whole.sequence else ""
     resized = oracle.rules.family.resized(oracle.spec)
-    return Call(built.case, oracle.product, oracle.spec.params, built.inputs, built.expectation.launch, group, resized)
+    call = Call(built.case, oracle.product, oracle.spec.params, built.inputs, built.expectation.launch, group, resized)
+    return sampled_call(call, oracle, seed) if whole.recipe == SAMPLED else call
 
 
 def _spared(result: Result) -> Result:

@@ -44,7 +44,8 @@ class Runner:
         )
         policy = Policy(plan.precision, product in environment.saturating, known.allowed_kinds(product))
         spare_the_card = (name == "npu" or environment.hardware) and not plan.hazardous
-        self._loops[name] = product, Loop(open_backend(name, options), policy, known, plan.seed, spare_the_card)
+        loop = Loop(open_backend(name, options), policy, known, plan.seed, spare_the_card, huge=plan.hazardous)
+        self._loops[name] = product, loop
         return self._loops[name][1]
 
     def oracle(self, api: str, product: str) -> Oracle:

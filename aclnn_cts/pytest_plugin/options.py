@@ -131,7 +131,10 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--known": {"type": _path, "action": "append", "metavar": "FILE", "help": "your own known deviations"},
     "--no-known": {**_FLAG, "help": "gate on the documents alone"},
     "--no-rerun": {**_FLAG, "help": "do not run failures again in a fresh process"},
-    "--hazardous": {**_FLAG, "help": "on npu, also run cases that may hang or fault a card or need over 1 GiB"},
+    "--hazardous": {
+        **_FLAG,
+        "help": "also run huge tensors, and on npu cases that may hang or fault a card or need over 1 GiB",
+    },
     "--devices": {"action": "extend", "type": _devices, "metavar": "0,1", "help": "use only these of the visible NPUs"},
     "--include-unsupported": {**_FLAG, "help": "also run products that a page marks as not supported"},
     "--seed": {**_SETTING, "type": _seed, "metavar": "N", "help": "changes the random data and the order (default: 0)"},

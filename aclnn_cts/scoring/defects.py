@@ -12,6 +12,7 @@ from aclnn_cts.cases.model.convert import computable
 from aclnn_cts.cases.model.dtypes import KIND, NUMPY, Array
 from aclnn_cts.oracles.judging.verdict import BuiltCase
 from aclnn_cts.scoring.modelled import Defect, Outputs
+from aclnn_cts.scoring.wraps import unwritten_tail, wrapped_reads
 
 _When: TypeAlias = Callable[[Case], bool]
 _Effect: TypeAlias = Callable[[BuiltCase, Outputs], Observation | None]
@@ -252,4 +253,14 @@ _OF_FAMILIES = {
         _MISPLACED,
     ),
 }
-DEFECTS = _POINTWISE | _OF_FAMILIES
+# Only the nightly level has tensors that reach these.
+HUGE = {
+    "huge-index-wrap": wrapped_reads("aclnnAbs", 31),
+    "huge-index-wrap:32-bits": wrapped_reads("aclnnAbs", 32),
+    "huge-index-wrap:bytes": wrapped_reads("aclnnExp", 32, in_bytes=True),
+    "huge-row-wrap": wrapped_reads("aclnnReduceSum", 31),
+    "huge-row-wrap:32-bits": wrapped_reads("aclnnReduceSum", 32),
+    "huge-row-wrap:bytes": wrapped_reads("aclnnSoftmax", 31, in_bytes=True),
+    "huge-tail-unwritten": unwritten_tail("aclnnAbs", 32),
+}
+DEFECTS = _POINTWISE | _OF_FAMILIES | HUGE

@@ -25,7 +25,7 @@ from aclnn_cts.oracles.operators.definition import LeftOpen
 from aclnn_cts.oracles.reference.expectation import Oracle, oracle_for
 from aclnn_cts.scoring.score import Score, by_diff, by_gate
 
-DOCS = "9.1.0"
+DOCS, SEED = "9.1.0", 0
 Outputs: TypeAlias = dict[str, Array]
 
 
@@ -82,7 +82,7 @@ def _result(built: BuiltCase, defect: Defect | None = None) -> Result:
 def results(defect: Defect, cases: Iterator[Case], oracle: Oracle) -> Iterator[tuple[Result, Callable[[], Result]]]:
     """With the fault, for each case that meets it; and a way to get the result without it."""
     for case in filter(defect.when, cases):
-        built = prepare(oracle, case, 0)
+        built = prepare(oracle, case, SEED)
         yield _result(built, defect), partial(_result, built)
 
 

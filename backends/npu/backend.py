@@ -39,6 +39,8 @@ class Cards(CardPool[Worker]):
 
 
 class NpuBackend:
+    takes_samples = True
+
     def __init__(self, options: BackendOptions, environ: Mapping[str, str] | None = None) -> None:
         """`environ` takes the place of this process's environment variables."""
         self._installation = Installation(dict(os.environ if environ is None else environ))

@@ -27,6 +27,8 @@ TIMEOUT_STATUSES = frozenset({107019, 107020, 507014, 507017, 507034, 507046, 50
 DEAD_CARD_STATUSES = frozenset({507010, 507053, 507054})
 
 Span: TypeAlias = tuple[int, int]
+# Start in the image, bytes, and how many of the first of them repeat to the end: 0 for junk throughout.
+Fill: TypeAlias = tuple[int, int, int]
 # Name, position in the prototype, start in the image, bytes, whether it is an output, aclCreateTensor's arguments.
 Buffer: TypeAlias = tuple[str, int, int, int, bool, tuple[Any, ...]]
 # An array, a list or a text: position, name, C type and contents. Those are a text's bytes; an array's element type and
@@ -48,6 +50,7 @@ Job: TypeAlias = tuple[
     list[Span],  # the parts of the image that are copied and checked; the last ends where the image does
     bool,  # launch
     int,  # the group's number, or 0
+    list[Fill],  # the tall tensors, of which the windows hold only samples
     int,  # bytes that the call works on, for its deadline
 ]
 # State, status, phase, message, stray writes, library, and the resized outputs' shapes: None if nothing was launched.

@@ -19,6 +19,8 @@ _DEFAULT_PRODUCT = "a2"
 
 
 class StandinBackend:
+    takes_samples = True
+
     def __init__(self, options: BackendOptions) -> None:
         self._options = options
         self._pages = options.release if options.release in install.PAGES else _DEFAULT_PAGES

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
+from msgspec.structs import replace
 
 from aclnn_cts.cases.data import noise
 from aclnn_cts.cases.data.edges import edge_values
@@ -18,6 +19,7 @@ from aclnn_cts.cases.model.call import through_storage
 from aclnn_cts.cases.model.case import Alias, Arg, Case, Draw, Scalar, Shape, Tensor, leaves, parameter_of
 from aclnn_cts.cases.model.convert import convert, float_limits, from_numbers
 from aclnn_cts.cases.model.dtypes import INT_RANGE, KIND, NUMPY, REAL_PART, Array, Number
+from aclnn_cts.cases.model.sampling import PERIOD, SAMPLED, sampling_of, tall_tensors, with_rows
 from aclnn_cts.cases.specs.conditions import NO_VALUE
 from aclnn_cts.cases.specs.spec import Spec
 
@@ -233,8 +235,26 @@ def _hints(spec: Spec, traits: Traits) -> dict[str, Input]:
     return {param.name: traits.input(position) for position, param in enumerate(spec.inputs)}
 
 
+def period_values(spec: Spec, traits: Traits, case: Case, seed: int) -> dict[str, Array]:
+    """The inputs of a sampled case, each tall one as the rows that repeat in it."""
+    # A test for Inf or NaN has one answer for all ordinary values, wherever it reads them.
+    recipe = "specials" if traits.result == "bool" and traits.family.in_pieces else "random"
+    return input_values(spec, traits, replace(case, args=with_rows(case.args, PERIOD), recipe=recipe), seed)
+
+
+def _sampled_values(spec: Spec, traits: Traits, case: Case, seed: int) -> dict[str, Array]:
+    rows, tall = np.array(sampling_of(case, seed).chosen) % PERIOD, tall_tensors(case.resolved())
+    period = period_values(spec, traits, case, seed)
+    return {leaf: values[rows] if leaf in tall else values for leaf, values in period.items()}
+
+
 def input_values(spec: Spec, traits: Traits, case: Case, seed: int = 0) -> dict[str, Array]:
-    """By leaf, each input tensor in its logical shape, and each scalar as a rank-0 array. Treat them as read-only."""
+    """By leaf, each input tensor in its logical shape, and each scalar as a rank-0 array. Treat them as read-only.
+
+    A tall tensor of a sampled case has only its sampled rows.
+    """
+    if case.recipe == SAMPLED:
+        return _sampled_values(spec, traits, case, seed)
     values: dict[str, Array] = {}
     hints, aliases = _hints(spec, traits), {}
     if Alias in map(type, case.args.values()):

@@ -5,6 +5,7 @@ from itertools import chain
 from math import prod
 
 from aclnn_cts.cases.enumeration.crossing import sampled_cases
+from aclnn_cts.cases.enumeration.huge import huge_cases
 from aclnn_cts.cases.enumeration.pairwise.covering import pairwise_cases
 from aclnn_cts.cases.enumeration.pairwise.factors import factors_for
 from aclnn_cts.cases.enumeration.pointwise.builder import builder_for
@@ -26,6 +27,8 @@ def _in_combination(spec: Spec, traits: Traits, product: str, dtype: str, level:
     # Where the page promises nothing, they would judge nothing.
     if level != "smoke" and spec.products.get(product):
         yield from pairwise_cases(factors_for(spec, traits, product), dtype)
+        if level == "nightly":
+            yield from huge_cases(factors_for(spec, traits, product), dtype)
 
 
 def enumerate_cases(spec: Spec, traits: Traits, product: str, dtype: str, level: Level) -> Iterator[Case]:

@@ -2,10 +2,14 @@
 
 from math import prod
 
+from msgspec.structs import replace
+
+from aclnn_cts.cases.enumeration.huge import unsampleable
 from aclnn_cts.cases.families.family import Shapes
 from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.case import Case, Tensor, tensors_in
 from aclnn_cts.cases.model.dtypes import NUMPY
+from aclnn_cts.cases.model.sampling import PERIOD, SAMPLED, with_rows
 from aclnn_cts.cases.plumbing.textfile import MEBIBYTE
 from aclnn_cts.cases.specs.conditions import NO_VALUE
 from aclnn_cts.cases.specs.promotion import broadcast
@@ -46,6 +50,10 @@ def case_bytes(case: Case, spec: Spec | None = None, traits: Traits | None = Non
 
 def excess(case: Case, spec: Spec | None, traits: Traits | None, budget: int | None = None) -> str:
     """Why the case is too large to build; empty when it is not. Nothing is allocated."""
+    if case.recipe == SAMPLED and spec and traits:
+        if reason := unsampleable(case, spec, traits):
+            return reason
+        case = replace(case, args=with_rows(case.args, PERIOD))  # all that the host holds
     size, budget = case_bytes(case, spec, traits), DEFAULT_BUDGET if budget is None else budget
     if size <= budget:
         return ""

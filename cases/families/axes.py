@@ -119,6 +119,10 @@ class AlongAxes(Family):
         for shape, axis in (((24, 5), 1), ((5, 24), 0), ((64, 67), 1)):
             yield Sample(self.sample(spec, shape, axis), recipes=("specials",))
 
+    def row_samples(self, spec: Spec, rows: int, width: int) -> Iterator[Sample]:
+        if self.axis_param(spec):
+            yield Sample(self.sample(spec, (rows, width), 1))
+
     def breakages(self, spec: Spec) -> Iterator[Sample]:
         if name := self.axis_param(spec):
             for axis in (2, -3, (1 << 31) - 1 if spec.by_name[name].kind == "scalar" else 1 << 32):

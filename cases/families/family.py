@@ -63,6 +63,13 @@ class Family(ABC):
         sample = chance.choice([sample for sample in samples if sample.level != "nightly"])
         return sample._replace(args=with_other_extents(spec, dict(sample.args), chance))
 
+    def row_samples(self, spec: Spec, rows: int, width: int) -> Iterable[Sample]:
+        """For huge tensors: calls on `rows` rows of `width` elements, the plainest first.
+
+        Each row of every output must follow from that row of the inputs with `rows` rows, and from the other inputs.
+        """
+        return ()
+
     def misfit(self, spec: Spec) -> str:
         """Why this prototype cannot be one of the family; empty when it can."""
         return "" if spec.outputs and spec.inputs else "it lacks an input or an output"

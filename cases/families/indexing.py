@@ -52,6 +52,9 @@ class Gather(AlongAxes):
         yield Sample(self.sample(spec, (3, 5, 7), 1) | {tensor_inputs(spec)[1]: () if self.slices else (2, 4, 3)})
         yield Sample(self._with_count(spec, (5, 3), 0, 4099), large=True)
 
+    def row_samples(self, spec: Spec, rows: int, width: int) -> Iterator[Sample]:
+        yield Sample(self._with_count(spec, (rows, width), 1, width if self.slices else 67))  # positions are wide
+
     def input_rules(self, spec: Spec) -> Iterator[Rule]:
         (x, index), axis = tensor_inputs(spec), self.axis_text(spec)
         yield required(spec, "value", f"not are_axes({axis}, {x}.rank)", f"{axis} is no axis of {x}")

@@ -69,6 +69,10 @@ class Foreach(_OnLists):
         for out in (param.name for param in spec.outputs if param.role == "out" and self.in_pieces):
             yield Sample(self._sample(spec, [(3, 5), (67,)]) | {out: Alias(_lists(spec)[0])})
 
+    def row_samples(self, spec: Spec, rows: int, width: int) -> Iterator[Sample]:
+        if self.in_pieces:
+            yield Sample(self._sample(spec, [(rows, width), (67,)]))
+
     def breakages(self, spec: Spec) -> Iterator[Sample]:
         yield Sample(self._sample(spec, [(3,), (1, *RANK_8)]))
         yield Sample(self._sample(spec, []))
@@ -148,6 +152,10 @@ class Across(_OnLists):
         yield Sample({name: [(73751,)] * 3}, large=True)
         yield Sample({name: [(1048583,)] * 2}, "nightly", large=True)
 
+    def row_samples(self, spec: Spec, rows: int, width: int) -> Iterator[Sample]:
+        for other in ((rows, width), (width,), (rows, 1))[: 3 if self.broadcasts else 1]:
+            yield Sample({_lists(spec)[0]: [(rows, width), other]})
+
     def breakages(self, spec: Spec) -> Iterator[Sample]:
         for shapes in ([(3, 5), (3, 4)], [(3, 5), (5,)], [(1, *RANK_8)] * 2, []):
             yield Sample({_lists(spec)[0]: shapes})
@@ -196,6 +204,9 @@ class Join(_OnLists):
         for shape, axis, extents in (((3, 1), 1, (16385, 1, 4099)), ((4099, 1), 1, (1, 3, 2)), ((1, 257), 0, (131, 2))):
             yield Sample(self._sample(spec, shape, axis, extents), large=True)
         yield Sample(self._sample(spec, (70001, 1), 1, (3, 2)), "nightly", large=True)
+
+    def row_samples(self, spec: Spec, rows: int, width: int) -> Iterator[Sample]:
+        yield Sample(self._sample(spec, (rows, width), 1, (width, 10)))
 
     def breakages(self, spec: Spec) -> Iterator[Sample]:
         name = _lists(spec)[0]

@@ -86,6 +86,10 @@ class Norm(Family):
         yield from (Sample(self._sample(spec, *pair), large=True) for pair in _LARGE)
         yield from (Sample(self._sample(spec, *pair), "nightly", large=True) for pair in _NIGHTLY)
 
+    def row_samples(self, spec: Spec, rows: int, width: int) -> Iterator[Sample]:
+        if "weight" not in self.outputs:  # such an output sums over the rows
+            yield Sample(self._sample(spec, (rows,), (width,)))
+
     def breakages(self, spec: Spec) -> Iterator[Sample]:
         everyday, weights = self._sample(spec, *_SMOKE[0]), [n for n, x in self._likes(spec).items() if x == "weight"]
         for trailing in ((18,), (2, 3, 19), (), (1, 19)):

@@ -80,6 +80,11 @@ class Pointwise(Family):
         for at, each in enumerate(shapes):
             yield Sample(each, "standard" if at else "smoke", large=max(map(prod, each.values()), default=0) > _SMALL)
 
+    def row_samples(self, spec: Spec, rows: int, width: int) -> Iterator[Sample]:
+        names = [param.name for param in spec.input_tensors]
+        for others in ((rows, width), (width,), (rows, 1))[: 3 if names[1:] else 1]:
+            yield Sample(dict.fromkeys(names, others) | dict.fromkeys(names[:1], (rows, width)))
+
     def random_sample(self, spec: Spec, samples: Sequence[Sample], chance: Random) -> Sample:
         whole = [random_extent(chance) for _ in range(chance.choice(_RANKS))]
 

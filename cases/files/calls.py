@@ -32,7 +32,7 @@ from aclnn_cts.cases.model.case import (
     tensors_in,
     with_leaves,
 )
-from aclnn_cts.cases.model.ids import RECIPES, SEQUENCES, make_case
+from aclnn_cts.cases.model.ids import ALL_RECIPES, SEQUENCES, make_case
 from aclnn_cts.cases.model.parameters import ARRAY_ELEMENTS, Param, base_type
 from aclnn_cts.cases.model.products import parse_product
 from aclnn_cts.cases.plumbing.errors import InputError
@@ -253,8 +253,8 @@ def from_call(call: dict[str, Any], spec: Spec | None) -> Case:
             raise InputError(f"the call is to {shown(api)}, not to {spec.api}")
         api = spec.api
     recipe, sequence = (call.get("recipe") or "random").strip().lower(), (call.get("sequence") or "").strip().lower()
-    if recipe not in RECIPES or sequence not in SEQUENCES:
-        check_keys({recipe: None}, RECIPES, "recipe")
+    if recipe not in ALL_RECIPES or sequence not in SEQUENCES:
+        check_keys({recipe: None}, ALL_RECIPES, "recipe")
         check_keys({sequence: None}, SEQUENCES[1:], "sequence")
     args = _read_args(call["args"], None if skip else spec)
     case_id = call.get("id") or content_id(api, args, recipe, sequence)

@@ -13,14 +13,21 @@ from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.files.calls import from_call, to_call
 from aclnn_cts.cases.model.case import TRAILING, Case, tensors_in
 from aclnn_cts.cases.model.dtypes import FORMATS, canonical_dtype
-from aclnn_cts.cases.model.ids import RECIPES, SEQUENCES, parse_id
+from aclnn_cts.cases.model.ids import ALL_RECIPES, SEQUENCES, parse_id
 from aclnn_cts.cases.model.layouts import LAYOUTS
 from aclnn_cts.cases.plumbing.errors import InputError, did_you_mean
 from aclnn_cts.cases.plumbing.textfile import MEBIBYTE, read_text
 from aclnn_cts.cases.specs.spec import Documents, Spec
 
 _WORD = re.compile(r"[A-Za-z0-9]+")
-_ID_WORDS = (*FORMATS, *LAYOUTS, *RECIPES, *SEQUENCES, *TRAILING, "null true false nan inf same_as array empty text")
+_ID_WORDS = (
+    *FORMATS,
+    *LAYOUTS,
+    *ALL_RECIPES,
+    *SEQUENCES,
+    *TRAILING,
+    "null true false nan inf same_as array empty text",
+)
 
 
 def _names_in(path: Path) -> dict[str, str]:

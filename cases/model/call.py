@@ -9,6 +9,7 @@ from aclnn_cts.cases.model.case import Case, Tensor
 from aclnn_cts.cases.model.dtypes import NUMPY, Array
 from aclnn_cts.cases.model.environment import Origin
 from aclnn_cts.cases.model.parameters import Param
+from aclnn_cts.cases.model.sampling import Sampling
 
 # In every dtype this byte makes a large, finite, improbable number, and it is no valid BOOL.
 JUNK = 0x5A
@@ -31,6 +32,7 @@ class Call(Struct, frozen=True):
     group: str = ""
     # Outputs whose shape the operator sets. Each is described at its largest; report it in the shape that it is given.
     resized: tuple[str, ...] = ()
+    sampling: Sampling | None = None  # only for a backend that declares `takes_samples`
 
 
 class Observation(Struct):

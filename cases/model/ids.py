@@ -16,9 +16,11 @@ from functools import lru_cache
 from aclnn_cts.cases.model.case import MOST_MEMBERS, Alias, Arg, Case, Members, Scalar, Shape, Tensor
 from aclnn_cts.cases.model.dtypes import DTYPES, FORMATS, Number
 from aclnn_cts.cases.model.layouts import lay_out
+from aclnn_cts.cases.model.sampling import SAMPLED
 from aclnn_cts.cases.plumbing.errors import InputError
 
 RECIPES = ("random", "edges", "sweep", "patterns", "whole", "ties", "specials", "nans", "scaled", "zeros", "lowest")
+ALL_RECIPES = (*RECIPES, SAMPLED)  # that one suits only huge calls
 SEQUENCES = ("", "repeated", "then-data", "then-layout", "then-scalar")
 
 
@@ -134,7 +136,7 @@ def parse_id(case_id: str) -> Case:
         api, *segments, data = case_id.split("/")
         sequence, _, recipe = data.rpartition("+")
         args = dict(map(_parse_arg, segments))
-        if not args or len(args) < len(segments) or recipe not in RECIPES or sequence not in SEQUENCES:
+        if not args or len(args) < len(segments) or recipe not in ALL_RECIPES or sequence not in SEQUENCES:
             raise ValueError(data)
         return Case(case_id, api, args, recipe, sequence)
     except (ValueError, KeyError, IndexError):

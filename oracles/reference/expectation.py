@@ -8,6 +8,7 @@ from aclnn_cts.cases.families.rulebook import rulebook
 from aclnn_cts.cases.model.case import Arg, Case, Scalar, tensors_in
 from aclnn_cts.cases.model.dtypes import FORMAT_RANKS, Array
 from aclnn_cts.cases.model.products import holds_on
+from aclnn_cts.cases.model.sampling import SAMPLED, tall_tensors, with_rows
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
 from aclnn_cts.cases.specs.conditions import expression, fits
 from aclnn_cts.cases.specs.rules import Check
@@ -103,8 +104,10 @@ class Oracle:
         return permitted_readings(self.operator, self.spec.params, args, self.product, compute)
 
     def outputs(self, case: Case, inputs: dict[str, Array], reading: Reading) -> dict[str, Expected]:
-        """Raises `LeftOpen`."""
-        args = case.resolved()
+        """For a sampled case, the rows that `inputs` hold. Raises `LeftOpen`."""
+        args = whole = case.resolved()
+        if case.recipe == SAMPLED:
+            args = with_rows(whole, next(len(inputs[leaf]) for leaf in tall_tensors(whole) if leaf in inputs))
         if self.operator.depth == "contract":
             return contract_outputs(self.rules, args)
         if not self.rules.family.in_pieces:
@@ -112,7 +115,7 @@ class Oracle:
                 return whole_outputs(self.operator, self.rules, args, inputs, reading)
             except UnfitAnswer as flaw:
                 raise EnvironmentProblem(f"the reference is unfit for {case.id}: {flaw}") from None
-        limits = self._limits_on(args, self.rules.check(args).compute) if self._limits else ()
+        limits = self._limits_on(whole, self.rules.check(whole).compute) if self._limits else ()
         compute = member_outputs if self.spec.by_name[self.rules.output].is_list else reference_outputs
         return compute(self.operator, self.spec.params, args, inputs, reading, limits)
 

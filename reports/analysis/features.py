@@ -37,6 +37,7 @@ _RECIPES = {
     "scaled": "各行量级不同",
     "zeros": "除数含零",
     "lowest": "最小整数除以 -1",
+    "sampled": "按行重复、抽样判定",
 }
 _INPUT, _OUTPUT = Words("an input", "某个输入"), Words("the output", "输出")
 _TENSOR, _POINTER, _SCALAR = (

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from aclnn_cts.cases.model.case import Arg, Case, Tensor
 from aclnn_cts.cases.model.ids import arg_text
+from aclnn_cts.cases.model.sampling import PERIOD, SAMPLED
 from aclnn_cts.oracles.judging.result import Detail, Result
 from aclnn_cts.reports.run.command_line import rerun_command
 from aclnn_cts.reports.run.records import Item, Manifest
@@ -37,6 +38,11 @@ _STEPS = Words(
     "`call.jsonl` holds the same call. The original case runs with:",
     "按附件 `repro.cpp` 开头的说明编译并运行；问题存在时程序以非零状态退出或崩溃。"
     "`call.jsonl` 是同一调用。原始用例的运行命令：",
+)
+_STEPS_IF_SAMPLED = Words(
+    f"The tensors are too large for a C++ program's literals. Their data repeats every {PERIOD} rows. "
+    "`call.jsonl` holds the call. The case runs with:",
+    f"张量过大，无法写入 C++ 程序；其数据每 {PERIOD} 行重复一次。`call.jsonl` 是该调用。用例的运行命令：",
 )
 
 
@@ -79,6 +85,7 @@ def ticket(manifest: Manifest, item: Item, original_id: str, case: Case, result:
         for m in detail.mismatches
     )
     seen = [f"{status}: {result.status}" * (result.status is not None), detail.message, detail.rerun, *wrong]
+    steps = _STEPS_IF_SAMPLED if case.recipe == SAMPLED else _STEPS
     sections = {
         Words("Environment", "环境信息"): _block(
             f"{key}: {value}" for key, value in (facts | manifest.host).items() if key != "name"
@@ -90,7 +97,7 @@ def ticket(manifest: Manifest, item: Item, original_id: str, case: Case, result:
         Words("Actual", "实际结果"): _block([*seen, detail.error_text]),
         Words(
             "Steps to reproduce", "复现步骤"
-        ): f"{say(_STEPS)}\n\n{_block([rerun_command(manifest.plan, item, original_id)])}",
+        ): f"{say(steps)}\n\n{_block([rerun_command(manifest.plan, item, original_id)])}",
     }
     parts = [f"# [{item.product}] {case.api} {say(symptom)}", *[say(_NOT_HARDWARE)] * (not environment.hardware)]
     return "\n\n".join([*parts, *(f"## {say(title)}\n\n{body}" for title, body in sections.items())]) + "\n"

@@ -4,7 +4,7 @@ import pytest
 
 from aclnn_cts.backends.standin.faults import FAULTS
 from aclnn_cts.scoring import modelled
-from aclnn_cts.scoring.defects import DEFECTS
+from aclnn_cts.scoring.defects import DEFECTS, HUGE
 from aclnn_cts.scoring.mutants import mutant, score_mutant
 from aclnn_cts.scoring.standin import score
 from tests.suite.command import cts, outcomes
@@ -27,10 +27,16 @@ def test_the_nightly_level_catches(fault, tmp_path):
 BY_DIFF = {"small-value-lost", "small-value-lost:near-zero", "nan-reading-changed"}
 
 
-@pytest.mark.parametrize("name", DEFECTS)
+@pytest.mark.parametrize("name", [name for name in DEFECTS if name not in HUGE])
 def test_the_standard_level_catches_a_modelled_defect(name):
     caught = modelled.score(name, DEFECTS[name], "standard")
     assert caught.by == ("diff" if name in BY_DIFF else "gate")
+
+
+@pytest.mark.parametrize("name", HUGE)
+def test_a_defect_of_huge_tensors_is_first_caught_at_the_nightly_level(name):
+    caught = modelled.score(name, DEFECTS[name])
+    assert (caught.level, caught.by) == ("nightly", "gate")
 
 
 def test_a_defect_that_changes_nothing_is_not_caught():

@@ -10,6 +10,7 @@ from aclnn_cts.backends.npu.wire import FRONT_GUARD, MOST_AXES
 from aclnn_cts.cases.model.call import JUNK
 from aclnn_cts.cases.model.case import Shape
 from aclnn_cts.cases.model.dtypes import DTYPES, Array
+from aclnn_cts.cases.model.sampling import Sampling
 
 _JUNK_RUN = bytes([JUNK]) * (1 << 16)
 _JUNK_ELEMENT = {dtype.numpy: np.frombuffer(_JUNK_RUN, dtype.numpy, 1).reshape(()) for dtype in DTYPES.values()}
@@ -20,11 +21,15 @@ def view_in(shared: memoryview, start: int, tensor: Footprint) -> Array:
     return np.ndarray(tensor.shape, tensor.dtype, shared, start + tensor.offset, tensor.strides)
 
 
+def _copied(view: Array, sampling: Sampling | None) -> Array:
+    return view[list(sampling.chosen)] if sampling and sampling.is_tall(view.shape) else view.copy()
+
+
 def read_outputs(
-    shared: memoryview, places: dict[str, Place], shapes: dict[str, Shape]
+    shared: memoryview, places: dict[str, Place], shapes: dict[str, Shape], sampling: Sampling | None = None
 ) -> tuple[dict[str, Array], list[str]]:
     """The outputs, and each stray write in words. `shapes` are those that the operator gave to its resized outputs."""
-    outputs = {leaf: view_in(shared, start, tensor).copy() for leaf, (start, tensor) in places.items()}
+    outputs = {leaf: _copied(view_in(shared, start, tensor), sampling) for leaf, (start, tensor) in places.items()}
     stray, results = [], []
     for leaf, shape in shapes.items():
         start, tensor = places[leaf]

@@ -11,11 +11,12 @@ from aclnn_cts.backends.npu import wire
 from aclnn_cts.backends.npu.batches.arguments import Arguments, Place
 from aclnn_cts.backends.npu.batches.footprint import Unpassable
 from aclnn_cts.backends.npu.batches.outputs import read_outputs, view_in
+from aclnn_cts.backends.npu.batches.sampled import draw_rows, fills, with_sampled_windows
 from aclnn_cts.backends.npu.chips import padding_of
 from aclnn_cts.backends.npu.wire import FRONT_GUARD, Job, Result
 from aclnn_cts.cases.model.call import JUNK, Call, Observation, State
-from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.cases.model.environment import Origin
+from aclnn_cts.cases.model.sampling import Sampling
 
 _MOST_CALLS = 128
 _FULL_BYTES = 2 << 20
@@ -34,8 +35,8 @@ class PackedCalls:
         self.incidents: dict[int, tuple[str, str]] = {}  # by job: the signal and the log
         self.origins: dict[int, Origin] = {}  # by the first job that each child was given
         self._product, self._padding = product, padding_of(product)
-        # For each call its observation, if that is known already, or else its outputs and which of them are resized.
-        self._entries: list[Observation | tuple[dict[str, Place], dict[str, wire.Slot]]] = []
+        # For each call its observation, if that is known already, or else its outputs and how they are to be read.
+        self._entries: list[Observation | tuple[dict[str, Place], dict[str, wire.Slot], Sampling | None]] = []
         self._end = self._journal = HEADER_BYTES
         self._work = self._journal_room = 0
 
@@ -62,12 +63,13 @@ class PackedCalls:
             self._entries.append(Observation("no-memory", message=f"the host cannot hold the case's buffers: {error}"))
 
     def _pack(self, call: Call, group: int) -> None:
-        image, args = self._end, call.case.args
+        image, args, sampling = self._end, call.case.args, call.sampling
         packed = Arguments(call, image)
         size = packed.size or FRONT_GUARD  # the runtime allocates and copies nothing of size 0
-        windows = list(self._windows(packed.places)) if packed.sparse else [(0, size)]
+        places = with_sampled_windows(packed.places, sampling) if sampling else packed.places
+        windows = list(self._windows(places)) if packed.sparse or sampling else [(0, size)]
         self.shared.reserve(image + size)
-        self._draw(windows, packed.places, call.values)
+        self._draw(windows, places, call)
         self.jobs.append(
             (
                 call.case.api,
@@ -83,11 +85,12 @@ class PackedCalls:
                 windows,
                 call.launch,
                 group,
+                list(fills(places, call.values, sampling, image)) if sampling else [],
                 packed.work,
             )
         )
         self.case_ids.append(call.case.id)
-        self._entries.append((packed.outputs, packed.resized))
+        self._entries.append((packed.outputs, packed.resized, sampling))
         self._end += size
         self._work += packed.work
         self._journal_room += wire.RESULT_BYTES + len(packed.resized) * wire.SHAPE_BYTES
@@ -97,14 +100,18 @@ class PackedCalls:
             origin = start - FRONT_GUARD - self._end
             yield from ((origin + low, origin + high) for low, high in tensor.sparse or ((0, tensor.extent),))
 
-    def _draw(self, windows: list[wire.Span], places: dict[str, Place], values: dict[str, Array]) -> None:
+    def _draw(self, windows: list[wire.Span], places: dict[str, Place], call: Call) -> None:
         """Junk everywhere but in the inputs' elements."""
         raw, image, (spare, zeroed) = self.shared.bytes, self._end, self._padding
         for low, high in windows:
             raw[image + low : image + high].fill(JUNK)
         for name, (start, tensor) in places.items():
-            if name in values:
-                view_in(self.shared.view, start, tensor)[...] = values[name]
+            if name in call.values:
+                view = view_in(self.shared.view, start, tensor)
+                if call.sampling and call.sampling.is_tall(tensor.shape):
+                    draw_rows(view, call.values[name], call.sampling)
+                else:
+                    view[...] = call.values[name]
             if zeroed:
                 raw[start + tensor.size : start + wire.padded(tensor.size, spare)].fill(0)
 
@@ -138,9 +145,9 @@ class PackedCalls:
             index, (state, status, phase, message, stray, library, shapes) = numbered
             outputs = None
             if shapes is not None:
-                places, resized = entry
+                places, resized, sampling = entry
                 given = dict(zip(resized, shapes, strict=True)) if resized else {}
-                outputs, in_storages = read_outputs(self.shared.view, places, given)
+                outputs, in_storages = read_outputs(self.shared.view, places, given, sampling)
                 if in_storages:
                     stray += wire.abridged(in_storages)
             signal, log = self.incidents.get(index, ("", ""))

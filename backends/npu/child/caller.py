@@ -94,13 +94,16 @@ class Caller:
     def _attempt(
         self, job: Job, bound: tuple[Any, Any, str], shared: memoryview, shared_address: int, progress: memoryview
     ) -> Result:
-        _, _, _, buffers, _, _, _, resized, (no_size, no_executor), image_start, windows, launch, group, work = job
+        _, _, _, buffers, _, _, _, resized, nulls, image_start, windows, launch, group, fills, work = job
+        no_size, no_executor = nulls
         first, second, library = bound
         memory, runtime = self._memory, self._runtime
         image_size = windows[-1][1]
         self.limit_operators(work)
         runtime.error_text()
         device = memory.allocate(image_size, self._allocations)
+        for fill in fills:
+            memory.repeat(device, shared_address + image_start, fill)
         memory.upload(device, shared_address + image_start, windows)
         arguments = self._descriptors.describe(job, device)
         self._size.value, self._executor.value = 0, None

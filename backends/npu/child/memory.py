@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from zlib import crc32
 
 from aclnn_cts.backends.npu.child.runtime import Runtime, RuntimeFailure
-from aclnn_cts.backends.npu.wire import ALIGNMENT, FRONT_GUARD, Buffer, Span, guarded, padded
+from aclnn_cts.backends.npu.wire import ALIGNMENT, FRONT_GUARD, Buffer, Fill, Span, guarded, padded
 
 _CHUNK = 1 << 20
+_MOST_SET = 1 << 30  # at a time, so that no 32-bit count in the runtime is blamed on an operator
 _TO_DEVICE, _TO_HOST = 1, 2
 _HUGE_FIRST = 0
 
@@ -53,6 +54,14 @@ class Memory:
         for start, end in windows:
             if status := self._rt.memcpy(device + start, end - start, host + start, end - start, _TO_DEVICE):
                 raise RuntimeFailure("acl.rt.memcpy to the device", status)
+
+    def repeat(self, device: int, host: int, fill: Fill) -> None:
+        start, size, tile = fill
+        for done in range(0, size, tile or _MOST_SET):
+            if tile:
+                self.upload(device + start + done, host + start, [(0, min(tile, size - done))])
+            else:
+                self._fill(device + start + done, min(_MOST_SET, size - done), self._junk)
 
     def _download(self, device: int, size: int) -> None:
         if status := self._rt.memcpy(self._scratch_address, _CHUNK, device, size, _TO_HOST):
