@@ -67,9 +67,8 @@ def test_the_sound_stand_in_passes_and_the_results_name_the_rows():
 
 def test_a_wrong_element_is_numbered_as_in_the_whole_tensor():
     with standin("tail-not-processed") as backend:
-        results = judged(backend, NOT, NOT.replace("BitwiseNot", "Abs").replace("INT8", "FLOAT"))
-    wrong = [each.index[0] for result in results if result.outcome == "fail" for each in result.detail.mismatches]
-    assert set(wrong) == {1200}
+        (result,) = judged(backend, f"aclnnClampMax/self:INT8:{TALL}/clipValueMax:4:INT8/out:INT8:{TALL}/sampled")
+    assert (result.outcome, result.detail.mismatches[0].index) == ("fail", divmod(1201 * 1021 // 48 * 48, 1021))
 
 
 def test_a_device_that_is_too_small_leaves_the_case_unchecked(npu):
