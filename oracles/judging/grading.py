@@ -79,6 +79,22 @@ def _is_gross(errors: Array, sizes: Array, gotten: Array, accuracy: str, normal:
     return np.asarray(inside & (errors > GROSS[accuracy] * np.maximum(sizes, normal)))
 
 
+def widest_error(
+    want: Array, accuracy: str, standard: Standard, leeway: Leeway, term_dtype: str = "", normal: float = 0.0
+) -> Array:
+    """The largest finite error that each element may have without drawing on the allowance."""
+    parts, normal = _parts(want), normal or float_limits(accuracy)[1]
+    sizes = _sizes(parts)
+    allowed = standard.tolerance(sizes, accuracy)[0]
+    if standard.guarded:
+        gross = np.maximum(GROSS[accuracy] * np.maximum(sizes, normal), _ROOM_BELOW * normal - sizes)
+        allowed = np.minimum(allowed, gross)
+    others = (_parts(np.broadcast_to(other, want.shape)) for other in leeway.also)
+    gaps = [np.nan_to_num(np.abs(other - parts), nan=0.0, posinf=0.0).max(axis=0) for other in others]
+    carried = sum(2 * _carried(term, sizes, term_dtype or accuracy) for term in leeway.steps)
+    return np.asarray(allowed + carried + reduce(np.maximum, gaps, np.zeros(1)))
+
+
 class Grader:
     """For one output of one call."""
 
@@ -94,19 +110,12 @@ class Grader:
         self._term_dtype = compute if compute in FLOATS else accuracy
 
     def widest_error(self, want: Array, arguments: list[Any]) -> Array:
-        """The largest finite error that each element may have without drawing on the allowance."""
-        parts, leeway = _parts(want), self.method.leeway(arguments) if self.method else Leeway()
-        sizes = _sizes(parts)
-        allowed = self.standard.tolerance(sizes, self.accuracy)[0]
-        if self.standard.guarded:
-            gross = np.maximum(GROSS[self.accuracy] * np.maximum(sizes, self.normal), _ROOM_BELOW * self.normal - sizes)
-            allowed = np.minimum(allowed, gross)
-        others = (_parts(np.broadcast_to(other, want.shape)) for other in leeway.also)
-        gaps = [np.nan_to_num(np.abs(other - parts), nan=0.0, posinf=0.0).max(axis=0) for other in others]
-        carried = sum(2 * _carried(term, sizes, self._term_dtype) for term in leeway.steps)
-        allowed = allowed + carried + reduce(np.maximum, gaps, np.zeros(1))
+        leeway = self.method.leeway(arguments) if self.method else Leeway()
+        allowed = widest_error(want, self.accuracy, self.standard, leeway, self._term_dtype, self.normal)
         if self.method and self.wants_exact:
-            allowed = np.where(self.method.exact_elements(arguments) & (sizes >= self.normal), 0, allowed)
+            allowed = np.where(
+                self.method.exact_elements(arguments) & (_sizes(_parts(want)) >= self.normal), 0, allowed
+            )
         return np.asarray(allowed)
 
     def _exactly(self, want: Array, got: Array) -> Array:

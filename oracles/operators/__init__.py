@@ -10,7 +10,8 @@ from aclnn_cts.oracles.operators.along_axes import normalise, order, sums
 from aclnn_cts.oracles.operators.definition import Operator
 from aclnn_cts.oracles.operators.plugins import plugin_operators
 
-FAMILIES = (*pointwise.GROUPS, sums, order, normalise, movement, matmul, lists)  # the modules, by their subject
+_OTHERS = (sums, order, normalise, movement, matmul, lists)
+FAMILIES = (*pointwise.GROUPS, *_OTHERS)  # the modules, by their subject
 
 
 def _entry_points(operator: Operator) -> list[str]:
@@ -19,7 +20,7 @@ def _entry_points(operator: Operator) -> list[str]:
 
 @cache
 def _by_entry_point() -> dict[str, Operator]:
-    own = [each for module in (pointwise, *FAMILIES[len(pointwise.GROUPS) :]) for each in module.OPERATORS]
+    own = [each for module in (pointwise, *_OTHERS) for each in module.OPERATORS]
     known = {api: operator for operator in own for api in _entry_points(operator)}
     # An in-place form that is declared by name has a prototype of its own.
     known |= {f"aclnn{name}": operator for operator in own for name in operator.names}

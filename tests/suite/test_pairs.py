@@ -73,3 +73,12 @@ def test_a_format_that_the_page_refuses_is_launched_if_it_only_names_the_axes():
         False,
         False,
     )
+
+
+def test_every_entry_point_has_a_valid_call_to_combine():
+    lacking = [
+        api
+        for api, spec in SPECS.items()
+        if not any(levels.factors_for(spec, traits_of(api), on).valid_dtypes for on in spec.supported[-1:])
+    ]
+    assert lacking == []

@@ -33,6 +33,7 @@ class Factors(Assembler):
     def __init__(self, spec: Spec, traits: Traits, product: str) -> None:
         super().__init__(spec, traits, product)
         self._single = [p.name for p in spec.input_tensors if p.rank == (0, 0) or self.hints[p.name].single]
+        self.first = {**self.first, **dict.fromkeys(self._single, ())}
         self._usable: dict[str, list[list[Choice]]] = {}
 
     def _paired_samples(self) -> list[int]:
