@@ -83,7 +83,7 @@ def test_a_null_member_is_named():
 @pytest.mark.parametrize(
     ("name", "args", "documented", "deviant"),
     [
-        ("Std", (filled(F, [1, 1]), (0,), 2, True, F), float("nan"), float("inf")),
+        ("Std", (filled(F, [1, float("nan")]), (0,), 2, True, F), float("nan"), float("inf")),
         ("ReduceLogSum", (Tensor(F, (0,)), (0,), True, False, F), -float("inf"), 0),
     ],
 )

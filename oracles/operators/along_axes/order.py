@@ -105,6 +105,11 @@ def _both(*inputs: Any) -> tuple[Partial, Partial]:
     return _least(*inputs), _greatest(*inputs)
 
 
+def _torch_median(name: str) -> Formula:
+    """torch reads foreign memory along an expanded axis."""
+    return lambda t, x, *rest: getattr(t, name)(x.contiguous(), *rest)
+
+
 _CHOSEN, _SORTED, _MIDDLE = ("first", "last"), ("greatest", "least", "last"), ("wins", "last", "skipped")
 _INDICES_ONLY: dict[str, Any] = {"traits": _INDEX, "depth": "properties"}
 _RUNNING = Scan("selection", scalar_has_axis=True)
@@ -135,9 +140,9 @@ OPERATORS = (
         "ArgMin", lambda *inputs: _extreme(False, *inputs)[1], "argmin", _CHOSEN, family=_EXTREME, **_INDICES_ONLY
     ),
     _ordering("Median", lambda *inputs: _median(*inputs)[0], "median", _MIDDLE, family=_EXTREME),
-    _ordering("MedianDim", _median, "median", _MIDDLE, family=_EXTREME),
+    _ordering("MedianDim", _median, _torch_median("median"), _MIDDLE, family=_EXTREME),
     _ordering("NanMedian", lambda *inputs: _median(*inputs)[0], "nanmedian", ("skipped",), family=_FIRST_OF_MANY),
-    _ordering("NanMedianDim", _median, "nanmedian", ("skipped",), family=_EXTREME),
+    _ordering("NanMedianDim", _median, _torch_median("nanmedian"), ("skipped",), family=_EXTREME),
     _ordering("Cummax", partial(_running, True), "cummax", _CHOSEN, family=_RUNNING),
     # The page promises INT32 only within 24 bits.
     _ordering(

@@ -42,6 +42,8 @@ def _variance(axes: Shape, x: Array, correction: int) -> Sum:
     deviations = x - x.sum(axes, keepdims=True) / count(x, axes)
     squares, divisor = summed(deviations * deviations, axes), max(count(x, axes) - correction, 0)
     size = squares.size + 2 * summed(deviations * x, axes).size
+    if count(x, axes) > 1:  # the square of that rounding is all that equal elements give
+        size = size + float_limits("FLOAT")[2] / 2 * summed(x, axes).size ** 2
     return Sum(squares.values, size, squares.length + 4, then=lambda total: np.maximum(total, 0) / np.float64(divisor))
 
 

@@ -162,12 +162,27 @@ def _selu_gradient(formula: Formula) -> Formula:
     return lambda g, y: formula(g, np.where(y == 0, -np.finfo(np.float64).tiny, y))
 
 
+def _factor_vanishes(dtypes: Dtypes, g: Array, *rest: Any) -> Array:
+    _, _, input_scale, is_result, x = rest
+    small, large = (g * input_scale, x) if is_result else (np.exp(x * input_scale), g)
+    return np.asarray((x <= 0) & np.isinf(large) & (dtypes.roundings()[-1](small) == 0))
+
+
+def _logit_gradient_spoiled(dtypes: Dtypes, x: Array, g: Array, eps: float) -> Array:
+    _, _, step, largest = float_limits(dtypes.compute)
+    at_the_limit = np.abs(np.abs(g / (x * (1 - x))) / largest - 1) < 2 * step
+    return np.asarray(at_the_limit | ((np.isnan(x) | np.isnan(eps)) & (not eps < 0)))
+
+
 def _gradient_formulas(name: str, page: Formula) -> dict[str, Formula]:
     match name:
         case "SigmoidBackward":
             return {"conjugated": lambda g, y: page(g, np.conj(y))}
         case "GeluBackwardV2":
-            return {"square-overflows": _except(page, lambda dtypes, g, x, mode: x * x > _largest(dtypes), np.nan)}
+            overflowing = _except(page, lambda dtypes, g, x, mode: x * x > _largest(dtypes), np.nan)
+            return {"squares-spoil": _except(overflowing, lambda dtypes, g, x, mode: (x > -5.5) & (x < -2))}
+        case "EluBackward":
+            return {"factor-vanishes": _except(page, _factor_vanishes, np.nan)}
         case "MishBackward":
             return {"sigmoid-vanishes": _mish_gradient(page)}
         case "SoftplusBackward":
@@ -183,7 +198,7 @@ def _gradient_formulas(name: str, page: Formula) -> dict[str, Formula]:
         case "HardshrinkBackward" | "SoftshrinkBackward":
             return {"limit-as-given": _shrink_gradient}
         case "LogitGrad":
-            return {"nan-by-loop": _except(page, lambda dtypes, x, g, eps: np.isnan(x) | np.isnan(eps))}
+            return {"nan-by-loop": _except(page, _logit_gradient_spoiled)}
     return {}
 
 

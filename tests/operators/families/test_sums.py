@@ -56,6 +56,14 @@ def test_a_product_of_vectors_passes_in_any_order(values, random):
     assert accepts(total, [in_any_order(products, random)])
 
 
+def test_the_spread_of_equal_elements_may_be_the_rounding_of_their_mean():
+    row = [exact.nearest(0.1, F)] * 1000
+    error = abs(exact.nearest(Fraction(reduce(add, row)) / len(row), F) - row[0])
+    (spread,) = outputs("Std", filled(F, row), (0,), 0, False, F)
+    assert error > 0
+    assert (accepts(spread, [error]), accepts(spread, [0.001])) == (True, False)
+
+
 LONG = Tensor(F, (16385,))
 
 
