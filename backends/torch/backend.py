@@ -34,7 +34,8 @@ _NO_KERNEL: tuple[str, ...] = (
     "ComplexHalf",
     "Unsupported input",
 )
-_NO_KERNEL += ("all() received an invalid combination", "any() received an invalid combination")  # 2.1: one axis only
+# In 2.1 these two take exactly one axis.
+_NO_KERNEL += ("all() received an invalid combination", "any() received an invalid combination", "all: You passed")
 _ADVICE = "install it, or leave it out with --backend"
 _JUNK_BYTES = 1 << 28
 # A function of the inputs and of the output view, or None for a fresh output.
