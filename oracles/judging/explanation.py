@@ -102,7 +102,7 @@ class _Explainer:
         """It gives only a formula or a detour that makes no difference to these values."""
         if deviation.replaces or deviation.compute or deviation.scalars or deviation.outright:
             return False
-        without = values._replace(variant="") if deviation.variant else values._replace(through="")
+        without = values._replace(variant="") if deviation.variant else values._replace(through="", rounds_twice=False)
         return _same(outputs, self._deviant(without))
 
     def known(self, prediction: Prediction) -> list[Answer]:
@@ -140,7 +140,7 @@ def explanation(oracle: Oracle, case: Case, known: KnownDeviations, inputs: dict
     answer["why"] = expectation.why
     if also_allowed := explainer.also_allowed():
         answer["also_allowed"] = also_allowed
-    predictions = known.predictions(oracle, case, expectation)
+    predictions = known.predictions(oracle, case, expectation, inputs)
     answer["known"] = [entry for prediction in predictions for entry in explainer.known(prediction)]
     if expectation.form == "success":
         answer["compute"], answer["depth"] = expectation.compute, depth

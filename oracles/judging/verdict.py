@@ -65,7 +65,7 @@ def judge(built: BuiltCase, observation: Observation, policy: Policy, known: Kno
 
 
 def _against_known(result: Result, built: BuiltCase, seen: Observation, policy: Policy, known: KnownDeviations) -> None:
-    predictions = known.predictions(built.oracle, built.case, built.expectation)
+    predictions = known.predictions(built.oracle, built.case, built.expectation, built.inputs)
     if seen.status is None and seen.state in ("returned", "raised"):  # a backend without statuses
         predictions = tuple(each for each in predictions if not each.status)
     undecided = None

@@ -21,6 +21,7 @@ class DeviantValues(NamedTuple):
     through: str = ""
     variant: str = ""
     host_cast: bool = False
+    rounds_twice: bool = False
 
 
 def host_cast(scalar: Scalar, dtype: str) -> Array:
@@ -108,4 +109,4 @@ def deviant_outputs(
     case, inputs = replace(case, args=with_leaves(case.args, scalars)), inputs | cast
     readings = oracle.readings(case.resolved(), values.through or values.compute)
     for reading in dict.fromkeys(each._replace(variant=values.variant or each.variant, name="") for each in readings):
-        yield oracle.outputs(case, inputs, reading)
+        yield oracle.outputs(case, inputs, reading._replace(rounds_twice=values.rounds_twice))

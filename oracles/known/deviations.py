@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from aclnn_cts.cases.documents import load_documents
 from aclnn_cts.cases.model.case import TRAILING, Case
+from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.cases.model.environment import Environment
 from aclnn_cts.cases.model.products import holds_on
 from aclnn_cts.cases.plumbing.textfile import read_text
@@ -103,12 +104,14 @@ class KnownDeviations:
         deviations = (each.deviation for each in self.candidates(api, product, result_id) if each.when is None)
         return tuple(deviation.id for deviation in deviations if deviation.state == "missing")
 
-    def predictions(self, oracle: Oracle, case: Case, expectation: Expectation) -> tuple[Prediction, ...]:
-        """Only those that differ from the expectation."""
+    def predictions(
+        self, oracle: Oracle, case: Case, expectation: Expectation, inputs: dict[str, Array] | None = None
+    ) -> tuple[Prediction, ...]:
+        """Only those that differ from the expectation. Without `inputs`, no condition on their elements holds."""
         candidates = self.candidates(case.api, oracle.product, case.id)
         if not candidates:
             return ()
-        scope = CallScope(oracle, case, expectation)
+        scope = CallScope(oracle, case, expectation, inputs)
         holding = [each for each in candidates if each.when is None or each.when.holds(scope)]
         partial = [each for each in holding if not each.outright]
         found = []

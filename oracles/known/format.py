@@ -54,6 +54,7 @@ class Deviation(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
     through: str = ""  # the dtype that the kernel converts the compute dtype to and back from
     variant: str = ""  # one of the operator's other formulas
     scalars: Literal["", "host-cast"] = ""
+    rounding: Literal["", "twice"] = ""  # whatever becomes a 16-bit float passes through FLOAT
 
     @property
     def outright(self) -> bool:
@@ -62,7 +63,7 @@ class Deviation(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
 
     @property
     def gives_values(self) -> bool:
-        return bool(self.compute or self.through or self.variant or self.scalars)
+        return bool(self.compute or self.through or self.variant or self.scalars or self.rounding)
 
 
 class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

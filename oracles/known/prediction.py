@@ -54,7 +54,7 @@ def _values(holding: Sequence[Compiled], scope: CallScope) -> tuple[DeviantValue
     """Each part comes from the first deviation that gives it. Also returns those that depart from the documents."""
     documented = [reading.compute for reading in scope.expectation.readings] or [scope.expectation.compute or ""]
     compute = through = variant = ""
-    caster, departing = None, []
+    caster, twice, departing = None, False, []
     for each in holding:
         if not compute and (compute := _dtype(each.compute, scope)):
             same = (alike(scope.oracle, scope.args, compute, dtype) for dtype in documented if dtype)
@@ -62,6 +62,8 @@ def _values(holding: Sequence[Compiled], scope: CallScope) -> tuple[DeviantValue
         if not through and (through := _dtype(each.through, scope)):
             departing.append(each.deviation)
         if not variant and (variant := each.deviation.variant):
+            departing.append(each.deviation)
+        if not twice and (twice := bool(each.deviation.rounding)):
             departing.append(each.deviation)
         if not caster and each.deviation.scalars:
             caster = each.deviation
@@ -73,7 +75,7 @@ def _values(holding: Sequence[Compiled], scope: CallScope) -> tuple[DeviantValue
         host_cast_matters(each, compute) for each in converted_scalars(scope.oracle, scope.args).values()
     ):
         departing.append(caster)
-    return DeviantValues(compute, through, variant, caster is not None), departing
+    return DeviantValues(compute, through, variant, caster is not None, twice), departing
 
 
 def _status(holding: Sequence[Compiled], scope: CallScope) -> tuple[int, list[Deviation]] | None:

@@ -4,9 +4,13 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
+import numpy as np
+
 from aclnn_cts.cases.families.pointwise import Pointwise
 from aclnn_cts.cases.families.rulebook import result_dtype
 from aclnn_cts.cases.model.case import Arg, Case, Scalar, Tensor, leaves, member_name, tensors_in
+from aclnn_cts.cases.model.convert import computable, to_numbers
+from aclnn_cts.cases.model.dtypes import Array, Number
 from aclnn_cts.cases.specs.promotion import broadcast, promote
 from aclnn_cts.cases.specs.rules import USUAL_MAX_RANK
 from aclnn_cts.oracles.reference.expectation import Expectation, Oracle
@@ -15,10 +19,12 @@ from aclnn_cts.oracles.reference.expectation import Expectation, Oracle
 class CallScope(dict[str, Any]):
     """Works a name out when a condition first asks for it."""
 
-    __slots__ = ("args", "case", "expectation", "oracle")
+    __slots__ = ("args", "case", "expectation", "oracle", "values")
 
-    def __init__(self, oracle: Oracle, case: Case, expectation: Expectation) -> None:
-        self.oracle, self.case, self.expectation = oracle, case, expectation
+    def __init__(
+        self, oracle: Oracle, case: Case, expectation: Expectation, values: dict[str, Array] | None = None
+    ) -> None:
+        self.oracle, self.case, self.expectation, self.values = oracle, case, expectation, values or {}
         self.args = case.resolved()
         super().__init__(self.args)
 
@@ -39,6 +45,17 @@ class CallScope(dict[str, Any]):
 
 def _input(position: int) -> Callable[[CallScope], Arg]:
     return lambda call: call.args[call.oracle.spec.inputs[position].name]
+
+
+def _elements(position: int) -> Callable[[CallScope], tuple[Number, ...]]:
+    """Each number once. Undecided for a call that was given no values."""
+
+    def elements(call: CallScope) -> tuple[Number, ...]:
+        name = call.oracle.spec.inputs[position].name
+        arrays = (np.unique(computable(call.values[leaf])) for leaf, _ in leaves(name, call.args[name]))
+        return tuple(dict.fromkeys(number for array in arrays for number in to_numbers(array)))
+
+    return elements
 
 
 def _operands(call: CallScope) -> tuple[str, ...]:
@@ -75,6 +92,7 @@ def _written(call: CallScope) -> tuple[Tensor, ...]:
 
 GENERIC: dict[str, Callable[[CallScope], Any]] = {
     **{f"in{position}": _input(position) for position in range(6)},
+    **{f"elements{position}": _elements(position) for position in range(6)},
     "out": lambda call: call.args[call.oracle.rules.output],
     "written": _written,
     "due": lambda call: tuple((call.oracle.rules.output_shapes(call.args) or {})[call.oracle.rules.output]),

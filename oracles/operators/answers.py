@@ -18,6 +18,7 @@ class Sum(NamedTuple):
     whole: bool = False  # all terms are whole numbers, so that the sum is exact while the accumulator holds `size`
     then: Callable[[Array], Array] | None = None  # a monotonic function that turns the sum into the output
     open: Array | None = None  # elements that may hold anything
+    reach: Array | float = 0  # where a value is not finite: the size of the terms whose overflow could change it
 
     def followed_by(self, function: Callable[[Array], Array]) -> "Sum":
         return self._replace(then=function)
@@ -35,10 +36,21 @@ def magnitudes(terms: Array) -> Array:
     return np.asarray(np.abs(terms if terms.dtype.kind in "fc" else terms.astype(np.float64)))
 
 
-def summed(terms: Array, axes: tuple[int, ...]) -> Sum:
+def reach_of(terms: Array, add: Callable[[Array], Array], overflowed: Array | bool = False) -> Array | float:
+    """See `Sum.reach`. An infinite term settles a sum unless the others overflow against it, or it `overflowed` itself."""
+    if terms.dtype.kind != "f" or np.isfinite(add(terms)).all():
+        return 0
+    ordinary = np.isfinite(terms) | overflowed
+    up, down = (add(np.where(ordinary, np.maximum(sign * terms, 0), 0)) for sign in (1, -1))
+    rest = add(np.where(ordinary, 0, terms))
+    return np.select([rest == 0, rest > 0, rest < 0], [up + down, down, up])
+
+
+def summed(terms: Array, axes: tuple[int, ...], overflowed: Array | bool = False) -> Sum:
     """The sum over `axes`, which are kept at extent 1."""
     total, size = (np.asarray(each.sum(axes, keepdims=True)) for each in (terms, magnitudes(terms)))
-    return Sum(total, size, count(terms, axes), is_whole(terms))
+    reach = reach_of(terms, lambda each: each.sum(axes, keepdims=True), overflowed)
+    return Sum(total, size, count(terms, axes), is_whole(terms), reach=reach)
 
 
 class Positions(NamedTuple):

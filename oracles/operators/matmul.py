@@ -25,7 +25,8 @@ def _product(a: Array, b: Array, mode: int = 0, *, dtypes: Dtypes) -> Sum:
     lowered = dtypes.compute == "FLOAT" and mode in _TAKE_HF32
     whole = is_whole(a, b) and not (lowered and max(np.abs(x).max(initial=0) for x in (a, b)) > _HF32_WHOLE)
     size = np.asarray(np.abs(a) @ np.abs(b))
-    return Sum(np.asarray(a @ b), size, a.shape[-1] + lowered * _HF32_ROUNDINGS, whole)
+    reach = 0 if np.isfinite(size).all() else np.matmul(*(np.where(np.isfinite(x), np.abs(x), 0) for x in (a, b)))
+    return Sum(np.asarray(a @ b), size, a.shape[-1] + lowered * _HF32_ROUNDINGS, whole, reach=reach)
 
 
 def _torch_product(t: Any, a: Any, b: Any, mode: int) -> Any:

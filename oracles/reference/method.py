@@ -14,6 +14,7 @@ from aclnn_cts.oracles.reference.stepwise import in_steps
 
 COARSEST_FIRST = ("BFLOAT16", "FLOAT16", "FLOAT", "DOUBLE")
 _WIDE = {"float": np.float64, "complex": np.complex128, "bool": np.int8}
+_BY_WAY_OF = {"FLOAT16": "FLOAT", "BFLOAT16": "FLOAT", "COMPLEX32": "COMPLEX64"}
 
 
 class Reading(NamedTuple):
@@ -23,6 +24,12 @@ class Reading(NamedTuple):
     variant: str = ""  # a key of `Operator.variants`
     name: str = ""  # shown where the documents allow several
     wide_scalars: bool = False  # scalars keep their own precision instead of being rounded to the compute dtype
+    rounds_twice: bool = False  # whatever becomes a 16-bit float passes through FLOAT
+
+    def convert(self, values: Array, dtype: str) -> Array:
+        if self.rounds_twice and dtype in _BY_WAY_OF:
+            values = convert(values, _BY_WAY_OF[dtype])
+        return convert(values, dtype)
 
 
 def may_stay_wide(operator: Operator, position: int, compute: str) -> bool:
@@ -39,7 +46,7 @@ class Method:
     """
 
     def __init__(self, operator: Operator, reading: Reading, dtypes: Dtypes, scalars: tuple[bool, ...]) -> None:
-        compute, self.dtypes = reading.compute, dtypes
+        compute, self.dtypes, self._convert = reading.compute, dtypes, reading.convert
         self.result = result_dtype(operator.traits, compute) or dtypes.output
         self._formula = bound(operator.variants.get(reading.variant, operator.reference), dtypes)
         self._leeway = operator.leeway and bound(operator.leeway, dtypes)
@@ -76,10 +83,10 @@ class Method:
             target = "COMPLEX128" if KIND[target] == "complex" else "DOUBLE"
         wide = None if self._exact else _WIDE.get(KIND[target])
         if wide is None:
-            return lambda values: computable(convert(values, target))
+            return lambda values: computable(self._convert(values, target))
         if target == "COMPLEX32":
-            return lambda values: computable(convert(values, target)).astype(wide)
-        return lambda values: convert(values, target).astype(wide, copy=False)
+            return lambda values: computable(self._convert(values, target)).astype(wide)
+        return lambda values: self._convert(values, target).astype(wide, copy=False)
 
     def prepared(self, arguments: Sequence[Any]) -> list[Any]:
         return [arg if each is None else each(arg) for each, arg in zip(self._converters, arguments, strict=True)]
@@ -91,7 +98,7 @@ class Method:
             if values.dtype != NUMPY[dtype]:
                 if KIND[dtype] == "int" and values.dtype.kind not in "iub":
                     lost = either(lost, has_no_integer(values, dtype))
-                values = convert(values, dtype)
+                values = self._convert(values, dtype)
         return values, lost
 
     def evaluate(self, arguments: Sequence[Any]) -> Partial:

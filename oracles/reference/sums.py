@@ -60,7 +60,8 @@ def expected_sum(answer: Sum, compute: str, result: str, output: str, accuracy: 
     then = answer.then or np.asarray
     true, ends = then(answer.values), [then(answer.values - error), then(answer.values + error)]
     # Where a partial sum can overflow, or the sum may leave the domain of what follows, the order decides.
-    unsettled = either(answer.open, (size > largest) | (np.isnan(ends[0]) != np.isnan(ends[1])))
+    overflows = np.where(finite, size, answer.reach) > largest
+    unsettled = either(answer.open, overflows | (np.isnan(ends[0]) != np.isnan(ends[1])))
     if answer.values.dtype.kind == "c":
         unsettled = either(unsettled, ~finite)
     if whole and answer.then:

@@ -32,8 +32,8 @@ def _widened(values: Array, exact: bool) -> Array:
     return values.astype(_WIDE[values.dtype.kind])
 
 
-def _value(param: Param, arg: Arg, inputs: dict[str, Array], compute: str | None, exact: bool) -> Any:
-    """`compute` is None for an input that is read at its own precision."""
+def _value(param: Param, arg: Arg, inputs: dict[str, Array], reading: Reading | None, exact: bool) -> Any:
+    """`reading` is None for an input that is read at its own precision."""
     if param.kind == "array" and isinstance(arg, tuple):
         return tuple(as_passed(number, ARRAY_ELEMENTS[base_type(param.ctype)]) for number in arg)
     if not param.is_typed or arg is None:
@@ -41,7 +41,7 @@ def _value(param: Param, arg: Arg, inputs: dict[str, Array], compute: str | None
     values = [
         to_numbers(inputs[leaf])[0]
         if isinstance(member, Scalar)
-        else _widened(convert(inputs[leaf], compute or member.dtype), exact)
+        else _widened(reading.convert(inputs[leaf], reading.compute) if reading else inputs[leaf], exact)
         for leaf, member in leaves(param.name, arg)
     ]
     return values if param.is_list else values[0]
@@ -64,11 +64,11 @@ def _reshaped(expected: Expected, shape: Shape) -> Expected:
     )
 
 
-def _expected(answer: Any, exact: bool, compute: str, result: str, output: str) -> Expected:
+def _expected(answer: Any, exact: bool, reading: Reading, result: str, output: str) -> Expected:
     floats = [dtype for dtype in COARSEST_FIRST if dtype in (REAL_PART.get(each, each) for each in (result, output))]
     accuracy = floats[0] if not exact and KIND[result] in ("float", "complex") else ""
     if isinstance(answer, Sum):
-        return expected_sum(answer, compute, result, output, accuracy)
+        return expected_sum(answer, reading.compute, result, output, accuracy)
     if isinstance(answer, Positions | AnyOf):
         return Expected(convert(np.asarray(answer.values), output), output, others=answer)
     values, unsettled, open_sign, bitwise = answer if isinstance(answer, Partial) else Partial(answer)
@@ -77,7 +77,8 @@ def _expected(answer: Any, exact: bool, compute: str, result: str, output: str) 
         raise UnfitAnswer(f"it gives a {type(answer).__name__} where an array of numbers is due")
     if KIND[result] == "int" and values.dtype.kind == "f":
         unsettled = either(unsettled, has_no_integer(values, result))
-    return Expected(convert(convert(values, result), output), output, unsettled, open_sign, "" if bitwise else accuracy)
+    stored = reading.convert(reading.convert(values, result), output)
+    return Expected(stored, output, unsettled, open_sign, "" if bitwise else accuracy)
 
 
 def _written(tensor: Tensor) -> Expected:
@@ -124,13 +125,13 @@ def whole_outputs(
     with np.errstate(all="ignore"):
         values = {
             param.name: _value(
-                param, args[param.name], inputs, compute if param.name in rules.operands else None, exact
+                param, args[param.name], inputs, reading if param.name in rules.operands else None, exact
             )
             for param in spec.inputs
         }
         special = any(not np.isfinite(computable(each)).all() for each in inputs.values() if each.ndim)
         for param, leaf, tensor, answer in _by_leaf(spec.outputs, args, formula(*family.arguments(spec, args, values))):
-            one = _expected(answer, exact, compute, family.output_dtype(param, result), tensor.dtype)
+            one = _expected(answer, exact, reading, family.output_dtype(param, result), tensor.dtype)
             shape = one.values.shape if leaf in family.resized(spec) else tensor.shape
             if _without_ones(one.values.shape) != _without_ones(shape) or prod(shape) > tensor.size:
                 raise UnfitAnswer(f"it gives {leaf} the shape {one.values.shape} where {tensor.shape} is due")

@@ -118,7 +118,7 @@ def scalars(*values):
     [
         ("rounds-twice", "Cast", (tensor("INT64", [2**30 + 2**22 + 1]), "BFLOAT16", out("BFLOAT16"))),
         ("rounds-twice", "Cast", (tensor("COMPLEX128", [1 + 2**-8 + 2**-40]), "BFLOAT16", out("BFLOAT16"))),
-        ("copy-rounds-twice", "InplaceCopy", (out("BFLOAT16"), tensor("INT64", [2**30 + 2**22 + 1]))),
+        ("rounds-twice", "InplaceCopy", (out("BFLOAT16"), tensor("INT64", [2**30 + 2**22 + 1]))),
         ("rank-0-is-weak", "GtTensor", (tensor("FLOAT16", [1]), Tensor("FLOAT", (), values=(0.9999,)), out("BOOL"))),
         ("scalar-is-weak", "LtScalar", (tensor("UINT8", [3]), Scalar("INT64", -1), out("BOOL"))),
         ("bound-overflows", "ClampMax", (tensor("FLOAT16", [1]), Scalar("DOUBLE", 1e5), out("FLOAT16"))),
@@ -129,10 +129,27 @@ def scalars(*values):
         ("mish-gradient-loses-a-term", "MishBackward", (*floats(3e38, -89), out("FLOAT"))),
         ("softplus-gradient-overflows", "SoftplusBackward", (*floats(3e38, 1), *scalars(1, 20), out("FLOAT"))),
         ("erf-of-small-values", "Erf", (tensor("BFLOAT16", [1e-30] * 63 + [1]), out("BFLOAT16", 64))),
+        ("elu-gradient-vanishes-early", "EluBackward", (*floats(np.inf), *scalars(1.5, 2, 1), False, *floats(-104), out("FLOAT"))),
         ("selu-gradient-at-zero", "SeluBackward", (*floats(1, 0), out("FLOAT"))),
         ("hardswish-gradient-selects", "HardswishBackwardV2", (*floats(np.inf, -4), out("FLOAT"))),
         ("hardtanh-gradient-selects", "HardtanhBackward", (*floats(1, 2), *scalars(-2, 2), out("FLOAT"))),
-        ("threshold-gradient-passes-nan", "ThresholdBackward", (*floats(1, np.nan), *scalars(0), out("FLOAT"))),
+        (
+            "rounds-twice",
+            "SWhere",
+            (tensor("BOOL", [False]), out("BFLOAT16"), tensor("INT32", [2**30 + 2**22 + 1]), out("BFLOAT16")),
+        ),
+        ("rounds-twice", "Complex", (*[tensor("DOUBLE", [1 + 2**-11 + 2**-40])] * 2, out("COMPLEX32"))),
+        ("rounds-twice", "Cat", ((tensor("DOUBLE", [1 + 2**-11 + 2**-40]),), 0, out("FLOAT16"))),
+        (
+            "remainder-by-zero",
+            "RemainderTensorTensor",
+            (tensor("INT32", [5, 5]), tensor("INT32", [3, 0]), out("INT32", 2)),
+        ),
+        (
+            "filler-tensor-overflows",
+            "InplaceMaskedFillTensor",
+            (out("INT8"), tensor("BOOL", [True]), Tensor("INT32", (), values=(128,))),
+        ),
         ("shrink-gradient-limit", "HardshrinkBackward", (*floats(1, 0), *scalars(-1), out("FLOAT"))),
     ],
 )
@@ -140,6 +157,20 @@ def test_a_listed_difference_is_a_real_one(difference, name, args):
     case = case_of(name, *args)
     assert [result.outcome for result in judged([case], listed=False)] == ["fail"]
     assert [result.known for result in judged([case])] == [(f"torch-{difference}",)]
+
+
+@pytest.mark.parametrize(
+    ("name", "args"),
+    [
+        ("Lerp", (*floats(1 - 2**-24, 2, -3.4028234663852886e38), out("FLOAT"))),
+        ("LogicalAnd", (tensor("FLOAT16", [1]), Tensor("DOUBLE", (), values=(1e-30,)), out("BOOL"))),
+        ("LogicalXor", (Tensor("INT32", (), values=(256,)), tensor("INT8", [0]), out("BOOL"))),
+        ("Softshrink", (*floats(np.nan), *scalars(0.5), out("FLOAT"))),
+        ("ThresholdBackward", (*floats(1, np.nan), *scalars(0), out("FLOAT"))),
+    ],
+)
+def test_torch_needs_no_listed_difference(name, args):
+    assert [result.outcome for result in judged([case_of(name, *args)], listed=False)] == ["pass"]
 
 
 def test_a_buffer_without_stated_content_is_not_judged():

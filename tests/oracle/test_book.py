@@ -176,3 +176,19 @@ def test_dtypes_called_alike_give_the_same_outputs(name, dtype, one, other, scal
             listed(next(deviant_outputs(oracle, case, inputs, DeviantValues(each)))) for each in (one, other)
         )
         np.testing.assert_array_equal(first, second)
+
+
+def test_a_condition_may_ask_about_the_elements_of_an_input():
+    known = book('[[deviation]]\nid = "trap"\nreason = "seen"\nwhen = "0 in elements1"\nstate = "crash"')
+    for divisors, count in (((3, 0), 1), ((3, 1), 0)):
+        oracle, case, inputs, expectation = trial("GtTensor", tensor("INT32", 1, 2), tensor("INT32", *divisors), tensor("BOOL", 0, 0))
+        assert len(known.predictions(oracle, case, expectation, inputs)) == count
+        assert known.predictions(oracle, case, expectation) == ()
+
+
+def test_no_built_in_entry_depends_on_how_the_data_was_made():
+    for file in (*bundled("cann"), *bundled("torch")):
+        for each in file.deviations:
+            assert not each.cases
+            texts = filter(None, (file.when, each.when, each.accepts, each.compute, each.through))
+            assert not any("recipe" in file.expression(text, "a2").names for text in texts), each.id

@@ -129,11 +129,11 @@ def test_data_that_cannot_show_a_deviation_does_not_call_it_fixed():
     assert summary(judged(small, gives(3, dtype="INT8"), book(version="9.1.0"))) == ("pass", (), ())
 
 
-def test_one_deviation_gives_the_dtype_and_another_the_formula():
+def test_a_deviation_that_gives_the_dtype_leaves_the_readings_open():
     call = ("Threshold", tensor("FLOAT16", NAN, 0.0), Scalar("FLOAT", 1.0), Scalar("FLOAT", 0.1), tensor("FLOAT", 0, 0))
     both, cann = trial(*call, docs="9.1.0"), book(version="9.1.0")
     result = judged(both, gives(NAN, float(np.float16(0.1))), cann)
-    assert summary(result) == ("known", ("threshold-never-promotes", "threshold-keeps-nan"), ())
+    assert summary(result) == ("known", ("threshold-never-promotes",), ())
     assert judged(both, gives(NAN, 0.1), cann).outcome == "fail"
 
 

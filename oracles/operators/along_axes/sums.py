@@ -13,7 +13,7 @@ from aclnn_cts.cases.families.traits import Input
 from aclnn_cts.cases.model.case import Shape
 from aclnn_cts.cases.model.convert import float_limits
 from aclnn_cts.cases.model.dtypes import KIND, REAL_PART, Array
-from aclnn_cts.oracles.operators.answers import Sum, count, is_whole, magnitudes, summed
+from aclnn_cts.oracles.operators.answers import Sum, count, is_whole, magnitudes, reach_of, summed
 from aclnn_cts.oracles.operators.definition import (
     Dtypes,
     Formula,
@@ -44,7 +44,9 @@ def _variance(axes: Shape, x: Array, correction: int) -> Sum:
     size = squares.size + 2 * summed(deviations * x, axes).size
     if count(x, axes) > 1:  # the square of that rounding is all that equal elements give
         size = size + float_limits("FLOAT")[2] / 2 * summed(x, axes).size ** 2
-    return Sum(squares.values, size, squares.length + 4, then=lambda total: np.maximum(total, 0) / np.float64(divisor))
+    overflows = np.isfinite(x).all(axes, keepdims=True) & ~np.isfinite(squares.values)
+    answer = Sum(squares.values, size, squares.length + 4, open=overflows)
+    return answer.followed_by(lambda total: np.maximum(total, 0) / np.float64(divisor))
 
 
 def _deviation(axes: Shape, x: Array, correction: int) -> Sum:
@@ -80,7 +82,7 @@ def vector_norm(axes: Shape, x: Array, order: float) -> Sum | Partial:
         raise LeftOpen(f"the order is {order} and {count(x, axes)} elements are reduced")
     if abs(order) == inf:
         return Partial((np.max if order > 0 else np.min)(np.abs(x), axes, keepdims=True), exact=True)
-    powers = summed(np.abs(x) ** order, axes)
+    powers = summed(np.abs(x) ** order, axes, np.isfinite(x) & (x != 0))
     if order == 1:
         return powers
     return powers._replace(whole=powers.whole and order == 2, then=lambda total: total ** (1 / order))
@@ -122,7 +124,7 @@ def _running_sum(axis: int, x: Array, exclusive: bool = False, reverse: bool = F
             totals = np.delete(np.insert(totals, 0, 0, axis), -1, axis)
         return np.flip(totals, axis) if reverse else totals
 
-    return Sum(run(x), run(magnitudes(x)), run(np.ones(x.shape)), is_whole(x))
+    return Sum(run(x), run(magnitudes(x)), run(np.ones(x.shape)), is_whole(x), reach=reach_of(x, run))
 
 
 def _torch_running_sum(t: Any, x: Any, dim: int, exclusive: bool, reverse: bool) -> Any:

@@ -86,6 +86,10 @@ def _shrink(x: Array, limit: Array, bias: Array) -> Partial:
     return Partial(np.where(x > limit, x - bias, np.where(x < -limit, x + bias, 0)), open=np.isnan(x))
 
 
+def _softshrink(x: Array, limit: Array) -> Array:
+    return np.where(x > limit, x - limit, np.where(x < -limit, x + limit, 0))
+
+
 def _mish(x: Array) -> Array:
     return np.asarray(x * np.tanh(softplus(x)))
 
@@ -188,9 +192,11 @@ OPERATORS = (
     ),
     Operator(
         ("Softshrink",),
-        lambda x, limit: np.where(x > limit, x - limit, np.where(x < -limit, x + limit, 0)),
+        _softshrink,
         _nn("softshrink"),
         arithmetic(near(-0.5, -2.0, -0.1), coefficient(0.5, 2, 1, 0.1, 0, -1)),
+        {"nan-kept": lambda x, limit: np.where(np.isnan(x), x, _softshrink(x, limit))},
+        readings=("nan-kept",),
     ),
     Operator(
         ("Shrink",),

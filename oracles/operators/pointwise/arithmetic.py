@@ -58,9 +58,11 @@ def _quotient_steps(x: Array, a: Array, b: Array, value: Array, *, dtypes: Dtype
     return Leeway(also, (step(value * (a / divisor), value, a, divisor),), passing)
 
 
-def _lerp_steps(start: Array, end: Array, weight: Array) -> Leeway:
+def _lerp_steps(start: Array, end: Array, weight: Array, *, dtypes: Dtypes) -> Leeway:
     scaled = step(weight * (end - start), start, end, weight)
-    return Leeway(steps=(scaled, scaled), passing=(step(end - start, start, end),))
+    # Rounding the difference may also keep the product from overflowing.
+    spared = (start + weight * rounded(end - start) for rounded in dtypes.roundings() if start.dtype.kind == "f")
+    return Leeway(tuple(spared), (scaled, scaled), (step(end - start, start, end),))
 
 
 def _power(base: Array, exponent: Array, *, dtypes: Dtypes) -> Array | Partial:

@@ -1,6 +1,7 @@
 """Bitwise and logical operators."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -44,6 +45,17 @@ def _gcd(a: Array, b: Array) -> Partial:
     return Partial(divisor, open=divisor < 0)
 
 
+def _torch_logical(name: str) -> Callable[..., Any]:
+    """torch would first narrow an operand of rank 0 to the other's dtype, in which it may become 0."""
+
+    def call(t: Any, a: Any, b: Any, out: Any) -> Any:
+        if a.dtype != b.dtype:
+            a, b = (x if x.dim() else x.bool() for x in (a, b))
+        return getattr(t, f"logical_{name}")(a, b, out=out)
+
+    return call
+
+
 OPERATORS = (
     Operator(("BitwiseNot",), _on_integers(np.invert), "bitwise_not"),
     Operator(
@@ -58,7 +70,7 @@ OPERATORS = (
     Operator(("RightShift",), _right_shift, "bitwise_right_shift", _SHIFT),
     Operator(("Gcd",), _gcd, "gcd"),
     Operator(("LogicalNot",), np.logical_not, "logical_not", Traits((Input("mask"),), "bool")),
-    Operator(("LogicalAnd",), np.logical_and, "logical_and", _MASKS),
-    Operator(("LogicalOr",), np.logical_or, "logical_or", _MASKS),
-    Operator(("LogicalXor",), np.logical_xor, "logical_xor", _MASKS),
+    Operator(("LogicalAnd",), np.logical_and, _torch_logical("and"), _MASKS),
+    Operator(("LogicalOr",), np.logical_or, _torch_logical("or"), _MASKS),
+    Operator(("LogicalXor",), np.logical_xor, _torch_logical("xor"), _MASKS),
 )

@@ -151,6 +151,11 @@ def _hardtanh(g: Array, x: Array, low: Array, high: Array) -> Partial:
     return Partial(g * (~flat).astype(g.dtype), open_sign=flat)
 
 
+def _hardtanh_inside(g: Array, x: Array, low: Array, high: Array) -> Partial:
+    inside = (x >= low) & (x <= high)
+    return Partial(g * inside.astype(g.dtype), open_sign=~inside)
+
+
 def _passed(g: Array, where: Array) -> Array:
     return np.where(where, g, np.zeros((), g.dtype))
 
@@ -310,6 +315,8 @@ OPERATORS = (
         _hardtanh,
         _aten("hardtanh_backward"),
         Traits((_G, Input(), coefficient(-2.5, -2, 1, 0, 7), coefficient(2.5, 3, 1, 0, -7))),
+        {"nan-stops": _hardtanh_inside},
+        readings=("nan-stops",),
     ),
     Operator(
         ("ThresholdBackward",),
@@ -317,18 +324,24 @@ OPERATORS = (
         _aten("threshold_backward"),
         # 0 makes it Relu's gradient, and is all that 950 takes.
         Traits((_G, Input(), coefficient(0, 2.5, 2, -2.5, -2))),
+        {"nan-passes": lambda g, x, threshold: _passed(g, ~(x <= threshold))},
+        readings=("nan-passes",),
     ),
     Operator(
         ("HardshrinkBackward",),
         lambda g, x, limit: _passed(g, np.abs(x) > np.maximum(limit, 0)),
         _aten("hardshrink_backward"),
         _SHRINKING,
+        {"nan-passes": lambda g, x, limit: _passed(g, ~(np.abs(x) <= np.maximum(limit, 0)))},
+        readings=("nan-passes",),
     ),
     Operator(
         ("SoftshrinkBackward",),
         lambda g, x, limit: _passed(g, np.abs(x) > limit),
         _aten("softshrink_backward"),
         _SHRINKING,
+        {"nan-passes": lambda g, x, limit: _passed(g, ~(np.abs(x) <= limit))},
+        readings=("nan-passes",),
     ),
     Operator(
         ("LogitGrad",),

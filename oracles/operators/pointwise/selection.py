@@ -81,6 +81,7 @@ OPERATORS = (
         "threshold",
         Traits((Input(), Input(values=(2.5, 2, -2.5, -2)), Input(values=(20.1, 20, -7)))),
         {"nan-kept": lambda x, threshold, value: np.where(x <= threshold, value, x)},
+        readings=("nan-kept",),
     ),
     Operator(
         ("Relu",),
@@ -94,6 +95,8 @@ OPERATORS = (
         lambda x, limit: np.where((x > limit) | (x < -limit), x, np.zeros_like(x)),
         "hardshrink",
         Traits((near(-0.5, -2.0, -0.1), coefficient(0.5, 2, 0.1, 0))),
+        {"nan-kept": lambda x, limit: np.where((x >= -limit) & (x <= limit), np.zeros_like(x), x)},
+        readings=("nan-kept",),
     ),
     Operator(("Heaviside",), _heaviside, "heaviside"),
     Operator(

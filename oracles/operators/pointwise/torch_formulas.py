@@ -1,4 +1,4 @@
-"""What torch computes where it departs from a page. The listed differences in `known/torch*.toml` name these.
+"""What torch computes where it departs from a page. The listed differences in `known/bundled/torch*.toml` name these.
 
 torch's vector loops and its scalar loops disagree on a few inputs, so that the result depends on an element's position.
 Only those elements are left open here.
@@ -193,8 +193,6 @@ def _gradient_formulas(name: str, page: Formula) -> dict[str, Formula]:
             return {"selected": _hardswish_gradient}
         case "HardtanhBackward":
             return {"selected-strictly-inside": _hardtanh_gradient}
-        case "ThresholdBackward":
-            return {"nan-passes": lambda g, x, threshold: np.where(x <= threshold, np.zeros((), g.dtype), g)}
         case "HardshrinkBackward" | "SoftshrinkBackward":
             return {"limit-as-given": _shrink_gradient}
         case "LogitGrad":
@@ -208,10 +206,6 @@ def _formulas(name: str, page: Formula) -> dict[str, Formula]:
             return {"nan-kept-in-own-dtype": _threshold}
         case "Clamp" | "Hardtanh":
             return {"upper-bound-last": _clamp}
-        case "Hardshrink":
-            return {"nan-kept": lambda x, limit: np.where((x >= -limit) & (x <= limit), np.zeros_like(x), x)}
-        case "Softshrink":
-            return {"nan-kept": _except(page, lambda dtypes, x, limit: np.isnan(x), np.nan)}
         case "Hardswish":
             return {"one-product": _hardswish}
         case "GeluV2":
@@ -249,7 +243,6 @@ def _formulas(name: str, page: Formula) -> dict[str, Formula]:
 
 
 def with_torch_formulas(operator: Operator) -> Operator:
-    """Every one of them rounds to 16 bits twice, as torch always does."""
-    formulas = {"rounded-twice": operator.reference, **_formulas(operator.names[0], operator.reference)}
-    variants = {name: _rounding_twice(formula) for name, formula in formulas.items()}
-    return replace(operator, variants={**operator.variants, **variants})
+    page = operator.reference
+    formulas = {"rounded-twice": _rounding_twice(page), **_formulas(operator.names[0], page)}
+    return replace(operator, variants={**operator.variants, **formulas})

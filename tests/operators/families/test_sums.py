@@ -207,3 +207,23 @@ def test_layer_norm_gradients_are_derivatives():
         gradient(lambda biases: layer_norm(ROW, WEIGHTS, biases)[0], ROW),
     ]
     assert [numbers(each) for each in found] == [pytest.approx(each, abs=1e-6) for each in true]
+
+
+BIG, INF = 1.5e308, np.inf
+
+
+@pytest.mark.parametrize(
+    ("row", "is_open"),
+    [
+        ([BIG, BIG, -BIG, -BIG], True),
+        ([-BIG, -BIG, INF], True),
+        ([BIG, BIG, INF], False),
+        ([BIG, BIG, np.nan], False),
+        ([1, INF, -INF], False),
+    ],
+)
+def test_a_sum_is_open_just_where_an_overflow_on_the_way_could_change_it(row, is_open):
+    x = filled("DOUBLE", row)
+    for name, *rest in (("Mean", (0,), False), ("ReduceSum", (0,), False), ("Cumsum", 0)):
+        (total,) = outputs(name, x, *rest, "DOUBLE", "DOUBLE")
+        assert (total.open is not None and bool(total.open.flat[-1])) == is_open
