@@ -19,12 +19,12 @@ from aclnn_cts.oracles.reference.expectation import Expectation, Oracle
 class CallScope(dict[str, Any]):
     """Works a name out when a condition first asks for it."""
 
-    __slots__ = ("args", "case", "expectation", "oracle", "values")
+    __slots__ = ("args", "case", "data", "expectation", "oracle")
 
     def __init__(
-        self, oracle: Oracle, case: Case, expectation: Expectation, values: dict[str, Array] | None = None
+        self, oracle: Oracle, case: Case, expectation: Expectation, data: dict[str, Array] | None = None
     ) -> None:
-        self.oracle, self.case, self.expectation, self.values = oracle, case, expectation, values or {}
+        self.oracle, self.case, self.expectation, self.data = oracle, case, expectation, data or {}
         self.args = case.resolved()
         super().__init__(self.args)
 
@@ -52,7 +52,7 @@ def _elements(position: int) -> Callable[[CallScope], tuple[Number, ...]]:
 
     def elements(call: CallScope) -> tuple[Number, ...]:
         name = call.oracle.spec.inputs[position].name
-        arrays = (np.unique(computable(call.values[leaf])) for leaf, _ in leaves(name, call.args[name]))
+        arrays = (np.unique(computable(call.data[leaf])) for leaf, _ in leaves(name, call.args[name]))
         return tuple(dict.fromkeys(number for array in arrays for number in to_numbers(array)))
 
     return elements

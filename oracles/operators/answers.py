@@ -37,7 +37,7 @@ def magnitudes(terms: Array) -> Array:
 
 
 def reach_of(terms: Array, add: Callable[[Array], Array], overflowed: Array | bool = False) -> Array | float:
-    """See `Sum.reach`. An infinite term settles a sum unless the others overflow against it, or it `overflowed` itself."""
+    """An infinite term settles a sum, unless the others overflow against it or it has `overflowed` itself."""
     if terms.dtype.kind != "f" or np.isfinite(add(terms)).all():
         return 0
     ordinary = np.isfinite(terms) | overflowed

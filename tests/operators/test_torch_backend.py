@@ -129,7 +129,11 @@ def scalars(*values):
         ("mish-gradient-loses-a-term", "MishBackward", (*floats(3e38, -89), out("FLOAT"))),
         ("softplus-gradient-overflows", "SoftplusBackward", (*floats(3e38, 1), *scalars(1, 20), out("FLOAT"))),
         ("erf-of-small-values", "Erf", (tensor("BFLOAT16", [1e-30] * 63 + [1]), out("BFLOAT16", 64))),
-        ("elu-gradient-vanishes-early", "EluBackward", (*floats(np.inf), *scalars(1.5, 2, 1), False, *floats(-104), out("FLOAT"))),
+        (
+            "elu-gradient-vanishes-early",
+            "EluBackward",
+            (*floats(np.inf), *scalars(1.5, 2, 1), False, *floats(-104), out("FLOAT")),
+        ),
         ("selu-gradient-at-zero", "SeluBackward", (*floats(1, 0), out("FLOAT"))),
         ("hardswish-gradient-selects", "HardswishBackwardV2", (*floats(np.inf, -4), out("FLOAT"))),
         ("hardtanh-gradient-selects", "HardtanhBackward", (*floats(1, 2), *scalars(-2, 2), out("FLOAT"))),

@@ -181,7 +181,9 @@ def test_dtypes_called_alike_give_the_same_outputs(name, dtype, one, other, scal
 def test_a_condition_may_ask_about_the_elements_of_an_input():
     known = book('[[deviation]]\nid = "trap"\nreason = "seen"\nwhen = "0 in elements1"\nstate = "crash"')
     for divisors, count in (((3, 0), 1), ((3, 1), 0)):
-        oracle, case, inputs, expectation = trial("GtTensor", tensor("INT32", 1, 2), tensor("INT32", *divisors), tensor("BOOL", 0, 0))
+        oracle, case, inputs, expectation = trial(
+            "GtTensor", tensor("INT32", 1, 2), tensor("INT32", *divisors), tensor("BOOL", 0, 0)
+        )
         assert len(known.predictions(oracle, case, expectation, inputs)) == count
         assert known.predictions(oracle, case, expectation) == ()
 

@@ -62,7 +62,7 @@ def test_unspecified_has_no_status(answers):
 def test_known_values_are_listed_only_where_they_differ(answers):
     narrowed, kept, alike = answers(NARROWED, threshold("nan", "inf", 0), threshold(1, 0))
     assert (narrowed["outputs"], narrowed["known"][0]["outputs"]) == ({"out": [1, 100, 7]}, {"out": [1, 44, 7]})
-    assert (kept["outputs"], kept["known"][0]["outputs"]) == ({"out": [9, "inf", 9]}, {"out": ["nan", "inf", 9]})
+    assert (kept["outputs"], kept["also_allowed"][0]["outputs"]) == ({"out": [9, "inf", 9]}, {"out": ["nan", "inf", 9]})
     assert alike["known"] == []
 
 

@@ -15,7 +15,9 @@ def test_the_list_is_current():
 
 def test_every_key_name_and_function_is_described():
     quoted = set(re.findall(r"`(\w+)[`(]", TEXT))
-    assert {*Deviation.__struct_fields__, *GENERIC, *FUNCTIONS} - quoted == {"in1", "in2", "in3", "in4"}
+    assert {*Deviation.__struct_fields__, *GENERIC, *FUNCTIONS} - quoted == {
+        f"{name}{position}" for name in ("in", "elements") for position in range(1, 5)
+    }
 
 
 def test_the_example_loads():

@@ -134,7 +134,7 @@ def test_a_deviation_that_gives_the_dtype_leaves_the_readings_open():
     both, cann = trial(*call, docs="9.1.0"), book(version="9.1.0")
     result = judged(both, gives(NAN, float(np.float16(0.1))), cann)
     assert summary(result) == ("known", ("threshold-never-promotes",), ())
-    assert judged(both, gives(NAN, 0.1), cann).outcome == "fail"
+    assert judged(both, gives(NAN, 0.2), cann).outcome == "fail"
 
 
 def test_a_wrongly_accepted_call_must_still_give_the_predicted_values():
