@@ -5,9 +5,22 @@ from msgspec.structs import replace
 from aclnn_cts.cases.documents import load_documents
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
 from aclnn_cts.cases.specs.spec import Documents
-from aclnn_cts.oracles.operators import extension_documents, operator_for
+from aclnn_cts.oracles.operators import extension_documents, operator_for, traits_of
 from aclnn_cts.oracles.operators.plugins import plugin_operators
 from aclnn_cts.oracles.reference.fit import misfit
+
+
+def _without_misfits(documents: Documents) -> Documents:
+    """A page may give one of our own operators a prototype that its family cannot take. That page counts as broken."""
+    flaws = {
+        api: f"{api} does not fit the suite's operator, as {flaw}"
+        for api, spec in documents.specs.items()
+        if (traits := traits_of(api)) and (flaw := traits.family.misfit(spec))
+    }
+    if not flaws:
+        return documents
+    specs = {api: spec for api, spec in documents.specs.items() if api not in flaws}
+    return replace(documents, specs=specs, broken=documents.broken | flaws)
 
 
 def with_extensions(documents: Documents) -> Documents:
@@ -28,4 +41,4 @@ def with_extensions(documents: Documents) -> Documents:
                     f"{plugin}: {spec.api} does not fit the family {operator.traits.family.name!r}: {flaw}. "
                     "Give it the `family` that it belongs to, mend it or uninstall it"
                 )
-    return documents
+    return _without_misfits(documents)

@@ -2,9 +2,10 @@ import json
 import sys
 
 import pytest
+from msgspec.structs import replace
 
 from aclnn_cts import Family, Sample
-from aclnn_cts.cases.documents import load_documents
+from aclnn_cts.cases.documents import broken_pages, load_documents
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
 from aclnn_cts.engine.extensions import with_extensions
 from aclnn_cts.oracles import operators
@@ -115,3 +116,13 @@ def test_explain_sees_a_plugin_with_a_family_of_its_own(install, command):  # no
 
     assert explained(1, 2, 3, 4)["outputs"] == {"out": [2, 1, 4, 3]}
     assert explained(1, 2, 3)["expect"] == "unspecified"
+
+
+def test_a_page_that_gives_a_bundled_operator_no_output_is_named_as_broken():
+    documents = load_documents("baseline")
+    spec = documents.specs["aclnnAbs"]
+    spoilt = replace(spec, params=tuple(replace(param, role="in") for param in spec.params))
+    checked = with_extensions(replace(documents, specs=documents.specs | {"aclnnAbs": spoilt}))
+    assert "aclnnAbs" not in checked.specs
+    assert "lacks an input or an output" in broken_pages(checked, ["Abs"])[0]
+    assert not any(with_extensions(load_documents(docs)).broken for docs in ("8.5.0", "9.0.0", "9.1.0"))
