@@ -2,6 +2,7 @@
 
 from importlib.metadata import EntryPoint, entry_points
 
+from aclnn_cts.backends.plugin import PluginBackend
 from aclnn_cts.backends.protocol import Backend, BackendOptions
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem, InputError, did_you_mean
 from aclnn_cts.oracles.judging.result import REFERENCE_BACKEND
@@ -29,7 +30,7 @@ def open_backend(name: str, options: BackendOptions) -> Backend:
     target = _target(name)
     try:
         factory = EntryPoint(name, target, PLUGIN_GROUP).load()
-    except Exception as error:  # a plugin may fail in any way
+    except (Exception, SystemExit) as error:  # a plugin may fail in any way
         raise EnvironmentProblem(f"backend {name} cannot be loaded from {target}: {error!r}") from None
     backend: Backend = factory(options)
-    return backend
+    return backend if name in _BUILT_IN else PluginBackend(name, backend)

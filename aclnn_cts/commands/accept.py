@@ -21,12 +21,13 @@ from aclnn_cts.commands import PATH
 from aclnn_cts.oracles.judging.result import FAILING, Result, Seen
 from aclnn_cts.oracles.known.deviations import user_file
 from aclnn_cts.oracles.known.format import MAX_FILE_BYTES, Deviation
+from aclnn_cts.reports.analysis.summary import numbered
 from aclnn_cts.reports.analysis.triage import Group, Triage
 from aclnn_cts.reports.run.records import Item
 from aclnn_cts.reports.run.scope import entry_point_of
 from aclnn_cts.reports.run.store import Run
 from aclnn_cts.reports.run.tally import sort_batch
-from aclnn_cts.reports.text import counted, one_line, printable
+from aclnn_cts.reports.text import counted, indented, one_line, printable
 
 _Failure = tuple[Item, Result]
 
@@ -63,13 +64,14 @@ def _grouped(run: Run) -> list[tuple[Group, list[_Failure]]]:
     for batch in map(sort_batch, run.batches()):
         triage.add(batch.item, batch.failing, len(batch.results))
         failures += [(batch.item, result) for result in batch.failing if result.outcome != "not-run"]
-    groups = triage.groups()
-    placed = list(zip(failures, triage.membership(), strict=True))
-    return [(group, [failure for failure, own in placed if own == number]) for number, group in enumerate(groups)]
+    groups = [(group, list[_Failure]()) for group in triage.groups()]
+    for failure, number in zip(failures, triage.membership(), strict=True):
+        groups[number][1].append(failure)
+    return groups
 
 
 def _listing(groups: list[tuple[Group, list[_Failure]]]) -> list[str]:
-    return [f"{number:3}  {one_line(group.line)}" for number, (group, _) in enumerate(groups, 1)]
+    return indented(numbered([group for group, _ in groups]))
 
 
 def _chosen(run: Run, names: Sequence[str]) -> list[_Failure]:
@@ -150,6 +152,8 @@ def _append(path: Path, added: str) -> None:
 @click.option("--list", "list_only", is_flag=True, help="Number the failure groups, and write nothing.")
 def accept(run: Path, out: Path, reason: str, ticket: str, groups: tuple[str, ...], list_only: bool) -> int:
     """Write a run's failures, exactly as seen, into a file for --known."""
+    if list_only and groups:
+        raise InputError("--list writes nothing, so --group would be lost: give one of them")
     stored = Run(run)
     failures = _failures(stored)
     if list_only:

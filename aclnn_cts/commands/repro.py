@@ -51,6 +51,8 @@ def _find(run: Run, case_id: str, product: str | None, backend: str | None) -> t
         for result in batch.results
         if result.id in ids and result.expect and batch.item.backend != REFERENCE_BACKEND
     ]
+    if not found and case_id.endswith(f"/{SYMBOLS}"):
+        raise InputError(f"{case_id[:300]} only looks up a symbol, so there is no call to reproduce")
     if not found:
         raise InputError(f"{run.folder} holds no executed case {case_id[:300]!r}: `aclnn-cts export` lists the ids")
     environments = run.manifest.environments
@@ -100,7 +102,7 @@ def _write(folder: Path, texts: dict[str, str], through_links: bool) -> None:
 
 
 @click.command()
-@click.argument("run_folder", metavar="RUN")
+@click.argument("run_folder", metavar="RUN", type=PATH)
 @click.argument("case_id", metavar="ID")
 @click.option("--product", help="Where the case ran on several.")
 @click.option("--backend", help="Where the case ran on several.")
@@ -108,7 +110,7 @@ def _write(folder: Path, texts: dict[str, str], through_links: bool) -> None:
 @click.option("--lang", type=click.Choice(LANGUAGES, case_sensitive=False), default="en", help="The ticket's language.")
 @click.option("--no-shrink", is_flag=True, help="Keep the case as it ran, and touch no device.")
 def repro(
-    run_folder: str,
+    run_folder: Path,
     case_id: str,
     product: str | None,
     backend: str | None,

@@ -57,7 +57,7 @@ def _environment(name: str, options: BackendOptions) -> Environment:
             return backend.environment()
     except (EnvironmentProblem, InputError):
         raise
-    except Exception as error:  # a plugin may fail in any way
+    except (Exception, SystemExit) as error:  # a plugin may fail in any way
         raise EnvironmentProblem(f"backend {name} does not start: {error!r}") from None
 
 

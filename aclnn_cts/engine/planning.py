@@ -10,12 +10,14 @@ from msgspec.structs import replace
 
 from aclnn_cts.backends.protocol import BackendOptions
 from aclnn_cts.cases.documents import broken_pages, bundled_name, load_documents
+from aclnn_cts.cases.enumeration.selection import matches_op
 from aclnn_cts.cases.files.calls import to_call
 from aclnn_cts.cases.files.named import op_patterns
 from aclnn_cts.cases.files.page_examples import sample_cases
 from aclnn_cts.cases.model.case import Case
 from aclnn_cts.cases.model.products import PRODUCTS, parse_product
 from aclnn_cts.cases.plumbing.errors import InputError
+from aclnn_cts.cases.plumbing.folders import some_of
 from aclnn_cts.cases.specs.releases import bundled_releases, nearest_release
 from aclnn_cts.cases.specs.spec import Documents
 from aclnn_cts.engine.briefing import Briefing, item_name
@@ -173,6 +175,21 @@ def _plan(options: Namespace, host: Host, ops: tuple[str, ...], notices: list[st
     )
 
 
+def _unreached(plan: Plan, documents: Documents) -> list[str]:
+    """The entry points that the plan would have enumerated, or --op names, and that no shard explores."""
+    assert plan.explore is not None
+    shards = plan.shard[1] if plan.shard else 1
+    whole = replace(plan, shard=None, explore=replace(plan.explore, turns=plan.explore.turns * shards))
+    supported = documents.supported_products()
+    asked = {
+        api
+        for api, products in supported.items()
+        if matches_op(api, plan.ops)
+        and (plan.ops or (api in documents.specs and traits_of(api) and set(products) & set(plan.products)))
+    }
+    return sorted(asked - {item.api for item in explored_items(whole, documents)})
+
+
 def _exploring(options: Namespace, plan: Plan, documents: Documents, notices: list[str]) -> tuple[Plan, list[Item]]:
     others = {
         "--case": options.case,
@@ -182,14 +199,19 @@ def _exploring(options: Namespace, plan: Plan, documents: Documents, notices: li
     }
     if given := [flag for flag, value in others.items() if value]:
         raise InputError(f"--explore draws its own cases: leave out {', '.join(given)}")
+    if plan.shard and options.seed is None:
+        raise InputError("--explore with --shard needs one --seed for all shards, or they could not be merged")
     # Without a seed of the user's, each night must draw other calls.
     plan = replace(plan, seed=randrange(10**9) if options.seed is None else options.seed)
     workers = getattr(options, "numprocesses", None) or len(getattr(options, "tx", None) or [1])
-    plan = replace(plan, explore=exploration(plan, documents, options.explore, workers))
+    explore = exploration(plan, documents, options.explore, workers)
+    plan = replace(plan, explore=explore)
     if not (items := explored_items(plan, documents)):
         raise InputError("--explore needs a backend besides numpy, and an entry point that supports the product")
     notices.append(f"Random calls are drawn for about {options.explore:g} minutes, with --seed {plan.seed}.")
-    return plan, items
+    if unreached := _unreached(plan, documents):
+        notices.append(f"Not explored, for lack of time or of a valid call on these products: {some_of(unreached)}.")
+    return replace(plan, explore=replace(explore, unreached=len(unreached))), items
 
 
 def new_briefing(options: Namespace, host: Host) -> Briefing:

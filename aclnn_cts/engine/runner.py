@@ -1,12 +1,14 @@
 """Run the items of a briefing in this process, keeping each backend open from one to the next."""
 
 from collections import defaultdict
+from contextlib import ExitStack
 from functools import partial
 
 from aclnn_cts.backends.protocol import BackendOptions
 from aclnn_cts.backends.registry import open_backend
 from aclnn_cts.cases.model.case import Case
 from aclnn_cts.cases.model.environment import Device
+from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
 from aclnn_cts.engine.briefing import Briefing
 from aclnn_cts.engine.explore import explore
 from aclnn_cts.engine.loop import Loop, Task, reference_result, shuffled
@@ -49,8 +51,8 @@ class Runner:
         return self._loops[name][1]
 
     def oracle(self, api: str, product: str) -> Oracle:
-        operator = operator_for(api)
-        assert operator is not None
+        if (operator := operator_for(api)) is None:
+            raise EnvironmentProblem(f"no operator is installed for {api}: install the plugin that the run had")
         return oracle_for(self.briefing.documents.specs[api], operator, product)
 
     def run(self, item: Item) -> Batch:
@@ -120,8 +122,9 @@ class Runner:
             backend.close()
 
     def close(self) -> None:
-        for name in list(self._loops):
-            self._close(name)
+        with ExitStack() as closings:  # one that fails leaves no other open
+            for name in self._loops:
+                closings.callback(self._close, name)
 
 
 def _listed(case: Case, item: Item) -> Result:

@@ -51,6 +51,14 @@ def _collect_garbage_rarely(config: pytest.Config) -> None:
     gc.set_threshold(200_000, 50, 100)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> None:
+    if not hasattr(config, "workerinput") and _runs_suite(config):
+        from aclnn_cts.pytest_plugin.outputs import check_outputs
+
+        check_outputs(config.option)
+
+
 def pytest_configure(config: pytest.Config) -> None:
     workerinput = getattr(config, "workerinput", None)
     if workerinput is None and _runs_suite(config):

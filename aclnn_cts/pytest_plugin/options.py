@@ -119,7 +119,12 @@ OPTIONS: dict[str, dict[str, Any]] = {
         "type": _word,
         "help": "smoke, standard (the default) or nightly",
     },
-    "--explore": {"type": _minutes, "metavar": "MINUTES", "help": "run random valid calls for so long instead"},
+    "--explore": {
+        **_SETTING,
+        "type": _minutes,
+        "metavar": "MINUTES",
+        "help": "run random valid calls for so long instead",
+    },
     "--each-case": {**_FLAG, "help": "one pytest item per case, for -k, --lf and --pdb"},
     "--out": {**_ONCE, "type": _path, "metavar": "DIR", "help": "the run's folder (default: a new one under results/)"},
     "--precision": {

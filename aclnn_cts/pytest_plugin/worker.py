@@ -1,5 +1,6 @@
 """The plugin's part where items run: in each xdist worker, or beside the controller without xdist."""
 
+import sys
 from collections.abc import Generator
 from functools import partial
 from typing import Any
@@ -78,4 +79,7 @@ class Executor:
         return report
 
     def pytest_sessionfinish(self) -> None:
-        self._runner.close()
+        try:
+            self._runner.close()
+        except EnvironmentProblem as problem:  # every result is stored by now, and stands
+            print(one_line(f"aclnn-cts: {problem}"), file=sys.stderr)

@@ -4,7 +4,7 @@ from msgspec import Struct
 from msgspec.structs import force_setattr
 
 
-def _text(value: object) -> str:
+def plain_text(value: object) -> str:
     return str(value).encode(errors="backslashreplace").decode()
 
 
@@ -38,15 +38,15 @@ class Environment(Struct, frozen=True, omit_defaults=True):
     def __post_init__(self) -> None:
         """A backend passes on what its library gave it: torch's version, for one, is no plain `str`."""
         plain = {
-            "backend": _text(self.backend),
-            "version": _text(self.version or ""),
-            "product": self.product and _text(self.product),
+            "backend": plain_text(self.backend),
+            "version": plain_text(self.version or ""),
+            "product": self.product and plain_text(self.product),
             "has_statuses": bool(self.has_statuses),
             "hardware": bool(self.hardware),
-            "saturating": tuple(map(_text, self.saturating)),
+            "saturating": tuple(map(plain_text, self.saturating)),
             "devices": tuple(self.devices),
-            "facts": {_text(name): _text(value) for name, value in self.facts.items()},
-            "notices": tuple(map(_text, self.notices)),
+            "facts": {plain_text(name): plain_text(value) for name, value in self.facts.items()},
+            "notices": tuple(map(plain_text, self.notices)),
         }
         for name, value in plain.items():
             force_setattr(self, name, value)

@@ -8,9 +8,15 @@ from aclnn_cts.cases.plumbing.errors import InputError
 
 MEBIBYTE = 1 << 20
 _UNICODE = ["utf_8", "utf_16"]
-# GB2312 is the part of GBK that everyday Chinese uses, and text in another encoding seldom keeps to it.
+# GB2312 is the part of GBK that everyday Chinese uses, and text in another encoding seldom keeps to its common rows.
 _LEGACY = {"gb2312": "GBK", "gb18030": "GBK", "big5": "Big5", "cp1252": "Windows-1252"}
 _MOST_CHAOS = 0.5
+_EVERYDAY_ROWS = {0xA1, 0xA3, *range(0xB0, 0xD8)}  # of GB2312: punctuation and the common characters
+
+
+def _is_everyday_chinese(gb2312: bytes) -> bool:
+    rows = gb2312.translate(None, bytes(range(0x80)))[::2]
+    return 2 * sum(row in _EVERYDAY_ROWS for row in rows) >= len(rows)
 
 
 def encoding_of(raw: bytes, name: str) -> str:
@@ -23,7 +29,7 @@ def encoding_of(raw: bytes, name: str) -> str:
         return unicode[0]
     least = min([*chaos.values(), _MOST_CHAOS])
     likeliest = [each for each in chaos if chaos[each] == least]
-    if "gb2312" in likeliest:
+    if "gb2312" in likeliest and _is_everyday_chinese(raw):
         return "gb18030"
     rivals = sorted({_LEGACY[each] for each in chaos if each in likeliest or each == "gb2312"})
     if likeliest and len(rivals) == 1:

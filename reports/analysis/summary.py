@@ -23,6 +23,11 @@ def abridged(lines: Sequence[str], most: int = _MOST_LINES) -> list[str]:
     return [*lines[:most], *([f"  and {len(lines) - most:,} more"] if len(lines) > most else [])]
 
 
+def numbered(groups: Sequence[Group]) -> list[str]:
+    """`accept --group` takes these numbers."""
+    return [f"  {number}. {group.line}" for number, group in enumerate(groups, 1)]
+
+
 @dataclass
 class Summary:
     run: Run
@@ -95,6 +100,6 @@ class Summary:
             lines.append(f"{backend}: {outcome_counts(self.tally.outcomes.get(backend, {}))}")
         lines += [self.evidence[1].en, *(sentence.en for sentence in self.depths)]
         if self.groups:
-            lines += ["Failures by likely cause:", *abridged([f"  {group.line}" for group in self.groups])]
+            lines += ["Failures by likely cause:", *abridged(numbered(self.groups))]
         lines += [*self._warning_lines(), *self._deviation_lines()]
         return indented(lines)

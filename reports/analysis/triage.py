@@ -149,9 +149,9 @@ class Triage:
                     look.item, look.size, look.id = item, size, result.id
                 self._failures.append(look)
 
-    def membership(self) -> bytes:
-        """After `groups`: the group of each failure, in the order given. 255 stands for any later one."""
-        return bytes([min(look.group, 255) for look in self._failures])
+    def membership(self) -> list[int]:
+        """After `groups`: the group of each failure, in the order given."""
+        return [look.group for look in self._failures]
 
     def _contrast(self, backend: str) -> tuple[Contrast, bool]:
         """Also whether it holds every passing case."""

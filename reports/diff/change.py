@@ -17,6 +17,7 @@ CATEGORIES = {
     "reading-changed": Words("changed to another reading of the documents", "改为文档的另一种解读"),
     "output-changed": Words("output changed, still allowed", "输出改变（仍在允许范围）"),
     "expectation-changed": Words("expectation changed with the documents", "期望随文档改变"),
+    "rejudged": Words("same outputs, judged by another suite or standard", "输出未变，判定所用的套件或标准改变"),
     "relabelled": Words("same behaviour, known deviations changed", "行为未变，已知偏差改变"),
     "new": Words("new", "新增用例"),
 }
@@ -93,9 +94,11 @@ def _lost_digits(result: Result) -> int:
     return 0 if result.kind != DIGITS_LOST else result.detail.wrong if result.detail else 1
 
 
-def _while_allowed(old: Result, new: Result, same_data: bool, other_output: bool) -> Change | None:
+def _while_allowed(old: Result, new: Result, same_data: bool, same_judge: bool, other_output: bool) -> Change | None:
     """Neither departs from the documents, and the status is the same."""
-    if old.outcome == "pass" and new.outcome == "observed" and new.reading != NOTHING_COMPARED:
+    # The data or the judge may leave nothing to compare. Where both are as before, the library did.
+    unavoidable = new.reading == NOTHING_COMPARED and not (same_judge and other_output)
+    if old.outcome == "pass" and new.outcome == "observed" and not unavoidable:
         return Change("no-longer-run", True)
     if old.digest and old.digest == new.digest:
         return None  # whatever a later release of the suite says of the same output
@@ -108,8 +111,8 @@ def _while_allowed(old: Result, new: Result, same_data: bool, other_output: bool
     return Change("output-changed") if other_output else None
 
 
-def classify(old: Result | None, new: Result | None, same_data: bool = True) -> Change | None:
-    """Without `same_data`, outputs and their errors say nothing."""
+def classify(old: Result | None, new: Result | None, same_data: bool = True, same_judge: bool = True) -> Change | None:
+    """Without `same_data`, outputs and their errors say nothing. Without `same_judge`, verdicts on them may differ."""
     if new is None or not ran(new):
         return Change("no-longer-run", True) if ran(old) else None
     if old is None or not ran(old):
@@ -123,6 +126,10 @@ def classify(old: Result | None, new: Result | None, same_data: bool = True) -> 
         if behaves_alike and seen_alike:
             return Change("expectation-changed")
     old_departs, new_departs = (result.outcome in FAILING or result.outcome == "known" for result in (old, new))
+    same_output = same_data and bool(new.digest) and old.digest == new.digest
+    values_fail_in_one = old_departs != new_departs and (new if new_departs else old).kind in _WRONG_VALUES
+    if values_fail_in_one and behaves_alike and same_output and not same_judge:
+        return Change("rejudged")
     if old_departs and new_departs:
         if behaves_alike and old.kind == new.kind:
             return None if old.outcome == new.outcome else Change("relabelled")
@@ -139,7 +146,7 @@ def classify(old: Result | None, new: Result | None, same_data: bool = True) -> 
         return Change("fixed")
     if other_answer:
         return Change("status-changed")
-    return _while_allowed(old, new, same_data, other_output)
+    return _while_allowed(old, new, same_data, same_judge, other_output)
 
 
 def state_text(result: Result | None) -> str:

@@ -36,6 +36,7 @@ _WORTH_A_LOOK = (
     "reading-changed",
     "output-changed",
     "failing-differently",
+    "rejudged",
 )
 _Key = tuple[str, str, str]  # id, product, backend
 
@@ -107,7 +108,7 @@ class Diff:
         return self.entries[-1]
 
     def _compare(self, api: str, olds: dict[_Key, tuple[Item, Result]], news: dict[_Key, tuple[Item, Result]]) -> None:
-        same_data = self.old.manifest.plan.seed == self.new.manifest.plan.seed
+        same_data, same_judge = self._same("seed"), self._same("suite", "precision") and not self._across_releases
         regressed: defaultdict[Item, list[Result]] = defaultdict(list)
         for key, (item, new) in news.items():
             old = olds[key][1] if key in olds else None
@@ -117,7 +118,7 @@ class Diff:
             if new.outcome in JUDGED and item.dtype != SYMBOLS:
                 self._judged[item.backend].add(api)
             self._failing += new.outcome in FAILING
-            change = classify(old, new, same_data)
+            change = classify(old, new, same_data, same_judge)
             if change and self._note(item, new.id, change, old, new).regression and new.outcome in FAILING:
                 regressed[item].append(new)
             if ran(new) and new.outcome in FAILING and not (change and change.regression):
@@ -126,18 +127,32 @@ class Diff:
             self._triage.add(item, regressed[item], size)
         # Other documents enumerate other cases. That is no loss where the same selection still ran on the product.
         rewritten = claims_of(self.old.documents.specs.get(api)) != claims_of(self.new.documents.specs.get(api))
-        excused = rewritten and not self.new.manifest.plan.case_files and not self._other_selection
-        still_run = {key[1:] for key, (_, new) in news.items() if ran(new)} if excused else set()
-        by_chance = self.old.manifest.plan.explore and self.new.manifest.plan.explore
+        excused = rewritten and not self.new.manifest.plan.case_files and self._same(*SELECTION)
+        still_run = {key[1:] for key, (_, new) in news.items() if ran(new)}
+        # Chance may pass an entry point over. One that had its turn and could not run is lost.
+        by_chance, lost = self._explored_alike, {key[1:] for key in news} - still_run
         for key, (item, old) in olds.items():
             self._old_unrun += old.outcome == "not-run"
-            if key not in news and not by_chance and (change := classify(old, None)):
-                change = Change("expectation-changed") if key[1:] in still_run else change
+            if key not in news and (not by_chance or key[1:] in lost) and (change := classify(old, None)):
+                change = Change("expectation-changed") if excused and key[1:] in still_run else change
                 self._note(item, old.id, change, old, None)
 
+    def _same(self, *names: str) -> bool:
+        return not any(difference.name in names for difference in self.differences)
+
     @property
-    def _other_selection(self) -> bool:
-        return any(difference.name in SELECTION for difference in self.differences)
+    def _across_releases(self) -> bool:
+        return self.old.manifest.is_of_first_release != self.new.manifest.is_of_first_release
+
+    @property
+    def _explored_alike(self) -> bool:
+        both = self.old.manifest.plan.explore and self.new.manifest.plan.explore
+        return bool(both) and self._same("--op", "products", "backends", "pytest filters")
+
+    @property
+    def only_drew_apart(self) -> bool:
+        """Both runs explored, and nothing holds but that chance gave them no case in common."""
+        return self._explored_alike and not self.paired and len(self.holds) == 1
 
     @cached_property
     def counts(self) -> dict[str, int]:
@@ -166,7 +181,8 @@ class Diff:
         if self._unrun:
             holds.append(_cases(self._unrun, Words("planned but not run", "已计划但未运行")))
         if not self.paired:
-            holds.append(Words("the runs have no case in common", "两次运行没有共同的用例"))
+            en, zh = (": explore with one --seed", "：请用同一 --seed 探索") if self._explored_alike else ("", "")
+            holds.append(Words(f"the runs have no case in common{en}", f"两次运行没有共同的用例{zh}"))
         if lost := [name for name in self._judged if _on_hardware(self.old, name) and not _on_hardware(self.new, name)]:
             holds.append(Words(f"{lost[0]} no longer runs on hardware", f"{lost[0]} 不再在硬件上运行"))
         return holds + [Words(f"new run: {en}", f"新运行：{zh}") for en, zh in defects(self.new, self._judged)]
@@ -217,6 +233,9 @@ class Diff:
     def warnings(self) -> list[Words]:
         """Why the runs are not comparable."""
         warnings = [warning for difference in self.differences if (warning := difference.warning)]
+        if self._across_releases and (self.counts["new"] or self.counts["rejudged"]):
+            en = "the suite's first release made one run; it has fewer cases, and judges less strictly"
+            warnings.append(Words(en, "其中一次运行来自套件的首个版本，其用例较少，判定较宽"))
         old = self.old.manifest
         if not old.finished or old.problems or self._old_unrun or any(absent_shards(old)):
             warnings.append(Words("the old run is incomplete", "旧运行不完整"))

@@ -15,7 +15,7 @@ from aclnn_cts.reports.html.page import write_page
 from aclnn_cts.reports.run.records import RUN_FILES, Item
 from aclnn_cts.reports.run.scope import entry_point_of
 from aclnn_cts.reports.run.settings import Difference, differences, settings
-from aclnn_cts.reports.run.store import Run
+from aclnn_cts.reports.run.store import Run, mildness
 from aclnn_cts.reports.run.tally import Sorted, Tally, sort_batch
 from aclnn_cts.reports.text import Words, counted, indented, some, verbatim
 
@@ -74,9 +74,14 @@ def _letter(result: Result) -> str:
 
 
 def _letters_in(run: Run, cases: dict[Item, set[str]]) -> Iterator[tuple[_Case, str]]:
+    """Two turns of --explore may draw one case: its worst result counts."""
+    found: defaultdict[_Case, list[Result]] = defaultdict(list)
     for batch in run.finished_batches(lambda item: item._replace(case="") in cases):
         item = batch.item._replace(case="")
-        yield from (((item, result.id), _letter(result)) for result in batch.results if result.id in cases[item])
+        for result in batch.results:
+            if result.id in cases[item]:
+                found[item, result.id].append(result)
+    return ((case, _letter(min(results, key=mildness))) for case, results in found.items())
 
 
 def summary_of(run: Run, also: Callable[[Sorted], None] | None = None) -> Summary:

@@ -24,7 +24,7 @@ def group_data(group: Group) -> dict[str, object]:
     return group._asdict() | {"item": group.item._asdict()}
 
 
-def run_index(summary: Summary, chunks: Chunks, coverage: Coverage, membership: bytes) -> dict[str, object]:
+def run_index(summary: Summary, chunks: Chunks, coverage: Coverage, membership: list[int]) -> dict[str, object]:
     run, tally = summary.run, summary.tally
     manifest = run.manifest
     cells, errors, curves = (defaultdict[str, list[object]](list) for _ in range(3))
@@ -55,7 +55,7 @@ def run_index(summary: Summary, chunks: Chunks, coverage: Coverage, membership: 
         "pairs": {api: coverage.pairs.of(api) for api in cells},
         "groups": [group_data(group) for group in summary.groups],
         "arguments": chunks.arguments(group.smallest.id for group in summary.groups),
-        "membership": membership,
+        "membership": bytes([min(group, 255) for group in membership]),  # 255 stands for any later group
         "chunks": chunks.by_api,
         "failingChunks": sorted(chunks.with_failures),
         "omitted": (chunks.omitted_results, chunks.omitted_details),

@@ -116,6 +116,7 @@ function groupTable(groups, full) {
     return [
       h(
         "td",
+        h("span.soft", `${at + 1}. `),
         h("b", withCode(say(title))),
         full && [h("div.id", link("case", to, smallest.id)), smallest.detail?.message],
       ),

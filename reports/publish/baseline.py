@@ -69,6 +69,8 @@ class Baseline:
             # The first run on a card is seldom green, and is a baseline all the same if nothing broke down.
             return record if night.defects else _Record(name), None
         diff = self._diff(record.baseline, night.run)
+        if diff.only_drew_apart:
+            return _Record(name) if night.passed else record, None
         # What a waived night gained must not be lost unseen either.
         if record.waived and diff.adopt and (since := self._diff(record.waived, night.run)).holds:
             return record, since
@@ -77,7 +79,7 @@ class Baseline:
         return _Record(record.baseline, name) if diff.waived else _Record(name), diff
 
     def hold_against(self, night: Summary) -> Diff | None:
-        """None while there is no baseline."""
+        """None while there is no baseline, and between nights that explored other calls."""
         self._record = self._record or self._stored(night.run)
         self._moved, diff = self._after(self._record, night)
         return diff

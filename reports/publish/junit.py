@@ -45,7 +45,8 @@ class JUnit:
             lines = [_failure_line(result) for result in batch.failing[:_LISTED]]
             if len(batch.failing) > _LISTED:
                 lines.append(f"and {counted(len(batch.failing) - _LISTED, 'more case')}")
-            lines.append(rerun_command(self._plan, item, batch.failing[0].id))
+            if batch.failing[0].id != item.case or not self._plan.explore:  # a turn that never ran drew no case
+                lines.append(rerun_command(self._plan, item, batch.failing[0].id))
             tag = "error" if counts.keys() & FAILING == {"not-run"} else "failure"
             self._case(*names, tag, outcome_counts(counts), "\n".join(lines))
         elif counts.keys() & JUDGED:

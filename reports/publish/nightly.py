@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem, InputError
 from aclnn_cts.cases.plumbing.output import naming_failures, real_path, writing
-from aclnn_cts.cases.plumbing.signals import INTERRUPTED, on_ending_signals
+from aclnn_cts.cases.plumbing.signals import INTERRUPTED, ending_with_parent, on_ending_signals
 from aclnn_cts.reports.analysis.summary import Summary
 from aclnn_cts.reports.diff import render
 from aclnn_cts.reports.diff.history import History
@@ -48,7 +48,8 @@ def _run_suite(folder: Path, options: Sequence[str]) -> int:
             child.send_signal(signal.SIGTERM)
 
     with on_ending_signals(pass_on):
-        started.append(subprocess.Popen([sys.executable, "-m", "aclnn_cts", "run", f"--out={folder}", *options]))
+        command = [sys.executable, "-m", "aclnn_cts", "run", f"--out={folder}", *options]
+        started.append(subprocess.Popen(command, preexec_fn=ending_with_parent()))
         if signalled:
             pass_on()
         status = started[0].wait()

@@ -57,6 +57,9 @@ def _check_shards(runs: Sequence[Run]) -> None:
         if same_work and (shard == other_shard or shard[1] != other_shard[1]):
             names = " and ".join("/".join(map(str, each)) for each in (shard, other_shard))
             raise InputError(f"{first.folder} and {second.folder} overlap: they are shards {names}")
+        if same_work and first.manifest.is_of_first_release != second.manifest.is_of_first_release:
+            why = "two releases of the suite divided the work, each in its own way"
+            raise InputError(f"{first.folder} and {second.folder} do not belong together: {why}")
 
 
 def _check(runs: Sequence[Run]) -> None:
@@ -68,7 +71,9 @@ def _check(runs: Sequence[Run]) -> None:
     contents: dict[str, tuple[Run, bytes]] = {}
     for run in runs:
         for item in run.items:
-            if (owner := owners.setdefault(item._replace(case=""), run)) is not run:
+            # Shards that explore may each have a turn in one cell.
+            work = item if run.manifest.plan.explore else item._replace(case="")
+            if (owner := owners.setdefault(work, run)) is not run:
                 raise InputError(f"{owner.folder} and {run.folder} overlap: both hold {' '.join(item[:4])}")
         named = {f"the spec of {api}": msgspec.json.encode(spec) for api, spec in run.documents.specs.items()}
         named |= {f"the case {case.id}": msgspec.json.encode(to_call(case)) for case in run.calls}
@@ -104,6 +109,7 @@ def _manifest(runs: Sequence[Run]) -> Manifest:
         backend: _environment([each.environments[backend] for each in manifests if backend in each.environments])
         for backend in _union(each.environments for each in manifests)
     }
+    entry_points = {api: entry_point for run in runs for api, entry_point in run.entry_points.items()}
     return Manifest(
         FORMAT_VERSION,
         manifests[0].suite,
@@ -114,7 +120,7 @@ def _manifest(runs: Sequence[Run]) -> Manifest:
         _union(each.deviations for each in manifests),
         _union(each.notices for each in manifests),
         parts=tuple(part for run in runs for part in _parts(run)),
-        entry_points={api: entry_point for run in runs for api, entry_point in run.entry_points.items()},
+        entry_points=None if all(each.is_of_first_release for each in manifests) else entry_points,
         contents={name: content for each in manifests for name, content in each.contents.items()},
         deselected=sum(each.deselected for each in manifests),
         added_options=_union(each.added_options for each in manifests),

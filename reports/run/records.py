@@ -31,6 +31,7 @@ class Exploration(Struct, frozen=True):
     minutes: float
     turns: int
     seconds: float
+    unreached: int = 0  # selected entry points that get no turn, in any shard
 
 
 class Plan(Struct, frozen=True, omit_defaults=True):
@@ -106,6 +107,10 @@ class Manifest(Struct, frozen=True):
     contents: dict[str, str] = {}  # fingerprints of what "docs", "--cases" and "--known" held, before any sharding
     deselected: int = 0  # items that `Plan.deselection` left out, where that is known
     added_options: tuple[str, ...] = ()  # those of ours and of pytest's filters that came from PYTEST_ADDOPTS
+
+    @property
+    def is_of_first_release(self) -> bool:
+        return self.entry_points is None
 
     def entry_point(self, api: str) -> EntryPoint:
         """The first release stored none: its operators were all pointwise, and judged by values."""

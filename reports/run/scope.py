@@ -92,6 +92,10 @@ def _narrowing(manifest: Manifest) -> Iterator[Words]:
     if filters := one_line(" ".join(filter(None, ["--case" * bool(plan.case_globs), plan.deselection])), 120):
         en, zh = (f" ({counted(left_out, 'item')} left out)", f"（略去 {left_out:,} 项）") if left_out else ("", "")
         yield Words(f"narrowed by {filters}{en}", f"范围经 {filters} 缩小{zh}")
+    if plan.explore:
+        yield Words("on random calls", "使用随机调用")
+    if unreached := plan.explore and plan.explore.unreached:
+        yield Words(f"{counted(unreached, 'other entry point')} not explored", f"另有 {unreached:,} 个接口未探索")
     if added := one_line(" ".join(manifest.added_options), 120):
         yield Words(f"with {added} from PYTEST_ADDOPTS", f"{added} 来自 PYTEST_ADDOPTS")
 

@@ -72,6 +72,37 @@ def test_categories(old, new, change):
     assert classify(old, new) == change
 
 
+STRICTER = replace(WRONG, kind="gross-error", digest=VALID.digest)
+UNTELLING = replace(VALID, outcome="observed", reading=NOTHING_COMPARED, digest="b")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "by_one_judge", "by_two"),
+    [
+        (VALID, STRICTER, ("newly-failing", True), ("rejudged", False)),
+        (STRICTER, VALID, ("fixed", False), ("rejudged", False)),
+        (VALID, WRONG, ("newly-failing", True), ("newly-failing", True)),
+        (VALID, replace(STRICTER, kind="stray-write"), ("newly-failing", True), ("newly-failing", True)),
+        (VALID, replace(STRICTER, kind="nondeterministic"), ("newly-failing", True), ("newly-failing", True)),
+        (VALID, UNTELLING, ("no-longer-run", True), ("output-changed", False)),
+    ],
+)
+def test_another_judge_excuses_only_the_same_outputs(old, new, by_one_judge, by_two):
+    assert (classify(old, new), classify(old, new, same_judge=False)) == (by_one_judge, by_two)
+
+
+@pytest.mark.parametrize("earlier", [{"entry_points": None}, {"suite": "0"}, {"plan": {"precision": "ulp"}}])
+def test_a_stricter_judge_is_no_regression_of_the_library(tiny, tmp_path, earlier):
+    def stricter(item, result):
+        return {"outcome": "fail", "kind": "gross-error"} if result.outcome == "pass" and result.digest else None
+
+    new = derive(tiny, tmp_path / "new", stricter)
+    diff = Diff(derive(tiny, tmp_path / "old", **earlier), new)
+    assert (diff.heading.en, diff.counts["rejudged"]) == ("REVIEW", len(results_of(new, "fail")))
+    assert diff.warnings
+    assert Diff(tiny, new).heading.en == "HOLD"
+
+
 RESULTS = st.builds(
     replace,
     st.sampled_from([VALID, WRONG, REFUSED, OPEN, CRASH, RAISED]),

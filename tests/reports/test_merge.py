@@ -85,6 +85,14 @@ def test_shards_of_the_first_release_with_other_calls_are_refused(shards, tmp_pa
     assert (status, f"the list of cases of {extra.api} differs" in printed) == (4, True)
 
 
+def test_shards_of_two_releases_of_the_suite_are_refused(shards, tmp_path, cli):
+    old = [derive(shard, tmp_path / str(n), entry_points=None).folder for n, shard in enumerate(shards)]
+    status, printed = cli("merge", old[0], shards[1].folder, "--out", tmp_path / "mixed")
+    assert (status, "two releases of the suite" in printed) == (4, True)
+    cli("merge", old[0], "--out", tmp_path / "part")
+    assert cli("merge", tmp_path / "part", *old[1:], "--out", tmp_path / "all")[0] == 0
+
+
 def test_the_logs_of_runs_of_one_name_are_all_kept(clean, tmp_path, cli):
     for name in ("a2", "310p"):
         folder = product(clean, tmp_path / name, name).rename(tmp_path / name / "run")

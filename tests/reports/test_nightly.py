@@ -145,6 +145,22 @@ def test_a_signal_reaches_the_run_and_the_night_is_published_as_interrupted(tmp_
     assert "did not run" in (tmp_path / "runs/public/junit.xml").read_text()
 
 
+def test_a_night_that_is_killed_takes_its_run_with_it(tmp_path):
+    process = start(*real_night("Waiting"), cwd=tmp_path)
+    try:
+        wait_for(lambda: any(path.stat().st_size for path in tmp_path.glob("runs/*/results.jsonl.gz")))
+        children = psutil.Process(process.pid).children(recursive=True)
+    finally:
+        process.kill()
+    try:
+        finish(process, -signal.SIGKILL)
+        wait_for(lambda: all_gone(children))
+    finally:
+        for child in children:
+            if not all_gone([child]):
+                child.kill()
+
+
 def test_two_nights_at_once_take_turns(tmp_path):
     processes = [start(*real_night("Honest"), cwd=tmp_path) for _ in range(2)]
     assert sorted("ADOPT" in finish(process, 0) for process in processes) == [False, True]

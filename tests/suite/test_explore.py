@@ -61,6 +61,7 @@ def test_a_sound_library_passes_and_each_night_draws_other_calls(tmp_path):
     [
         (["--explore=0"], "a positive number of minutes"),
         (["--explore=1", "--level=smoke"], "leave out --level"),
+        (["--explore=1", "--shard=1/2", "--backend=numpy"], "needs one --seed for all shards"),
         (["--explore=1", "--backend=numpy"], "needs a backend besides numpy"),
     ],
 )

@@ -11,6 +11,7 @@ from aclnn_cts.cli import main
 from aclnn_cts.engine.host import probe
 from aclnn_cts.engine.planning import new_briefing, request_for
 from aclnn_cts.pytest_plugin.options import OPTIONS, attach_values
+from aclnn_cts.pytest_plugin.outputs import check_outputs
 from aclnn_cts.reports.run.command_line import rerun_options
 from tests.casefiles.helpers import jsonl, unary
 from tests.reader.pages import page
@@ -216,3 +217,13 @@ def test_a_run_and_its_reproducer_from_options_as_people_type_them(tmp_path, com
     (tmp_path / "run/run.json").write_text(json.dumps(manifest))
     status, output = command("repro", tmp_path / "run", case)
     assert (status, "above the budget" in output) == (4, True)
+
+
+@pytest.mark.parametrize(
+    ("flag", "name"), [("--log-file", "log_file"), ("--junitxml", "xmlpath"), ("--basetemp", "basetemp")]
+)
+def test_a_file_that_pytest_could_not_write_is_refused_before_the_run(tmp_path, flag, name):
+    (tmp_path / "file").touch()
+    check_outputs(argparse.Namespace(**{name: str(tmp_path / "new")}))
+    with pytest.raises(pytest.UsageError, match=f"{flag} .*cannot be written"):
+        check_outputs(argparse.Namespace(**{name: str(tmp_path / "file/new")}))
