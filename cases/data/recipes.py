@@ -85,6 +85,7 @@ def _lowest(ordinary: Array, dtype: str, hint: Input, exact: bool, chance: Array
 
 SHAPED: dict[str, Callable[[Array, str, Input, bool, Array], Array]] = {
     "whole": _whole,
+    "wide": _whole,  # the family adds the wide ones
     "ties": _ties,
     "specials": _specials,
     "nans": _nans,

@@ -8,6 +8,7 @@ from aclnn_cts.cases.enumeration.crossing import sampled_cases
 from aclnn_cts.cases.enumeration.huge import huge_cases
 from aclnn_cts.cases.enumeration.pairwise.covering import pairwise_cases
 from aclnn_cts.cases.enumeration.pairwise.factors import factors_for
+from aclnn_cts.cases.enumeration.pairwise.probing import probing_cases
 from aclnn_cts.cases.enumeration.pointwise.builder import builder_for
 from aclnn_cts.cases.enumeration.pointwise.levels import pointwise_cases
 from aclnn_cts.cases.enumeration.typings import lead_param, listed_dtypes
@@ -27,6 +28,7 @@ def _in_combination(spec: Spec, traits: Traits, product: str, dtype: str, level:
     # Where the page promises nothing, they would judge nothing.
     if level != "smoke" and spec.products.get(product):
         yield from pairwise_cases(factors_for(spec, traits, product), dtype)
+        yield from probing_cases(factors_for(spec, traits, product), dtype)
         if level == "nightly":
             yield from huge_cases(factors_for(spec, traits, product), dtype)
 

@@ -12,6 +12,7 @@ from aclnn_cts.cases.model.parameters import base_type
 _USUAL = (2.7, 3)
 _FLOATS = (0.0, -0.0, -2.5, 0.1, 1 + 2**-11, 1 + 3 * 2**-8, 2049.0, 1e5, nan, inf, -inf)
 _INTEGERS = (0, -2, 300, 2049, 2**24 + 1, -(2**24) - 1, 2**53 + 1)
+_SHORTCUTS = (0, 1, -1, 2, 0.5)
 
 
 def _held(value: Number, dtype: str) -> Number | None:
@@ -39,6 +40,12 @@ def scalar_values(hint: Input, exact: bool, dtype: str) -> tuple[Number, ...]:
     candidates = (*hint.values, *(value for value in general if not (value.real < low or value.real > high)))
     held = {repr(value): value for value in (_held(each, dtype) for each in candidates) if value is not None}
     return tuple(held.values()) or (True if dtype == "BOOL" else 1,)
+
+
+def shortcut_values(hint: Input, dtype: str) -> list[Number]:
+    """Those at which a formula becomes a simpler one."""
+    held = (_held(value, dtype) for value in _SHORTCUTS if hint.domain[0] <= value <= hint.domain[1])
+    return [value for value in held if value is not None]
 
 
 def plain_values(hint: Input, ctype: str) -> tuple[bool | int | float, ...]:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from aclnn_cts.cases.families.family import Args, Family, Filling, Sample, tensor_inputs
+from aclnn_cts.cases.families.rows import along_rows, rows_of
 from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.case import Level, Scalar, Shape
 from aclnn_cts.cases.model.convert import computable
@@ -25,6 +26,17 @@ ROW_COUNTS = (31, 33, 39, 41, 47, 48, 49, 65, 73)
 _VOCABULARY = 151_936
 # About so many terms of a sum of narrow integers are not 0, and so many factors of a product not 1 or -1.
 _NARROW_TERMS, _FACTORS = 8, 5
+_SMALL_PROBES: tuple[tuple[Shape, int], ...] = (((2, 3, 2, 67), 3), ((2, 37, 5), 1), ((4, 4099), 1))
+# A long axis outside a wide one; more long rows than cores; a high rank; whole tiles.
+_LARGE_PROBES: tuple[tuple[Shape, int], ...] = (
+    *(((2, 259, 67), 1), ((49, 1031), 1), ((3, 2, 5, 2, 7, 3, 2, 17), 4), ((64, 512), 1)),
+)
+
+
+def probes_along_one_axis() -> Iterator[tuple[Shape, int, bool]]:
+    """A shape and an axis of it, and whether it is large."""
+    for large, probes in ((False, _SMALL_PROBES), (True, _LARGE_PROBES)):
+        yield from ((shape, axis, large) for shape, axis in probes)
 
 
 def along_one_axis() -> Iterator[tuple[Shape, int, Level, bool]]:
@@ -119,6 +131,9 @@ class AlongAxes(Family):
         for shape, axis in (((24, 5), 1), ((5, 24), 0), ((64, 67), 1)):
             yield Sample(self.sample(spec, shape, axis), recipes=("specials",))
 
+    def probes(self, spec: Spec) -> Iterator[Sample]:
+        return (Sample(self.sample(spec, shape, axis), large=large) for shape, axis, large in probes_along_one_axis())
+
     def row_samples(self, spec: Spec, rows: int, width: int) -> Iterator[Sample]:
         if self.axis_param(spec):
             yield Sample(self.sample(spec, (rows, width), 1))
@@ -162,17 +177,29 @@ class AlongAxes(Family):
         own = {"selection": ("nans",), "sum": ("scaled",)}.get(self.combines, ())
         return ("specials", *own * floats)
 
+    def row_recipes(self, dtype: str) -> tuple[str, ...]:
+        if self.combines in ("all", "any"):
+            return ("lone",)
+        if KIND[dtype] != "float":
+            return ("wide",) * (self.combines == "sum" and KIND[dtype] == "int")
+        own = {"selection": ("infinite",), "sum": ("wide", "shifted", "masked")}.get(self.combines, ())
+        return ("lone", *own)
+
     def data(self, spec: Spec, args: Args, filling: Filling) -> Array:
         values = filling.ordinary
         if not values.ndim or not (axes := self.axes(spec, args)):
             return values
         length = prod(values.shape[axis] for axis in axes)
         zero, rare = np.zeros((), values.dtype), filling.chance * length < 0.7  # about half the rows have one
+        if filling.recipe == "lone" and self.combines in ("all", "any"):
+            rare, values = rows_of(values.shape, axes).lone, np.ones_like(values)
+        else:
+            values = along_rows(filling, axes)
         match self.combines:
             case "selection" if filling.recipe == "random":
                 return _with_extremes_at_the_ends(values, axes[-1])
             case "product":
-                return _factors(filling, length)
+                return _factors(filling._replace(ordinary=values), length)
             case "all":
                 return np.where(rare, zero, np.where(values == zero, np.ones((), values.dtype), values))
             case "any":

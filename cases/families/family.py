@@ -58,6 +58,13 @@ class Family(ABC):
     def output_shapes(self, spec: Spec, args: Args) -> Sequence[Shapes] | None:
         """In the prototype's order. None, or an error from reading an argument, says that the inputs do not fit."""
 
+    def probes(self, spec: Spec) -> Iterable[Sample]:
+        """A few valid calls, that of rank 4 first, which meet all data and the rare views in each dtype of models.
+
+        A large one is large in two ways at once, and runs once in each such dtype.
+        """
+        return ()
+
     def random_sample(self, spec: Spec, samples: Sequence[Sample], chance: Random) -> Sample:
         """For `--explore`: by default one of `samples` with other extents. One that breaks a rule is dropped."""
         sample = chance.choice([sample for sample in samples if sample.level != "nightly"])
@@ -122,6 +129,10 @@ class Family(ABC):
     def rare_recipes(self, traits: "Traits", floats: bool) -> tuple[str, ...]:
         """Those that meet each sample in some dtype, but not in all. `floats` speaks of the lead's dtype."""
         return ("specials",)
+
+    def row_recipes(self, dtype: str) -> tuple[str, ...]:
+        """Those for the probes, with a lead of this dtype. `data` must apply them: see `rows.py`."""
+        return ()
 
     def data(self, spec: Spec, args: Args, filling: Filling) -> Array:
         """Values that suit the argument, such as indices in range. They must be the same on every host."""

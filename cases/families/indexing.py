@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from aclnn_cts.cases.families.axes import RANK_8, AlongAxes, along_one_axis
+from aclnn_cts.cases.families.axes import RANK_8, AlongAxes, along_one_axis, probes_along_one_axis
 from aclnn_cts.cases.families.family import Args, Family, Filling, Sample, Shapes, tensor_inputs
+from aclnn_cts.cases.families.rows import rows_of
 from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.case import Shape
 from aclnn_cts.cases.model.dtypes import Array
@@ -72,6 +73,9 @@ class Gather(AlongAxes):
     def recipes(self, traits: Traits) -> tuple[str, ...]:
         return ("random",)
 
+    def row_recipes(self, dtype: str) -> tuple[str, ...]:
+        return ()
+
     def data(self, spec: Spec, args: Args, filling: Filling) -> Array:
         x, index = tensor_inputs(spec)
         if filling.name != index:
@@ -103,6 +107,9 @@ class Search(Family):
         yield from (Sample({x: shape}, level, large=large) for shape, _, level, large in along_one_axis())
         yield Sample({x: (24, 5)}, recipes=("specials",))
 
+    def probes(self, spec: Spec) -> Iterator[Sample]:
+        return (Sample({tensor_inputs(spec)[0]: shape}, large=large) for shape, _, large in probes_along_one_axis())
+
     def breakages(self, spec: Spec) -> Iterable[Sample]:
         return [Sample({tensor_inputs(spec)[0]: (1, *RANK_8)})]
 
@@ -117,8 +124,13 @@ class Search(Family):
     def recipes(self, traits: Traits) -> tuple[str, ...]:
         return ("random", "ties")
 
+    def row_recipes(self, dtype: str) -> tuple[str, ...]:
+        return ("lone",)
+
     def data(self, spec: Spec, args: Args, filling: Filling) -> Array:
-        """Half are zeros. With `ties` there are none, or nothing else, or nearly so."""
+        """Half are zeros. With `ties` there are none, or nothing else, or nearly so. With `lone` most cores find none."""
         values, chance = filling.ordinary, filling.chance
+        if filling.recipe == "lone":
+            return rows_of(values.shape, tuple(range(values.ndim))).lone
         share = (0.0, 1.0, 0.99)[int(3 * chance.flat[0])] if filling.recipe == "ties" and chance.size else 0.5
         return np.where(chance < share, np.zeros((), values.dtype), values)

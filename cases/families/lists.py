@@ -8,6 +8,7 @@ import numpy as np
 
 from aclnn_cts.cases.families.axes import LENGTHS, RANK_8
 from aclnn_cts.cases.families.family import Args, Family, Filling, Sample, Shapes
+from aclnn_cts.cases.families.rows import along_rows
 from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.case import Alias, Shape
 from aclnn_cts.cases.model.dtypes import Array
@@ -18,6 +19,7 @@ from aclnn_cts.cases.specs.spec import Rule, Spec
 # Around the numbers of members that the vendor's kernels take at a time.
 _COUNTS = (1, 16, 17, 32, 33, 49, 50, 51, 65, 256, 257, 300)
 _COEFFICIENTS = (2.5, 3, -0.5, -2, 1)
+_HIGH_RANK: Shape = (3, 2, 5, 2, 7, 3, 2, 17)
 
 
 def _lists(spec: Spec) -> list[str]:
@@ -69,6 +71,12 @@ class Foreach(_OnLists):
         for out in (param.name for param in spec.outputs if param.role == "out" and self.in_pieces):
             yield Sample(self._sample(spec, [(3, 5), (67,)]) | {out: Alias(_lists(spec)[0])})
 
+    def probes(self, spec: Spec) -> Iterator[Sample]:
+        yield from (Sample(self._sample(spec, shapes)) for shapes in ([(2, 3, 5, 16), (3, 4, 7)], [(5, 32), (259,)]))
+        yield Sample(self._sample(spec, [*[(5,)] * 33, _HIGH_RANK, (3,), (8, 2048)]), large=True)
+        if self.in_pieces:
+            yield Sample(self._sample(spec, [(4099,)]), recipes=("sweep",), large=True)
+
     def row_samples(self, spec: Spec, rows: int, width: int) -> Iterator[Sample]:
         if self.in_pieces:
             yield Sample(self._sample(spec, [(rows, width), (67,)]))
@@ -102,7 +110,7 @@ class Foreach(_OnLists):
 
     def data(self, spec: Spec, args: Args, filling: Filling) -> Array:
         if spec.by_name[filling.name].is_list:
-            return filling.ordinary
+            return along_rows(filling, tuple(range(filling.ordinary.ndim)))
         whole = filling.ordinary.dtype.kind in "iub"
         values = [value for value in filling.hint.values or _COEFFICIENTS if not whole or value == int(value.real)]
         if whole and filling.hint.integers == "exponent":
@@ -124,6 +132,9 @@ class WholeLists(Foreach):
 
     def recipes(self, traits: Traits) -> tuple[str, ...]:
         return ("random", "whole" if self.reduces else "specials")
+
+    def row_recipes(self, dtype: str) -> tuple[str, ...]:
+        return ("wide", "shifted", "small") * self.reduces
 
     def samples(self, spec: Spec) -> Iterator[Sample]:
         return (sample._replace(recipes=("specials",) * bool(sample.recipes)) for sample in super().samples(spec))
@@ -151,6 +162,17 @@ class Across(_OnLists):
             yield Sample({name: shapes})
         yield Sample({name: [(73751,)] * 3}, large=True)
         yield Sample({name: [(1048583,)] * 2}, "nightly", large=True)
+
+    def probes(self, spec: Spec) -> Iterator[Sample]:
+        name = _lists(spec)[0]
+        yield from (Sample({name: shapes}) for shapes in ([(2, 3, 5, 16)] * 3, [(3, 4, 7)] * 9))
+        yield from (Sample({name: shapes}, large=True) for shapes in ([_HIGH_RANK] * 2, [(4, 1024)] * 33))
+
+    def row_recipes(self, dtype: str) -> tuple[str, ...]:
+        return ("wide",)
+
+    def data(self, spec: Spec, args: Args, filling: Filling) -> Array:
+        return along_rows(filling, ())
 
     def row_samples(self, spec: Spec, rows: int, width: int) -> Iterator[Sample]:
         for other in ((rows, width), (width,), (rows, 1))[: 3 if self.broadcasts else 1]:
@@ -204,6 +226,13 @@ class Join(_OnLists):
         for shape, axis, extents in (((3, 1), 1, (16385, 1, 4099)), ((4099, 1), 1, (1, 3, 2)), ((1, 257), 0, (131, 2))):
             yield Sample(self._sample(spec, shape, axis, extents), large=True)
         yield Sample(self._sample(spec, (70001, 1), 1, (3, 2)), "nightly", large=True)
+
+    def probes(self, spec: Spec) -> Iterator[Sample]:
+        for shape, axis, extents in (((2, 3, 5, 16), 2, (5, 1)), ((3, 4, 7), 2, (16, 16)), ((5, 32), 0, (2, 3, 2))):
+            yield Sample(self._sample(spec, shape, axis, extents))
+        yield Sample(self._sample(spec, _HIGH_RANK, 4, (7, 2)), large=True)
+        yield Sample(self._sample(spec, (67, 1), 1, (*[3] * 33, 1031, 16)), large=True)
+        yield Sample(self._sample(spec, (64, 1), 1, (512, 128)), large=True)
 
     def row_samples(self, spec: Spec, rows: int, width: int) -> Iterator[Sample]:
         yield Sample(self._sample(spec, (rows, width), 1, (width, 10)))

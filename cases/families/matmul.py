@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from aclnn_cts.cases.families.family import Args, Family, Filling, Sample, Shapes, tensor_inputs
+from aclnn_cts.cases.families.rows import along_rows, rows_of
 from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.case import Shape
 from aclnn_cts.cases.model.dtypes import Array
@@ -68,6 +69,12 @@ class Matmul(Family):
         for extents in ((1, 65537, 2), (513, 513, 513), (70001, 2, 3), (12, 2048, 1280)):
             yield Sample(self._product(spec, *extents), "nightly", large=True)
 
+    def probes(self, spec: Spec) -> Iterator[Sample]:
+        for shapes in (((2, 3, 5, 19), (2, 3, 19, 17)), ((3, 16, 64), (3, 64, 32)), ((4, 4099), (4099, 5))):
+            yield Sample(self._sample(spec, *shapes))
+        for shapes in (((5, 67, 259), (5, 259, 35)), ((3, 43, 131), (131, 259)), ((128, 512), (512, 256))):
+            yield Sample(self._sample(spec, *shapes), large=True)
+
     def breakages(self, spec: Spec) -> Iterator[Sample]:
         return (Sample(self._sample(spec, *shapes)) for shapes in _MISFITS)
 
@@ -84,7 +91,15 @@ class Matmul(Family):
         lowered = mode == _USE_FLOAT16 or (mode == _ALLOW_LOWER_PRECISION and product in _WITHOUT_HF32)
         return ("FLOAT16", promoted) if lowered and promoted == "FLOAT" else (promoted,)
 
+    def row_recipes(self, dtype: str) -> tuple[str, ...]:
+        return ("wide",)
+
     def data(self, spec: Spec, args: Args, filling: Filling) -> Array:
+        if filling.recipe == "wide":
+            # The operands take turns along the summed axis, since no accumulator holds a product of two wide numbers.
+            shape, right = filling.ordinary.shape, filling.name == tensor_inputs(spec)[1]
+            axes = (max(len(shape) - 1 - right, 0),)
+            return along_rows(filling._replace(chance=filling.chance + (rows_of(shape, axes).place + right) % 2), axes)
         if filling.ordinary.dtype.kind in "iubc" or filling.ordinary.dtype.names:
             return filling.ordinary
         return np.asarray(np.rint(filling.ordinary.astype(np.float64) * _GRID) / _GRID)

@@ -6,9 +6,11 @@ from itertools import product
 from typing import Any, Literal, TypeAlias
 
 from aclnn_cts.cases.families.axes import LENGTHS, RANK_8, ROW_COUNTS
-from aclnn_cts.cases.families.family import Args, Family, Sample, Shapes, tensor_inputs
+from aclnn_cts.cases.families.family import Args, Family, Filling, Sample, Shapes, tensor_inputs
+from aclnn_cts.cases.families.rows import along_rows
 from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.case import Level, Shape
+from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.cases.model.parameters import Param
 from aclnn_cts.cases.specs.rules import open_rule, required
 from aclnn_cts.cases.specs.spec import Rule, Spec
@@ -28,6 +30,8 @@ _LARGE: tuple[tuple[Shape, Shape], ...] = (
     *(((4099,), (17,)), ((131,), (257,))),
 )
 _NIGHTLY: tuple[tuple[Shape, Shape], ...] = (((2,), (65537,)), ((70001,), (16,)), ((257,), (5120,)), ((1,), (262147,)))
+_PROBES: tuple[tuple[Shape, Shape], ...] = (((2, 3, 2), (67,)), ((5,), (4, 32)), ((4,), (2051,)))
+_LARGE_PROBES: tuple[tuple[Shape, Shape], ...] = (((49,), (2051,)), ((64,), (512,)), ((3, 2, 5, 2, 7, 3), (2, 17)))
 
 
 def _normalised_shape(spec: Spec) -> str:
@@ -86,6 +90,10 @@ class Norm(Family):
         yield from (Sample(self._sample(spec, *pair), large=True) for pair in _LARGE)
         yield from (Sample(self._sample(spec, *pair), "nightly", large=True) for pair in _NIGHTLY)
 
+    def probes(self, spec: Spec) -> Iterator[Sample]:
+        yield from (Sample(self._sample(spec, *pair)) for pair in _PROBES)
+        yield from (Sample(self._sample(spec, *pair), large=True) for pair in _LARGE_PROBES)
+
     def row_samples(self, spec: Spec, rows: int, width: int) -> Iterator[Sample]:
         if "weight" not in self.outputs:  # such an output sums over the rows
             yield Sample(self._sample(spec, (rows,), (width,)))
@@ -110,11 +118,21 @@ class Norm(Family):
     def rare_recipes(self, traits: Traits, floats: bool) -> tuple[str, ...]:
         return ("specials", "scaled")
 
+    def row_recipes(self, dtype: str) -> tuple[str, ...]:
+        return ("shifted", "small", "lone")
+
+    def data(self, spec: Spec, args: Args, filling: Filling) -> Array:
+        if self._likes(spec)[filling.name] != "x":
+            return filling.ordinary
+        return along_rows(filling, self._axes(spec, args))
+
     def output_dtype(self, param: Param, result: str) -> str:
         """A statistic that can only be FLOAT has all of its digits."""
         return "FLOAT" if set(" ".join(param.dtypes.values()).split()) == {"FLOAT"} else result
 
-    def arguments(self, spec: Spec, args: Args, inputs: Args) -> Sequence[Any]:
+    def _axes(self, spec: Spec, args: Args) -> Shape:
         rank = len(args[tensor_inputs(spec)[0]].shape)
-        axes = tuple(range(rank - len(self._trailing(spec, args)), rank))
-        return [axes, *(value for name, value in inputs.items() if name != _normalised_shape(spec))]
+        return tuple(range(rank - len(self._trailing(spec, args)), rank))
+
+    def arguments(self, spec: Spec, args: Args, inputs: Args) -> Sequence[Any]:
+        return [self._axes(spec, args), *(value for name, value in inputs.items() if name != _normalised_shape(spec))]

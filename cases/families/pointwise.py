@@ -1,7 +1,7 @@
 """Inputs that broadcast to one shape, and an output whose every element depends on the matching ones alone."""
 
 from collections.abc import Iterator, Sequence
-from itertools import product
+from itertools import cycle, product
 from math import prod
 from random import Random
 from typing import TYPE_CHECKING
@@ -46,6 +46,12 @@ _BROADCASTS: tuple[tuple[Shape, Shape], ...] = (
 )
 # No input has the output's shape, or only one of three has.
 _UNLIKE: tuple[tuple[Shape, ...], ...] = (((2, 1, 1), (3, 1), (5,)), ((2, 1, 33), (3, 1), (2, 3, 33)))
+# Probes: the shape of all inputs but the last, and that one's.
+_PROBES: tuple[tuple[Shape, Shape], ...] = (
+    *(((2, 3, 5, 16), (2, 3, 5, 16)), ((3, 4, 7), (3, 4, 7)), ((5, 32), (5, 1))),
+    *(((8, 4096), (8, 4096)), ((3, 2, 5, 2, 7, 3, 2, 17), (3, 1, 5, 2, 1, 3, 2, 17))),
+)
+_LONG_ROWS: Shape = (3, 8209)
 
 
 def _shape_of(param: Param) -> str:
@@ -79,6 +85,14 @@ class Pointwise(Family):
             shapes += [dict(zip(names, (unlike * len(names))[turn:], strict=False)) for turn in range(len(names))]
         for at, each in enumerate(shapes):
             yield Sample(each, "standard" if at else "smoke", large=max(map(prod, each.values()), default=0) > _SMALL)
+
+    def probes(self, spec: Spec) -> Iterator[Sample]:
+        names = [param.name for param in spec.input_tensors]
+        for whole, last in _PROBES:
+            yield Sample(dict.fromkeys(names, whole) | dict.fromkeys(names[1:][-1:], last), large=prod(whole) > _SMALL)
+        if len(names) > 1:  # a value for each row; beside it, one for all
+            yield Sample(dict(zip(names, cycle((_LONG_ROWS, (3, 1), (1,))))), large=True)
+            yield Sample(dict(zip(names, cycle(((3, 1), _LONG_ROWS, ())))), large=True)
 
     def row_samples(self, spec: Spec, rows: int, width: int) -> Iterator[Sample]:
         names = [param.name for param in spec.input_tensors]

@@ -73,6 +73,11 @@ class Reduction(AlongAxes):
         if self._takes_array(spec) and spec.by_name[self.axis_param(spec)].optional:
             yield Sample(self.sample(spec, (2, 3, 5), 0) | {self.axis_param(spec): None})
 
+    def probes(self, spec: Spec) -> Iterator[Sample]:
+        yield from super().probes(spec)
+        for axes in ((0, 2, 3), (1, 3)) if self._takes_array(spec) else ():
+            yield Sample(self.sample(spec, (5, 19, 7, 33), 0) | {self.axis_param(spec): axes}, large=True)
+
     def breakages(self, spec: Spec) -> Iterator[Sample]:
         yield from super().breakages(spec)
         for axes in ((1, 1), (1, -1), (0, 2)) if self._takes_array(spec) else ():

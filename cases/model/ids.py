@@ -20,7 +20,8 @@ from aclnn_cts.cases.model.sampling import SAMPLED
 from aclnn_cts.cases.plumbing.errors import InputError
 
 RECIPES = ("random", "edges", "sweep", "patterns", "whole", "ties", "specials", "nans", "scaled", "zeros", "lowest")
-ALL_RECIPES = (*RECIPES, SAMPLED)  # that one suits only huge calls
+ROW_RECIPES = ("wide", "shifted", "small", "masked", "infinite", "lone")  # for families that combine elements
+ALL_RECIPES = (*RECIPES, *ROW_RECIPES, SAMPLED)  # that one suits only huge calls
 SEQUENCES = ("", "repeated", "then-data", "then-layout", "then-scalar")
 
 

@@ -21,6 +21,14 @@ def _leading(shape: Shape, stride: int) -> Shape:
     return (stride, *dense_strides(shape)[1:])
 
 
+def _moved(shape: Shape, axis: int, place: int) -> Shape:
+    """Dense in another order of the axes. Below rank 3 there is only one other."""
+    order = [*range(len(shape))]
+    order.insert(*((place % len(shape), order.pop(axis)) if len(shape) > 2 else (0, order.pop())))
+    strides = dense_strides(tuple(shape[at] for at in order))
+    return tuple(strides[order.index(at)] for at in range(len(shape)))
+
+
 _LAYOUTS: dict[str, Callable[[Shape, int], _Placement]] = {
     "transposed": lambda shape, block: (dense_strides(shape[::-1])[::-1], 0, 0),
     "stepped": lambda shape, block: (_stretched(shape, 2 * shape[-1], 2), 0, 1),
@@ -33,6 +41,16 @@ _LAYOUTS: dict[str, Callable[[Shape, int], _Placement]] = {
     "oversized": lambda shape, block: (dense_strides(shape), 0, 2 * block),
     # Dense, but with the one-axis storage that torch_npu declares for every tensor.
     "flat": lambda shape, block: (dense_strides(shape), 0, 0),
+    "channels-last": lambda shape, block: (_moved(shape, 1, -1), 0, 0),
+    # Attention swaps heads with positions, and the last two axes of its keys.
+    "rows-swapped": lambda shape, block: (_moved(shape, -3, -2), 0, 0),
+    "last-swapped": lambda shape, block: (_moved(shape, -2, -1), 0, 0),
+    "outer-stepped": lambda shape, block: (_leading(shape, 2 * dense_strides(shape)[0]), 0, 0),
+    # The second of two chunks of the last axis: the gaps are as aligned as the rows.
+    "halved": lambda shape, block: (_stretched(shape, 2 * shape[-1]), shape[-1], 0),
+    # The gradients of a sum over the last axis, and over all.
+    "expanded-last": lambda shape, block: (_stretched(shape, 1, 0), 0, 0),
+    "expanded-all": lambda shape, block: ((0,) * len(shape), 0, 0),
     "overlapping": lambda shape, block: (_stretched(shape, shape[-1] - 1), 0, 0),
     # The first axis steps further than 16 or 32 bits count.
     "stride-64k": lambda shape, block: (_leading(shape, (1 << 16) + prod(shape[1:])), 0, 0),
@@ -41,6 +59,16 @@ _LAYOUTS: dict[str, Callable[[Shape, int], _Placement]] = {
 LAYOUTS = ("dense", *_LAYOUTS)
 # Those that every tensor is tried in.
 VIEWS = ("transposed", "stepped", "offset", "expanded", "sliced", "block-offset", "oversized", "flat")
+# Those that meet fewer shapes, since they differ from the others only at a higher rank or in their gaps.
+RARE_VIEWS = (
+    "channels-last",
+    "rows-swapped",
+    "last-swapped",
+    "outer-stepped",
+    "halved",
+    "expanded-last",
+    "expanded-all",
+)
 
 
 @lru_cache(maxsize=16384)

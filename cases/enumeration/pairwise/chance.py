@@ -26,7 +26,10 @@ def _elements(sample: Sample) -> int:
 
 
 def _row(factors: Factors, dtype: str, chance: Random) -> Iterator[Choice]:
+    rare = [*(choice for factor in factors.rare_views for choice in factor), *factors.row_recipes(dtype)]
     for usual, *others in factors.usable(dtype)[1:]:
+        if chance.random() < 0.5:
+            others += [choice for choice in rare if choice[:2] == usual[:2]]
         if others and chance.random() < _CHANCES.get(usual.factor, 0.5):
             choice = chance.choice(others)
             any_value = choice.factor == "value" and choice.value != "null"
@@ -39,7 +42,7 @@ def random_cases(factors: Factors, dtype: str, chance: Random) -> Iterator[Case]
     """Without end, unless the dtype has no valid call."""
     misses = 0
     while dtype in factors.valid_dtypes and misses < _MOST_MISSES:
-        sample = factors.traits.family.random_sample(factors.spec, factors.samples, chance)
+        sample = factors.traits.family.random_sample(factors.spec, [*factors.samples, *factors.probes], chance)
         case = _elements(sample) <= _MOST_ELEMENTS and factors.made(dtype, _row(factors, dtype, chance), sample)
         # Inputs that broadcast may make an output far larger than they are.
         if case and case.storage_bytes <= 64 * _MOST_ELEMENTS:

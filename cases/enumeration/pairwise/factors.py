@@ -1,5 +1,6 @@
 """What can vary between the valid calls of an entry point, and the call that a choice of each makes."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 from itertools import combinations
@@ -14,7 +15,7 @@ from aclnn_cts.cases.families.rulebook import result_dtype
 from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.case import Alias, Arg, Case, tensors_in, with_leaves
 from aclnn_cts.cases.model.dtypes import DTYPES, FORMAT_RANKS, KIND
-from aclnn_cts.cases.model.layouts import VIEWS
+from aclnn_cts.cases.model.layouts import RARE_VIEWS, VIEWS
 from aclnn_cts.cases.model.parameters import Param
 from aclnn_cts.cases.specs.spec import Spec
 
@@ -24,7 +25,7 @@ _MOST_VALUES, _FEW_MEMBERS = 8, 20
 class Choice(NamedTuple):
     """One level of one factor. A value of None is the usual one."""
 
-    factor: Literal["sample", "dtype", "value", "layout", "alias", "recipe", "format"]
+    factor: Literal["sample", "probe", "dtype", "value", "layout", "alias", "recipe", "format"]
     name: str  # of the parameter, for a dtype, a value or a layout
     value: Any
 
@@ -34,6 +35,7 @@ class Factors(Assembler):
         super().__init__(spec, traits, product)
         self._single = [p.name for p in spec.input_tensors if p.rank == (0, 0) or self.hints[p.name].single]
         self.first = {**self.first, **dict.fromkeys(self._single, ())}
+        self.probes = list(traits.family.probes(spec))
         self._usable: dict[str, list[list[Choice]]] = {}
 
     def _paired_samples(self) -> list[int]:
@@ -91,7 +93,7 @@ class Factors(Assembler):
         for name in (param.name for param in self.typed if param is not self.lead):
             yield factor("dtype", name, (dtype for dtype in self.listed[name] if dtype != typing[name]))
         for param in self.spec.tensor_holders:
-            yield factor("layout", param.name, (view for view in VIEWS if view != "expanded" or param.role == "in"))
+            yield factor("layout", param.name, _suiting(param, VIEWS))
         recipes = dict.fromkeys((*family.recipes(self.traits), *family.rare_recipes(self.traits, floats)))
         yield factor("recipe", "", (recipe for recipe in recipes if recipe != "random"))
 
@@ -119,6 +121,19 @@ class Factors(Assembler):
     @cached_property
     def formats(self) -> list[Choice]:
         return [Choice("format", "", name) for name in (None, *FORMAT_RANKS)]
+
+    @cached_property
+    def rare_views(self) -> list[list[Choice]]:
+        """For each tensor that may be strided."""
+        dtype = self.valid_dtypes[0]
+        offered = (
+            [Choice("layout", p.name, view) for view in _suiting(p, RARE_VIEWS)] for p in self.spec.tensor_holders
+        )
+        usable = ([choice for choice in factor if self.made(dtype, [choice])] for factor in offered)
+        return [factor for factor in usable if factor]
+
+    def row_recipes(self, dtype: str) -> list[Choice]:
+        return [Choice("recipe", "", recipe) for recipe in self.traits.family.row_recipes(dtype)]
 
     @lru_cache(maxsize=16)  # noqa: B019  (`factors_for` keeps few of these)
     def _usual_setting(self, dtype: str) -> dict[str, Any]:
@@ -150,13 +165,13 @@ class Factors(Assembler):
 
     def made(self, dtype: str, row: Iterable[Choice], sample: Sample | None = None) -> Case | None:
         """None unless every choice shows in the call and the documents give it outputs, an unlisted format aside."""
-        chosen: dict[str, dict[str, Any]] = {
-            kind: {} for kind in ("sample", "dtype", "value", "layout", "alias", "recipe", "format")
-        }
+        chosen: dict[str, dict[str, Any]] = defaultdict(dict)
         for choice in row:
             if choice.value is not None:
                 chosen[choice.factor][choice.name] = choice.value
         format_ = chosen["format"].get("")
+        if chosen["probe"]:
+            sample = self.probes[chosen["probe"][""]]
         sample = sample or (
             self._of_rank(FORMAT_RANKS[format_]) if format_ else self.samples[chosen["sample"].get("", 0)]
         )
@@ -187,6 +202,10 @@ class Factors(Assembler):
             (sorted(shape), sample) for shape, sample in shapes if isinstance(shape, tuple) and len(shape) == rank
         ]
         return max(fitting, key=lambda pair: pair[0], default=(None, None))[1]
+
+
+def _suiting(param: Param, views: Iterable[str]) -> list[str]:
+    return [view for view in views if param.role == "in" or not view.startswith("expanded")]
 
 
 def _shapes(arg: Arg) -> list[tuple[int, ...]] | None:

@@ -1,5 +1,6 @@
 """Softmax, the norms, and their gradients."""
 
+from itertools import product
 from math import inf
 from typing import Any
 
@@ -24,7 +25,7 @@ from aclnn_cts.oracles.operators.definition import (
 
 _X = Input()
 _EPSILON = coefficient(1e-5, 0.25, 1e-6)
-_MASKS = Input(arrays=((True, True, True), (True, False, False), (False, True, True), (False, False, True)))
+_MASKS = Input(arrays=tuple(product((True, False), repeat=3))[:-1])
 # The few roundings that a formula has beside those of its sum.
 _STEPS = 8
 
