@@ -155,6 +155,18 @@ _POINTWISE = {
         _in("INT64"),
         _crash_where(lambda a, b: (a == np.iinfo(np.int64).min) & (b == -1)),
     ),
+    "mask-outgrows-self": Defect(
+        "InplaceMaskedFillTensor accepts a mask with more elements than selfRef",
+        "aclnnInplaceMaskedFillTensor",
+        _when(lambda x, mask, value: prod(np.broadcast_shapes(x.shape, mask.shape)) > x.size),
+        lambda built, outputs: Observation(status=0),
+    ),
+    "null-aborts": Defect(
+        "InplaceSinc aborts on a null selfRef, where it is known to die of another signal",
+        "aclnnInplaceSinc",
+        _when(lambda x, *_: x is None),
+        lambda built, outputs: Observation("crash", signal="SIGABRT"),
+    ),
     "nan-reading-changed": Defect(
         "Softshrink keeps NaN, where it gave 0: both are readings",
         "aclnnSoftshrink",

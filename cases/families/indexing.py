@@ -128,7 +128,7 @@ class Search(Family):
         return ("lone",)
 
     def data(self, spec: Spec, args: Args, filling: Filling) -> Array:
-        """Half are zeros. With `ties` there are none, or nothing else, or nearly so. With `lone` most cores find none."""
+        """Half are zeros. With `ties` there are none, or nothing else, or nearly so. With `lone` all but one are."""
         values, chance = filling.ordinary, filling.chance
         if filling.recipe == "lone":
             return rows_of(values.shape, tuple(range(values.ndim))).lone

@@ -31,10 +31,11 @@ def encoding_of(raw: bytes, name: str) -> str:
     likeliest = [each for each in chaos if chaos[each] == least]
     if "gb2312" in likeliest and _is_everyday_chinese(raw):
         return "gb18030"
-    rivals = sorted({_LEGACY[each] for each in chaos if each in likeliest or each == "gb2312"})
-    if likeliest and len(rivals) == 1:
+    if likeliest and len({_LEGACY[each] for each in chaos if each in likeliest or each == "gb2312"}) == 1:
         return likeliest[0]
-    doubt = f"it could be in {' or '.join(rivals)}" if likeliest else "not a text file in a known encoding, or damaged"
+    doubt = (
+        "it could be in GBK, Big5 or Windows-1252" if likeliest else "not a text file in a known encoding, or damaged"
+    )
     raise InputError(f"{name}: {doubt}: save it as UTF-8")
 
 

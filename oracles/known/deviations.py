@@ -207,7 +207,9 @@ def deviations_for(environment: Environment, user_files: Mapping[str, str], enab
     files_by_release: dict[str, list[KnownFile]] = {}
     for file in bundled("cann") if environment.has_statuses and release_number(version) else ():
         release = nearest_release(version, file.examined) or version
-        chosen += [(each, "cann", file) for each in file.deviations if _in_release(each, release)]
+        later = (release_number(version) or ()) > (release_number(release) or ())
+        inherited = (each for each in file.deviations if _in_release(each, release) and not (later and each.mended))
+        chosen += [(each, "cann", file) for each in inherited]
         files_by_release.setdefault(release, []).append(file)
     notices = tuple(_inheritance_notices(version, files_by_release))
     return KnownDeviations(chosen, notices, (each for file in files for each in file.profiles if for_backend(each)))

@@ -33,6 +33,7 @@ class Deviation(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
     reason: str
     ticket: str = ""
     evidence: str = ""  # "executed" or "read", for CANN's
+    mended: str = ""  # the change that mends it: no later release inherits the entry
     # Which calls; an empty list means all.
     apis: str = "*"  # globs; aclnn[Inplace]Abs is both forms
     products: str = ""

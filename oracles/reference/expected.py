@@ -31,7 +31,7 @@ class Expected(NamedTuple):
     others: Positions | AnyOf | None = None  # where many answers are right
     shown: dict[str, Array] | None = None  # the inputs whose elements match the output's; None for all
     needs_inf_nan: bool = False  # they pass through the computation, so a device that saturates cannot be predicted
-    # For a sum: the error of each element, flat, that rounding its steps to the compute dtype can explain.
+    # Without a source: the error of each element, flat, that rounding its steps to the compute dtype can explain.
     slack: Callable[[], Array] | None = None
 
     def nearest_to(self, actual: Array) -> "Expected":

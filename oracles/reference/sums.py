@@ -38,10 +38,19 @@ def _of_integers(answer: Sum, result: str, output: str) -> Expected:
     return Expected(values, output, either(unsettled, ~(np.abs(true) < 2.0**24)), between=(low, high))
 
 
-def _slack(answer: Sum, compute: str) -> Array:
+def _rounding(compute: str) -> float:
     own = REAL_PART.get(compute, compute)
-    rounding = float_limits(own)[2] / 2 if KIND[own] == "float" else 0
-    error = np.minimum(answer.length + 1, ROUNDINGS_AFTER_EXACT_SUM) * rounding * answer.size
+    return float_limits(own)[2] / 2 if KIND[own] == "float" else 0
+
+
+def slack_without_terms(values: Array, compute: str) -> Array:
+    """The largest result stands in for the terms that may have cancelled."""
+    largest = np.max(np.abs(values), where=np.isfinite(values), initial=0)
+    return np.full(values.size, ROUNDINGS_AFTER_EXACT_SUM * _rounding(compute) * largest)
+
+
+def _slack(answer: Sum, compute: str) -> Array:
+    error = np.minimum(answer.length + 1, ROUNDINGS_AFTER_EXACT_SUM) * _rounding(compute) * answer.size
     then = answer.then or np.asarray
     gaps = (np.abs(then(answer.values + sign * error) - then(answer.values)) for sign in (1, -1))
     return np.ravel(np.nan_to_num(np.maximum(*gaps), nan=np.inf))

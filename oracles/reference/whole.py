@@ -1,6 +1,7 @@
 """Reference values for a family whose formula needs the whole call at once."""
 
 from collections.abc import Iterator
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -16,7 +17,7 @@ from aclnn_cts.oracles.operators.answers import AnyOf, Positions, Sum
 from aclnn_cts.oracles.operators.definition import Dtypes, Operator, Partial, bound, either
 from aclnn_cts.oracles.reference.expected import Expected
 from aclnn_cts.oracles.reference.method import COARSEST_FIRST, Reading
-from aclnn_cts.oracles.reference.sums import expected_sum
+from aclnn_cts.oracles.reference.sums import expected_sum, slack_without_terms
 
 _WIDE = {"f": np.float64, "c": np.complex128, "i": np.int64, "u": np.uint64, "b": np.int64}
 
@@ -78,7 +79,8 @@ def _expected(answer: Any, exact: bool, reading: Reading, result: str, output: s
     if KIND[result] == "int" and values.dtype.kind == "f":
         unsettled = either(unsettled, has_no_integer(values, result))
     stored = reading.convert(reading.convert(values, result), output)
-    return Expected(stored, output, unsettled, open_sign, "" if bitwise else accuracy)
+    slack = partial(slack_without_terms, values, reading.compute)
+    return Expected(stored, output, unsettled, open_sign, "" if bitwise else accuracy, slack=slack)
 
 
 def _written(tensor: Tensor) -> Expected:

@@ -29,10 +29,10 @@ def test_a_short_file_in_a_legacy_encoding_reads_rightly(encoding, words):
 @pytest.mark.parametrize(
     ("raw", "message"),
     [
-        (commented("Größe").encode("cp1252"), "could be in GBK or Windows-1252"),
-        (commented("ação").encode("cp1252"), "could be in .*GBK or Windows-1252"),
-        (commented("中文").encode("big5"), "could be in Big5 or GBK"),
-        (commented("用例").encode("big5"), "could be in Big5 or GBK"),
+        (commented("Größe").encode("cp1252"), "could be in GBK, Big5 or Windows-1252"),
+        (commented("ação").encode("cp1252"), "could be in GBK, Big5 or Windows-1252"),
+        (commented("中文").encode("big5"), "could be in GBK, Big5 or Windows-1252"),
+        (commented("用例").encode("big5"), "could be in GBK, Big5 or Windows-1252"),
         (commented("x").encode("utf-16-le"), "UTF-16 without its byte order mark"),
         (bytes(range(128, 256)), "not a text file"),
     ],

@@ -33,14 +33,15 @@ def test_noise_is_splitmix64(seed):
     assert noise.random_bits(3, seed).tolist() == [mixed((seed + n * 0x9E3779B97F4A7C15) % 2**64) for n in (1, 2, 3)]
 
 
-FOR_FAMILIES = ("whole", "ties", "specials")
+TRAPPING = ("zeros", "lowest")
 
 
 @pytest.mark.parametrize(
     ("recipes", "pinned"),
     [
-        ([recipe for recipe in RECIPES if recipe not in FOR_FAMILIES], "32eb738f693b3f22"),
-        (FOR_FAMILIES, "599c9fd0a637d0e5"),
+        (("random", "edges", "sweep", "patterns"), "32eb738f693b3f22"),
+        (("whole", "ties", "specials"), "599c9fd0a637d0e5"),
+        (("nans", "scaled", *TRAPPING), "4f229d86c5b661e9"),
     ],
 )
 def test_the_data_is_the_same_on_every_host_and_numpy(recipes, pinned):
@@ -99,7 +100,7 @@ def test_a_sweep_reaches_every_binade_of_the_domain_and_stays_inside():
     assert np.abs(swept("Asin")).max() <= 1
 
 
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize("recipe", [recipe for recipe in RECIPES if recipe not in TRAPPING])
 @pytest.mark.parametrize("dtype", ["INT8", "UINT8", "INT32", "INT64", "BOOL"])
 def test_integer_division_stays_judged(dtype, recipe):
     for other in (None, Alias("self"), Tensor(dtype, ())):

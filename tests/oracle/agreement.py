@@ -5,7 +5,7 @@ from functools import cache
 
 from aclnn_cts.cases.model.environment import Environment
 from aclnn_cts.oracles.known.deviant import alike
-from aclnn_cts.oracles.known.deviations import deviations_for
+from aclnn_cts.oracles.known.deviations import api_globs, deviations_for, matches
 from aclnn_cts.oracles.operators import operator_for
 from aclnn_cts.oracles.reference.expectation import oracle_for
 
@@ -61,7 +61,7 @@ def hold(oracle, book, case, answer):
 class Tally:
     def __init__(self):
         self.counts = Counter()  # by (api, accepted, finding)
-        self.used = Counter()  # rows by deviation
+        self.used = Counter()  # rows by deviation and entry point
         self.faults = []
         self.unreadable = 0  # rows with a dtype or a format that the suite cannot pass
 
@@ -69,7 +69,7 @@ class Tally:
         finding, ids = hold(oracle, book, case, answer)
         self.counts[case.api, answer.status == 0, finding] += 1
         for name in ids:
-            self.used[name] += 1
+            self.used[name, case.api] += 1
         if finding in FAULTS:
             self.faults.append((finding, oracle.product, case.id, answer, ids))
 
@@ -87,3 +87,9 @@ class Tally:
 
     def share(self, *findings, **where):
         return self.count(*findings, **where) / max(self.count(**where), 1)
+
+
+def claimed_as_executed(files, apis):
+    """Each deviation that says `executed`, with each of its entry points."""
+    deviations = (each for file in files for each in file.deviations if each.evidence == "executed")
+    return {(each.id, api) for each in deviations for api in apis if matches(api, api_globs(each.apis))}

@@ -26,6 +26,7 @@ def _section(file):
     for each in file.deviations:
         where = ", ".join(each.products.split()) or "all"
         where += f"; only in {', '.join(each.releases.split())}" if each.releases else ""
+        where += f"; mended in {each.mended}" if each.mended else ""
         yield f"| `{each.id}` | {_entry_points(each)} | {where} | {each.evidence} | {each.reason} |"
     yield ""
 

@@ -42,7 +42,8 @@ def test_bundled_files_are_sound():
 
 def test_a_release_without_evidence_inherits_the_nearest_with_a_notice():
     assert not book(version="9.1.0").notices
-    assert ids(book(version="9.2.0")) == ids(book(version="9.1.0"))
+    mended = {each.deviation.id for each in book(version="9.1.0").entries if each.deviation.mended}
+    assert ids(book(version="9.2.0")) == ids(book(version="9.1.0")) - mended
     assert "inherits the known deviations of 9.1.0" in book(version="9.2.0").notices[0]
     assert "abs-complex64-refused" in ids(book(version="8.3.RC1")) - ids(book(version="9.0.0"))
     (notice,) = book(version="9.0.0").notices

@@ -98,12 +98,12 @@ def test_a_documented_timeout_is_hazardous():
 
 def test_a_lost_reference_allows_both_tables_and_a_stated_one_only_itself():
     call = ("Threshold", tensor("FLOAT16"), Scalar("FLOAT", 0.1), Scalar("FLOAT", 0.1), F)
-    readings = trial(*call).expectation.readings
+    readings = [each for each in trial(*call).expectation.readings if not each.variant]
     assert [(each.compute, each.name) for each in readings] == [
         ("FLOAT", "computed in FLOAT"),
         ("FLOAT16", "computed in FLOAT16"),
     ]
-    assert [each.compute for each in trial(*call, docs="9.1.0").expectation.readings] == ["FLOAT"]
+    assert {each.compute for each in trial(*call, docs="9.1.0").expectation.readings} == {"FLOAT"}
 
 
 def test_a_mode_that_changes_the_compute_dtype_is_not_forgotten():

@@ -3,12 +3,14 @@
 import pytest
 
 from aclnn_cts import Observation
+from aclnn_cts.cases.documents import load_documents
 from aclnn_cts.cases.model.case import Scalar, Tensor
 from aclnn_cts.cases.model.convert import from_numbers
 from aclnn_cts.oracles.judging.compare import Policy
 from aclnn_cts.oracles.judging.verdict import judge
 from aclnn_cts.oracles.known.deviations import bundled
 from tests.operators.families.calls import built, filled
+from tests.oracle.agreement import claimed_as_executed
 from tests.oracle.calls import book
 from tests.oracle.recorded_families import measure
 
@@ -30,11 +32,11 @@ def test_every_row_is_explained_but_a_success_without_an_executor(tally):
 
 
 @pytest.mark.slow
-def test_every_executed_rule_rests_on_rows(tally):
+def test_every_executed_rule_rests_on_rows_of_each_of_its_entry_points(tally):
     files = (file for file in bundled("cann") if file.name.startswith("cann-family-"))
-    executed = {each.id for file in files for each in file.deviations if each.evidence == "executed"}
-    # This one only lets others apply, and is never named itself.
-    assert executed - tally.used.keys() == {"rank-0-has-an-axis"}
+    without_rows = claimed_as_executed(files, load_documents("9.1.0").specs) - tally.used.keys()
+    # Where the page is silent these only let others apply, and are not named themselves.
+    assert {name for name, _ in without_rows} == {"rank-0-has-an-axis", "whole-reduction-out-rank"}
 
 
 def outcome(call, known, **outputs):

@@ -2,8 +2,6 @@
 
 import csv
 import gzip
-from collections import Counter
-from zlib import crc32
 
 import pytest
 
@@ -13,7 +11,7 @@ from aclnn_cts.cases.model.dtypes import KIND
 from aclnn_cts.oracles.known.deviant import host_cast
 from aclnn_cts.oracles.known.deviations import KnownDeviations, bundled, shared_names
 from aclnn_cts.oracles.operators.definition import LeftOpen
-from tests.oracle.agreement import FAULTS, Tally, cann_book, hold, oracle_of
+from tests.oracle.agreement import FAULTS, Tally, cann_book, claimed_as_executed, hold, oracle_of
 from tests.oracle.calls import Scalar, tensor, trial
 from tests.oracle.measure import measure
 from tests.oracle.recorded import PRODUCT_OF, RELEASES, Answer, core_rows, to_case
@@ -69,8 +67,8 @@ def test_every_row_of_the_first_eight_is_explained(tallies, release, own_specs):
 
 
 def test_every_executed_rule_of_the_first_eight_rests_on_rows(tallies):
-    used = sum((tally.used for tally in tallies.values()), Counter())
-    unused = {each.id for each in bundled("cann")[0].deviations if each.evidence == "executed"} - used.keys()
+    used = {name for tally in tallies.values() for name, _ in tally.used}
+    unused = {each.id for each in bundled("cann")[0].deviations if each.evidence == "executed"} - used
     # This one matters only to documents that lack COMPLEX64 on 950, which no bundled ones do.
     assert unused <= {"abs-complex64-950"}
 
@@ -114,16 +112,13 @@ def test_edge_scalars_reach_the_kernel_as_the_recorded_bytes(reference):
     assert tally.faults[:10] == []
 
 
-def _sampled(line):
-    """A seeded share: a third of the null, shape and view scenarios, and a sixteenth of the dtype crosses."""
-    return crc32(line.encode(), 6) % (16 if ",dtypes" in line else 3) == 0
-
-
-def test_a_sample_of_the_elementwise_rows_is_predicted(reference):
-    tally = measure(reference, _sampled)
+def test_every_elementwise_row_is_predicted_and_every_executed_rule_has_rows_of_each_entry_point(reference):
+    tally = measure(reference)
     apis = {api for api, _, _ in tally.counts}
     assert len(apis) >= 240
     assert tally.count(*FAULTS) == 0, tally.faults[:10]
     for accepted in (True, False):
         assert tally.share("documented", "known", accepted=accepted) >= 0.98
     assert tally.share("unspecified") <= 0.10
+    files = [file for file in bundled("cann")[1:] if not file.name.startswith("cann-family-")]
+    assert claimed_as_executed(files, apis) - tally.used.keys() == set()

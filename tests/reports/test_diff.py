@@ -172,12 +172,12 @@ def test_cases_that_other_documents_do_not_enumerate_are_no_loss(clean, tmp_path
     assert not Diff(clean, derive(clean, tmp_path / "same", edit)).adopt
 
 
-def test_drift_shows_before_the_gate_trips_unless_the_data_differs(clean, tmp_path, cli):
+def test_a_large_drift_holds_before_the_gate_trips_unless_the_data_differs(clean, tmp_path, cli):
     def edit(item, result):
         return {"ulp": 170.0, "digest": "b"} if item[::2] == ("aclnnAbs", "FLOAT", "") and result.digest else None
 
     status, printed = cli("diff", clean.folder, derive(clean, tmp_path / "drifted", edit).folder)
-    assert status == 0
+    assert status == 1
     assert "aclnnAbs on standin (310p, a2), FLOAT: 0 ULP -> 170 ULP" in printed
     reseeded = Diff(clean, derive(clean, tmp_path / "reseeded", edit, plan={"seed": 7}))
     assert (reseeded.entries, len(reseeded.warnings)) == ([], 1)

@@ -36,8 +36,8 @@ def explored(tmp_path):
 
 
 def test_shards_that_share_a_cell_merge(explored, tmp_path):
-    shards = [explored(str(index), f"--shard={index}/3") for index in (1, 2, 3)]
-    assert {item[:4] for item in shards[0].items} & {item[:4] for item in shards[1].items}
+    shards = [explored(str(index), f"--shard={index}/4") for index in (1, 2, 3, 4)]
+    assert {item[:4] for item in shards[0].items} & {item[:4] for item in shards[2].items}
     whole = merge(shards, tmp_path / "whole")
     assert (summary_of(whole).passed, len(whole.items)) == (True, sum(len(shard.items) for shard in shards))
 

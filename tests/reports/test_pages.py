@@ -118,7 +118,7 @@ def test_deviations_by_standing(clean, tmp_path, viewer):
         "fails differently shifted",
         "fixed mended",
         "matches nothing idle",
-        "matched standing",
+        "excused standing",
     ]
     assert listed(viewer.click("tbody a.known")) == len(results_of(run, "known"))
     assert "Nothing matches" in viewer.open(report(run), "#cases?only=untriaged").text()

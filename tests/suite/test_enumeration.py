@@ -129,7 +129,7 @@ def test_a_layout_stays_in_its_storage_and_overlaps_only_when_it_says_so(dtype, 
     places = [tensor.offset + sum(map(int.__mul__, index, tensor.view_strides)) for index in indices]
     assert max(places) + 1 == tensor.span <= tensor.storage_size
     assert tensor.overlaps or len(set(places)) == len(places)
-    assert not tensor.overlaps or layout in ("expanded", "overlapping")
+    assert not tensor.overlaps or layout.startswith(("expanded", "overlapping"))
     assert tensor.strided == (places != list(range(tensor.offset, tensor.offset + len(places))))
 
 
