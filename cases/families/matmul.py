@@ -72,8 +72,8 @@ class Matmul(Family):
     def probes(self, spec: Spec) -> Iterator[Sample]:
         for shapes in (((2, 3, 5, 19), (2, 3, 19, 17)), ((3, 16, 64), (3, 64, 32)), ((4, 4099), (4099, 5))):
             yield Sample(self._sample(spec, *shapes))
-        for shapes in (((5, 67, 259), (5, 259, 35)), ((3, 43, 131), (131, 259)), ((128, 512), (512, 256))):
-            yield Sample(self._sample(spec, *shapes), large=True)
+        for left, right in (((5, 67, 259), (5, 259, 35)), ((3, 43, 131), (131, 259)), ((128, 512), (512, 256))):
+            yield Sample(self._sample(spec, left, right), large=True)
 
     def breakages(self, spec: Spec) -> Iterator[Sample]:
         return (Sample(self._sample(spec, *shapes)) for shapes in _MISFITS)
