@@ -209,7 +209,8 @@ def _formulas(name: str, page: Formula) -> dict[str, Formula]:
         case "Hardswish":
             return {"one-product": _hardswish}
         case "GeluV2":
-            return {"huge-spoiled": _except(page, lambda dtypes, x, mode: x > _largest(dtypes) / 2)}
+            cancelled = _except(page, lambda dtypes, x, mode: (x > -5.55) & (x < -4.85) & (dtypes.compute == "FLOAT"))
+            return {"huge-spoiled": _except(cancelled, lambda dtypes, x, mode: x > _largest(dtypes) / 2)}
         case "Sinh" | "Cosh":
             return {"early-overflow": _except(page, _exp_overflows)}
         case "Lerp" | "Lerps":
