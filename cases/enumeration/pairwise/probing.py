@@ -56,15 +56,21 @@ def _at_shortcuts(factors: Factors, dtype: str) -> Iterator[Case | None]:
 
 
 def _in_rare_views(factors: Factors, dtype: str, salt: int) -> Iterator[Case | None]:
-    """Each tensor's meet each dtype, and share out the small probes and the attributes' values among the dtypes."""
-    probes, turn, count = _probes(factors, large=False), factors.valid_dtypes.index(dtype), len(factors.valid_dtypes)
-    views = [[Choice("layout", each[0].name, None), *each] for each in factors.rare_views]
-    values = [factor for factor in factors.usable(dtype) if factor[0].factor == "value"]
-    others = [*probes, *(choice for factor in values for choice in factor[1:])]
+    """Each tensor's meet each dtype. Probes, attributes and the other tensors' layouts are shared among the dtypes."""
+    probes, large, usable = _probes(factors, large=False), _probes(factors, large=True), factors.usable(dtype)
+    turn, count = factors.valid_dtypes.index(dtype), len(factors.valid_dtypes)
+    common = {factor[0].name: factor for factor in usable if factor[0].factor == "layout"}
+    views = [[*common[each[0].name], *each] for each in factors.rare_views]
+    values = [factor for factor in usable if factor[0].factor == "value"]
+    others = [*probes, *large, *(choice for factor in (*values, *views) for choice in factor[1:])]
     rare = [(at, view) for factor in factors.rare_views for at, view in enumerate(factor)]
-    pairs = [(a, b) for (i, a), (j, b) in product(rare, enumerate(others)) if (i + j) % count == turn]
+    pairs = [
+        (a, b) for (i, a), (j, b) in product(rare, enumerate(others)) if (i + j) % count == turn and a[:2] != b[:2]
+    ]
     pairs += [(view, view) for _, view in rare]
-    yield from Covering([probes, *views, *values], ()).cover(pairs, partial(factors.made, dtype), salt)
+    yield from Covering([[*probes, *large], *views, *values], (), large).cover(
+        pairs, partial(factors.made, dtype), salt
+    )
     # A model that keeps its tensors permuted passes all of them so.
     for view in RARE_VIEWS[:2] if dtype in _OF_MODELS else ():
         yield factors.made(dtype, [probes[0], *(choice for _, choice in rare if choice.value == view)])
