@@ -109,6 +109,7 @@ class Diff:
 
     def _compare(self, api: str, olds: dict[_Key, tuple[Item, Result]], news: dict[_Key, tuple[Item, Result]]) -> None:
         same_data, same_judge = self._same("seed"), self._same("suite", "precision") and not self._across_releases
+        varies = (spec := self.new.documents.specs.get(api)) is not None and spec.deterministic is False
         regressed: defaultdict[Item, list[Result]] = defaultdict(list)
         for key, (item, new) in news.items():
             old = olds[key][1] if key in olds else None
@@ -119,6 +120,8 @@ class Diff:
                 self._judged[item.backend].add(api)
             self._failing += new.outcome in FAILING
             change = classify(old, new, same_data, same_judge)
+            if change == Change("output-changed") and varies and new.outcome == "pass":
+                change = None
             if change and self._note(item, new.id, change, old, new).regression and new.outcome in FAILING:
                 regressed[item].append(new)
             if ran(new) and new.outcome in FAILING and not (change and change.regression):

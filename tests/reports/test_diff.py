@@ -172,6 +172,16 @@ def test_cases_that_other_documents_do_not_enumerate_are_no_loss(clean, tmp_path
     assert not Diff(clean, derive(clean, tmp_path / "same", edit)).adopt
 
 
+def test_other_bits_are_no_change_where_the_page_promises_no_determinism(clean, tmp_path):
+    def edit(item, result):
+        return {"digest": "b"} if item.api == "aclnnAbs" and result.outcome == "pass" and result.digest else None
+
+    specs = clean.documents.specs
+    varying = replace(clean.documents, specs=specs | {"aclnnAbs": replace(specs["aclnnAbs"], deterministic=False)})
+    assert Diff(clean, derive(clean, tmp_path / "steady", edit)).counts["output-changed"] > 0
+    assert Diff(clean, derive(clean, tmp_path / "varying", edit, documents=varying)).entries == []
+
+
 def test_a_large_drift_holds_before_the_gate_trips_unless_the_data_differs(clean, tmp_path, cli):
     def edit(item, result):
         return {"ulp": 170.0, "digest": "b"} if item[::2] == ("aclnnAbs", "FLOAT", "") and result.digest else None
