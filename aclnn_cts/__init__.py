@@ -11,6 +11,7 @@ from aclnn_cts.moved import MovedModules
 
 if TYPE_CHECKING:
     from aclnn_cts.backends.protocol import Backend, BackendOptions
+    from aclnn_cts.cases.families.described import Calls, Described, need, stated
     from aclnn_cts.cases.families.family import Family, Filling, Sample
     from aclnn_cts.cases.families.indexing import Gather, Search
     from aclnn_cts.cases.families.lists import Across, Foreach, Join, WholeLists
@@ -44,6 +45,8 @@ __all__ = [
     "Backend",
     "BackendOptions",
     "Call",
+    "Calls",
+    "Described",
     "Environment",
     "Family",
     "Filling",
@@ -76,9 +79,11 @@ __all__ = [
     "arithmetic",
     "coefficient",
     "floating",
+    "need",
     "open_rule",
     "required",
     "run_suite",
+    "stated",
     "summed",
     "unsettled",
 ]
@@ -88,6 +93,7 @@ sys.meta_path.append(MovedModules())
 # Imported on first use: the device's child process starts often and needs none of them.
 _HOMES = {
     "backends.protocol": ("Backend", "BackendOptions"),
+    "cases.families.described": ("Calls", "Described", "need", "stated"),
     "cases.families.family": ("Family", "Filling", "Sample"),
     "cases.families.indexing": ("Gather", "Search"),
     "cases.families.lists": ("Across", "Foreach", "Join", "WholeLists"),

@@ -17,7 +17,7 @@ from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.call import Call, Observation, new_storage, view_of
 from aclnn_cts.cases.model.case import TRAILING, Alias, Arg, Scalar, Tensor, leaves, member_name
 from aclnn_cts.cases.model.convert import as_passed, computable
-from aclnn_cts.cases.model.dtypes import DTYPES, Array
+from aclnn_cts.cases.model.dtypes import DTYPES, NUMPY, Array
 from aclnn_cts.cases.model.environment import Environment
 from aclnn_cts.cases.model.parameters import Param
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
@@ -164,11 +164,11 @@ def _pointwise(call: Call, function: _Function, arguments: _Arguments, inputs: l
     return {written: arguments.held(written)}
 
 
-def _copy(answer: Any, out: Any) -> None:
+def _copy(answer: Any, out: Any, converted: bool) -> None:
     """Axes of extent 1 aside, where the pages and torch differ, the shapes must agree."""
     if answer.squeeze().shape != out.squeeze().shape:
         raise ValueError(f"the result has the shape {list(answer.shape)}, the output {list(out.shape)}")
-    if not _torch().can_cast(answer.dtype, out.dtype):
+    if not (converted or _torch().can_cast(answer.dtype, out.dtype)):
         raise TypeError(f"the result type {answer.dtype} cannot be cast to the output type {out.dtype}")
     if answer is not out:
         out.copy_(answer.reshape(out.shape))
@@ -183,10 +183,11 @@ def _whole(call: Call, function: _Function, arguments: _Arguments, inputs: list[
         if out is None or answer is None:
             continue
         if name in call.resized:
-            outputs[name] = answer.to(out.dtype).contiguous().numpy()
+            dtype, found = NUMPY[arguments.storages[name][0].dtype], answer.to(out.dtype).contiguous()
+            outputs[name] = found.flatten().view(_torch().uint8).numpy().view(dtype).reshape(found.shape)
             continue
         for position, pair in enumerate(zip(answer, out, strict=True) if param.is_list else [(answer, out)]):
-            _copy(*pair)
+            _copy(*pair, _counterpart(call.case.api)[1].result == "converted")
             leaf = member_name(name, position) if param.is_list else name
             outputs[leaf] = arguments.held(leaf)
     return outputs

@@ -207,7 +207,8 @@ def _fitted(ordinary: Array, dtype: str, case: Case, traits: Traits, slot: _Slot
     chance, other = noise.unit(2 * ordinary.size, key).reshape(2, *ordinary.shape)
     if case.recipe in SHAPED and ordinary.size:
         ordinary = SHAPED[case.recipe](ordinary, dtype, slot.hint, traits.exact, np.asarray(other))
-    filling = Filling(parameter_of(slot.name), slot.hint, case.recipe, ordinary, np.asarray(chance))
+    member = int(slot.name.partition("[")[2].removesuffix("]") or 0)
+    filling = Filling(parameter_of(slot.name), slot.hint, case.recipe, ordinary, np.asarray(chance), member)
     try:
         return convert(np.asarray(traits.family.data(slot.spec, case.resolved(), filling)), dtype)
     except NO_VALUE:  # the arguments do not fit together, so no values would suit them better

@@ -4,10 +4,14 @@ from collections.abc import Mapping
 from itertools import product
 from typing import Any
 
+from msgspec.structs import replace
+
+from aclnn_cts.cases.enumeration.scalars import as_scalar
 from aclnn_cts.cases.enumeration.typings import Typing, Typings
 from aclnn_cts.cases.families.family import Args, Shapes
 from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.case import Alias, Arg, Scalar, Shape, Tensor, tensors_in
+from aclnn_cts.cases.model.dtypes import CHANNELS_FIRST
 from aclnn_cts.cases.model.layouts import lay_out
 from aclnn_cts.cases.model.parameters import Param, base_type
 from aclnn_cts.cases.specs.spec import Spec
@@ -16,16 +20,20 @@ _MOST_SETTINGS = 64
 _SCALARS_IN_A_LIST = 3
 
 
-def _tensor(dtype: str, shape: Shape, layout: str) -> Tensor:
-    return lay_out(dtype, tuple(shape), layout if shape else "dense")
+def _tensor(param: Param, dtype: str, shape: Shape, layout: str) -> Tensor:
+    """Where the page does not list ND, the format is named by rank, as torch_npu does."""
+    tensor = lay_out(dtype, tuple(shape), layout if shape else "dense")
+    if param.formats is None or "ND" in param.formats.split():
+        return tensor
+    return replace(tensor, format=CHANNELS_FIRST.get(len(shape), "ND"))
 
 
 def _placed(param: Param, dtype: str, shapes: Shapes | Alias | None, layout: str) -> Arg:
     if shapes is None or isinstance(shapes, Alias):
         return shapes
     if isinstance(shapes, list):
-        return tuple([_tensor(dtype, shape, layout) for shape in shapes])
-    return (_tensor(dtype, shapes, layout),) if param.is_list else _tensor(dtype, shapes, layout)
+        return tuple([_tensor(param, dtype, shape, layout) for shape in shapes])
+    return (_tensor(param, dtype, shapes, layout),) if param.is_list else _tensor(param, dtype, shapes, layout)
 
 
 class Assembler(Typings):
@@ -46,6 +54,12 @@ class Assembler(Typings):
         settings = (self.args(typing, {**setting, **self.first}) for setting in self.settings(typing)[:4])
         return usual if self.is_valid(usual) else next(filter(self.is_valid, settings), usual)
 
+    def with_natural_outputs(self, typing: Typing) -> Typing:
+        """Unless the page leaves that open, as where a mode lowers the compute dtype."""
+        natural = super().with_natural_outputs(typing)
+        options = (natural, typing) if natural != typing else ()
+        return next((each for each in options if not self.rules.check(self.everyday(each)).broken), natural)
+
     def choices(self, param: Param, dtype: str) -> tuple[Arg, ...]:
         return self.hints[param.name].arrays if param.kind == "array" else super().choices(param, dtype)
 
@@ -58,7 +72,7 @@ class Assembler(Typings):
     def _attribute(self, param: Param, typing: Typing, sample: Args) -> Any:
         value = sample[param.name] if param.name in sample else self.usual(param, typing)
         if param.kind == "scalar" and isinstance(value, int | float):
-            return Scalar(typing[param.name], value)
+            return as_scalar(value, typing[param.name])
         if param.kind != "scalar-list" or not isinstance(value, Scalar):
             return value
         # Neighbours differ, so that a kernel which takes one for all is caught.

@@ -107,7 +107,7 @@ def _broken(calls: Assembler, typing: Typing) -> Iterator[dict[str, Arg]]:
 def _sequences(calls: Assembler, typing: Typing, settings: list[Args]) -> Iterator[Case]:
     lead, everyday = calls.lead.name, {**settings[0], **calls.first}
     yield calls.case(calls.args(typing, everyday), sequence="then-data")
-    if calls.lead.kind == "tensor":
+    if calls.lead.kind == "tensor" and calls.lead.role != "out":
         yield calls.case(calls.args(typing, everyday, {lead: "transposed"}), sequence="then-layout")
     large = [sample for sample in calls.samples if sample.large and sample.level != "nightly"]
     for sample in large[-1:] if typing[lead] in calls.one_per_width else ():

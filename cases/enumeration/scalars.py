@@ -4,6 +4,7 @@ from functools import lru_cache
 from math import inf, isfinite, nan
 
 from aclnn_cts.cases.families.traits import Input
+from aclnn_cts.cases.model.case import Scalar
 from aclnn_cts.cases.model.convert import float_limits
 from aclnn_cts.cases.model.dtypes import INT_RANGE, KIND, Number
 from aclnn_cts.cases.model.parameters import base_type
@@ -28,6 +29,12 @@ def _held(value: Number, dtype: str) -> Number | None:
     if not low <= value <= high or value != int(value):
         return None
     return bool(value) if kind == "bool" else int(value)
+
+
+def as_scalar(value: float, dtype: str) -> Scalar:
+    """In that dtype if it can hold the value, and else in a wide one."""
+    held = _held(value, dtype)
+    return Scalar("INT64" if isinstance(value, int) else "FLOAT", value) if held is None else Scalar(dtype, held)
 
 
 @lru_cache(maxsize=1024)

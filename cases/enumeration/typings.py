@@ -20,11 +20,12 @@ Typing: TypeAlias = dict[str, str]
 # COMPLEX32 is tried only where a page lists it.
 COMMON_DTYPES = tuple(dtype for dtype in DTYPES if dtype != "COMPLEX32")
 _SEARCH_LIMIT = 300
+_USUAL_DTYPES = {"mask": "BOOL", "index": "INT64"}
 
 
 def lead_param(spec: Spec, traits: Traits) -> Param:
-    """The tensor whose dtype files a case in the matrix: the first that is no mask."""
-    operands = (p for i, p in enumerate(spec.inputs) if p.holds_tensors and traits.input(i).part != "mask")
+    """The tensor whose dtype files a case in the matrix: the first that is no mask and no index."""
+    operands = (p for i, p in enumerate(spec.inputs) if p.holds_tensors and traits.input(i).part not in _USUAL_DTYPES)
     return next(operands, spec.tensor_holders[0])
 
 
@@ -80,8 +81,7 @@ class Typings(ABC):
 
     def plain_typing(self, dtype: str) -> Typing:
         """Everything in `dtype` that can be, whether or not that is valid."""
-        masks = {name for name, hint in self.hints.items() if hint.part == "mask"}
-        typing = {param.name: "BOOL" if param.name in masks else dtype for param in self.typed}
+        typing = {p.name: _USUAL_DTYPES.get(self.hints.get(p.name, ANY_INPUT).part, dtype) for p in self.typed}
         return self.with_natural_outputs(typing)
 
     def with_natural_outputs(self, typing: Typing) -> Typing:

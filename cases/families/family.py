@@ -43,10 +43,15 @@ class Filling(NamedTuple):
     recipe: str
     ordinary: Array  # what the recipe gives, in the tensor's shape and dtype
     chance: Array  # seeded numbers, uniform on [0, 1), in the same shape
+    member: int = 0  # its place in a list
+
+
+class Misfit(ValueError):
+    """From `output_shapes`: the inputs break a requirement, which the message names."""
 
 
 class Family(ABC):
-    name: ClassVar[str] = "custom"
+    name: str = "custom"
     # Each output element depends on the matching input elements alone, so the reference may be computed in pieces.
     in_pieces: ClassVar[bool] = False
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from aclnn_cts.cases.families.described import Described
 from aclnn_cts.cases.families.family import Args, Family, Filling, Sample, Shapes, tensor_inputs
 from aclnn_cts.cases.families.rows import along_rows, rows_of
 from aclnn_cts.cases.families.traits import Traits
@@ -17,7 +18,7 @@ _ALLOW_LOWER_PRECISION, _USE_FLOAT16 = 1, 2  # values of cubeMathType
 _WITHOUT_HF32 = ("910", "310p")
 # On this grid, ordinary products add up exactly in float64, so the reference is the same in whatever order BLAS sums.
 _GRID = 2.0**14
-_AROUND_TILES = (15, 16, 17, 127, 128, 129, 255, 256, 257)
+AROUND_TILES = (15, 16, 17, 127, 128, 129, 255, 256, 257)
 _BATCHED: tuple[tuple[Shape, Shape], ...] = (
     *(((7,), (7,)), ((7,), (7, 5)), ((3, 7), (7,)), ((7,), (2, 7, 5)), ((2, 3, 7), (7,))),
     *(((2, 3, 7), (7, 5)), ((3, 7), (2, 7, 5)), ((1, 3, 7), (4, 7, 5)), ((2, 1, 3, 7), (3, 7, 5))),
@@ -29,6 +30,19 @@ _MISFITS: tuple[tuple[Shape, Shape], ...] = (
     *(((3, 7), (6, 5)), ((7,), (6,)), ((2, 3, 7), (3, 7, 5)), ((), (7, 5))),
     ((1, 1, 1, 1, 2, 3, 7), (7, 5)),
 )
+
+
+def _cube_dtypes(spec: Spec, args: Args, promoted: str, product: str) -> tuple[str, ...]:
+    """A mode lets FLOAT be lowered. Nothing obliges a kernel to lose the digits."""
+    mode = args.get(spec.named("cubemathtype"))
+    lowered = mode == _USE_FLOAT16 or (mode == _ALLOW_LOWER_PRECISION and product in _WITHOUT_HF32)
+    return ("FLOAT16", promoted) if lowered and promoted == "FLOAT" else (promoted,)
+
+
+def _on_grid(values: Array) -> Array:
+    if values.dtype.kind in "iubc" or values.dtype.names:
+        return values
+    return np.asarray(np.rint(values.astype(np.float64) * _GRID) / _GRID)
 
 
 class Matmul(Family):
@@ -61,7 +75,7 @@ class Matmul(Family):
         yield Sample(self._sample(spec, (2, 3, 7), (2, 7, 5)), "smoke")
         yield Sample(self._product(spec, 24, 5, 17), recipes=("specials",))
         yield from (Sample(self._sample(spec, *shapes)) for shapes in _BATCHED)
-        for extent in _AROUND_TILES:
+        for extent in AROUND_TILES:
             for extents in ((extent, 19, 5), (3, extent, 5), (3, 19, extent)):
                 yield Sample(self._product(spec, *extents))
         for extents in ((3, 2049, 5), (2, 16385, 3), (1, 1024, 257), (4099, 3, 2), (129, 257, 131)):
@@ -86,10 +100,7 @@ class Matmul(Family):
         yield required(spec, "broadcast", batches, "the batches do not broadcast")
 
     def compute_dtypes(self, spec: Spec, args: Args, promoted: str, product: str) -> tuple[str, ...]:
-        """A mode lets FLOAT be lowered. Nothing obliges a kernel to lose the digits."""
-        mode = args.get(spec.named("cubemathtype"))
-        lowered = mode == _USE_FLOAT16 or (mode == _ALLOW_LOWER_PRECISION and product in _WITHOUT_HF32)
-        return ("FLOAT16", promoted) if lowered and promoted == "FLOAT" else (promoted,)
+        return _cube_dtypes(spec, args, promoted, product)
 
     def row_recipes(self, dtype: str) -> tuple[str, ...]:
         return ("wide",)
@@ -100,6 +111,14 @@ class Matmul(Family):
             shape, right = filling.ordinary.shape, filling.name == tensor_inputs(spec)[1]
             axes = (max(len(shape) - 1 - right, 0),)
             return along_rows(filling._replace(chance=filling.chance + (rows_of(shape, axes).place + right) % 2), axes)
-        if filling.ordinary.dtype.kind in "iubc" or filling.ordinary.dtype.names:
-            return filling.ordinary
-        return np.asarray(np.rint(filling.ordinary.astype(np.float64) * _GRID) / _GRID)
+        return _on_grid(filling.ordinary)
+
+
+class OnCubes(Described):
+    """Sums of products, which `cubeMathType` may lower."""
+
+    def compute_dtypes(self, spec: Spec, args: Args, promoted: str, product: str) -> tuple[str, ...]:
+        return _cube_dtypes(spec, args, promoted, product)
+
+    def data(self, spec: Spec, args: Args, filling: Filling) -> Array:
+        return _on_grid(filling.ordinary)

@@ -30,6 +30,7 @@ _LARGE: tuple[tuple[Shape, Shape], ...] = (
     *(((4099,), (17,)), ((131,), (257,))),
 )
 _NIGHTLY: tuple[tuple[Shape, Shape], ...] = (((2,), (65537,)), ((70001,), (16,)), ((257,), (5120,)), ((1,), (262147,)))
+TRAILING_AXES = _SMOKE, _SMALL, _LARGE, _NIGHTLY
 _PROBES: tuple[tuple[Shape, Shape], ...] = (((2, 3, 2), (67,)), ((5,), (4, 32)), ((4,), (2051,)))
 _LARGE_PROBES: tuple[tuple[Shape, Shape], ...] = (((49,), (2051,)), ((64,), (512,)), ((3, 2, 5, 2, 7, 3), (2, 17)))
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
-from aclnn_cts.cases.families.family import Shapes
+from aclnn_cts.cases.families.family import Misfit, Shapes
 from aclnn_cts.cases.families.pointwise import Pointwise
 from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.case import TRAILING, Arg, Scalar, Tensor, leaves
@@ -117,17 +117,21 @@ class Rulebook:
         derived = {"compute": compute, "result": result, "result_dtype": result, "promotable_inputs": promotable}
         if self._pointwise:
             return derived
-        shapes = self.output_shapes(args)
+        shapes, misfit = self._shapes_or_misfit(args)
         due = {f"{name}_shape": tuple(shape) for name, shape in (shapes or {}).items()}
-        return derived | due | {"inputs_fit": shapes is not None}
+        return derived | due | {"inputs_fit": shapes is not None, "misfit": misfit}
+
+    def _shapes_or_misfit(self, args: dict[str, Arg]) -> tuple[dict[str, Shapes] | None, str]:
+        try:
+            shapes = self.family.output_shapes(self.spec, args)
+        except NO_VALUE as error:
+            return None, str(error) if isinstance(error, Misfit) else ""
+        named = zip((param.name for param in self.spec.outputs), shapes or (), strict=False)
+        return None if shapes is None else dict(named), ""
 
     def output_shapes(self, args: dict[str, Arg]) -> dict[str, Shapes] | None:
         """None where the inputs do not fit together."""
-        try:
-            shapes = self.family.output_shapes(self.spec, args)
-        except NO_VALUE:
-            return None
-        return None if shapes is None else {p.name: shape for p, shape in zip(self.spec.outputs, shapes, strict=False)}
+        return self._shapes_or_misfit(args)[0]
 
     def scope(self, args: dict[str, Arg], compute: str | None) -> dict[str, Any]:
         """The names that conditions may use. A parameter that is called `result` keeps its name."""
@@ -151,6 +155,8 @@ class Rulebook:
             derived = self._derived(args, computes[0] if computes else None)
             scope = {**self.constants, **derived, **args}
             broken = tuple([check for check in self.checks if check.condition.holds(scope)])
+            if misfit := derived["misfit"]:
+                broken = tuple(_naming(misfit, each) if "misfit" in each.condition.names else each for each in broken)
             return Findings(broken, derived["compute"], derived["result"], computes[1:])
         dtypes: list[Any] = [*args]
         geometry: list[Any] = [*args]
@@ -179,6 +185,10 @@ class Rulebook:
         if not more:
             return known.findings
         return Findings(tuple([self.checks[index] for index in sorted(known.indices + more)]), *known.findings[1:])
+
+
+def _naming(misfit: str, check: Check) -> Check:
+    return check._replace(clause=check.clause.replace(check.rule.says, misfit))
 
 
 def _remember(memory: dict[tuple[Any, ...], _T], key: tuple[Any, ...], value: _T) -> _T:

@@ -15,8 +15,8 @@ class Input(Struct, frozen=True, cache_hash=True):
     """One input parameter."""
 
     # An operand takes part in promotion. A coefficient, such as alpha, is only converted to the compute dtype.
-    # A mask is read as true or false; where all inputs are masks, the compute dtype is BOOL.
-    part: Literal["operand", "coefficient", "mask"] = "operand"
+    # A mask is read as true or false; where all inputs are masks, the compute dtype is BOOL. An index is a position.
+    part: Literal["operand", "coefficient", "mask", "index"] = "operand"
     domain: tuple[float, float] = (-inf, inf)  # where the function is defined
     points: tuple[float, ...] = ()  # branch points and poles, tried with one step either side
     values: tuple[Number, ...] = ()  # for a scalar or a plain argument: what to try, the usual value first

@@ -63,6 +63,7 @@ FORMATS = {
 }
 # The public formats that name their axes.
 FORMAT_RANKS = {"NCHW": 4, "NHWC": 4, "HWCN": 4, "NCDHW": 5, "NDHWC": 5, "NCL": 3, "NC": 2}
+CHANNELS_FIRST = {2: "NC", 3: "NCL", 4: "NCHW", 5: "NCDHW"}
 PUBLIC_FORMATS = frozenset({"ND", *FORMAT_RANKS})
 
 KIND = {name: dtype.kind for name, dtype in DTYPES.items()}

@@ -64,6 +64,7 @@ class _EntryReader:
 
     def _corrected(self, param: Param) -> Param:
         role = "out" if param.name in self.correction.outputs else param.role
+        role = "in" if param.name in self.correction.inputs else role
         return replace(param, role=role, optional=param.optional or param.name in self.correction.optional)
 
     def _restated(self) -> list[Rule]:
@@ -128,13 +129,14 @@ class _EntryReader:
         either = {name for row in errors for c in row.clauses if c.fact.relation == "null-all" for name in c.fact.a}
         params = [replace(param, optional=True) if param.name in either else param for param in self.params]
         params = parameters.with_references([parameters.with_fields(param, statements) for param in params], statements)
+        params = [replace(param, rank=self.correction.ranks.get(param.name, param.rank)) for param in params]
         lists = {product: self._lists(params, read_as) for product, read_as in products.items()}
         for product, other in self.correction.notes_of.items():
             if product in lists:
                 lists[product] = lists.get(other, {}) | lists[product]
-        return [
-            replace(p, dtypes=parameters.by_products({key: lists[key].get(p.name) for key in lists})) for p in params
-        ]
+        source = {param.name: self.correction.dtypes_of.get(param.name, param.name) for param in params}
+        by_product = ({key: lists[key].get(source[param.name]) for key in lists} for param in params)
+        return [replace(p, dtypes=parameters.by_products(own)) for p, own in zip(params, by_product, strict=True)]
 
     def _report_unread(
         self, claims: Iterable[rulemaking.Claims], errors: dict[str, ErrorCondition], rules: Sequence[Rule]

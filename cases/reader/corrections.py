@@ -21,6 +21,9 @@ class Correction(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     notes_of: dict[str, str] = {}  # a supported product that no note names: the product whose notes hold for it
     drop: tuple[str, ...] = ()  # conditions of rules that cannot be meant
     outputs: tuple[str, ...] = ()  # parameters that the table calls inputs
+    inputs: tuple[str, ...] = ()  # parameters that are only read, whatever their names suggest
+    ranks: dict[str, tuple[int, int]] = {}  # a parameter whose ranks the page gives in two ways: those that are meant
+    dtypes_of: dict[str, str] = {}  # a parameter whose list cannot be meant: the one whose list it shares
     optional: tuple[str, ...] = ()  # parameters that the text lets be null pointers
     # What the page requires in words that the reader cannot parse. Each holds where the page has its names.
     rules: tuple[Rule, ...] = ()
@@ -43,6 +46,9 @@ def for_api(api: str) -> Correction:
         {product: other for correction in found for product, other in correction.notes_of.items()},
         tuple(when for correction in found for when in correction.drop),
         tuple(name for correction in found for name in correction.outputs),
+        tuple(name for correction in found for name in correction.inputs),
+        {name: ranks for correction in found for name, ranks in correction.ranks.items()},
+        {name: other for correction in found for name, other in correction.dtypes_of.items()},
         tuple(name for correction in found for name in correction.optional),
         # TOML has no null.
         tuple(

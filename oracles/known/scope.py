@@ -11,6 +11,7 @@ from aclnn_cts.cases.families.rulebook import result_dtype
 from aclnn_cts.cases.model.case import Arg, Case, Scalar, Tensor, leaves, member_name, tensors_in
 from aclnn_cts.cases.model.convert import computable, to_numbers
 from aclnn_cts.cases.model.dtypes import Array, Number
+from aclnn_cts.cases.model.parameters import Param
 from aclnn_cts.cases.specs.promotion import broadcast, promote
 from aclnn_cts.cases.specs.rules import USUAL_MAX_RANK
 from aclnn_cts.oracles.reference.expectation import Expectation, Oracle
@@ -90,6 +91,12 @@ def _written(call: CallScope) -> tuple[Tensor, ...]:
     return tuple(tensors_in({param.name: call.args[param.name] for param in call.oracle.spec.outputs}).values())
 
 
+def _unlisted(call: CallScope, chosen: Callable[[Param], bool]) -> tuple[str, ...]:
+    params = (param for param in call.oracle.spec.params if param.is_typed and chosen(param))
+    found = ((param, leaf.dtype) for param in params for _, leaf in leaves("", call.args[param.name]))
+    return tuple(dtype for param, dtype in found if dtype not in call[f"{param.name}_dtypes"])
+
+
 GENERIC: dict[str, Callable[[CallScope], Any]] = {
     **{f"in{position}": _input(position) for position in range(6)},
     **{f"elements{position}": _elements(position) for position in range(6)},
@@ -104,6 +111,9 @@ GENERIC: dict[str, Callable[[CallScope], Any]] = {
     "tensors": lambda call: tuple(arg.dtype for arg in call.inputs() if isinstance(arg, Tensor)),
     "scalars": lambda call: tuple(arg.dtype for arg in call.inputs() if isinstance(arg, Scalar)),
     "dtypes": lambda call: tuple(leaf.dtype for arg in call.args.values() for _, leaf in leaves("", arg)),
+    "unlisted": lambda call: _unlisted(call, lambda param: True),
+    "unlisted_inputs": lambda call: _unlisted(call, lambda param: param.holds_tensors and param.role != "out"),
+    "unlisted_scalars": lambda call: _unlisted(call, lambda param: not param.holds_tensors),
     "promoted": lambda call: reduce(lambda a, b: a and promote(a, b), call["operands"]),
     # Of every tensor, outputs included.
     "ranks": lambda call: tuple(len(tensor.shape) for tensor in call.tensors()),

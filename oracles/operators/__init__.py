@@ -5,12 +5,15 @@ from pathlib import Path
 
 from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
-from aclnn_cts.oracles.operators import lists, matmul, movement, pointwise
+from aclnn_cts.oracles.operators import lists, pointwise
 from aclnn_cts.oracles.operators.along_axes import normalise, order, sums
 from aclnn_cts.oracles.operators.definition import Operator
+from aclnn_cts.oracles.operators.layers import convolution, gated, losses, norms, pooling, products
+from aclnn_cts.oracles.operators.moving import create, interleave, lookup, pad, rearrange, scatter, select
 from aclnn_cts.oracles.operators.plugins import plugin_operators
 
-_OTHERS = (sums, order, normalise, movement, matmul, lists)
+_MOVING = (select, rearrange, interleave, pad, create, lookup, scatter)
+_OTHERS = (sums, order, normalise, lists, *_MOVING, products, convolution, pooling, gated, norms, losses)
 FAMILIES = (*pointwise.GROUPS, *_OTHERS)  # the modules, by their subject
 
 

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aclnn_cts.cases.model.dtypes import Array
+from aclnn_cts.cases.model.convert import float_limits
+from aclnn_cts.cases.model.dtypes import REAL_PART, Array
+from aclnn_cts.oracles.operators.definition import either
 
 
 class Sum(NamedTuple):
@@ -51,6 +53,20 @@ def summed(terms: Array, axes: tuple[int, ...], overflowed: Array | bool = False
     total, size = (np.asarray(each.sum(axes, keepdims=True)) for each in (terms, magnitudes(terms)))
     reach = reach_of(terms, lambda each: each.sum(axes, keepdims=True), overflowed)
     return Sum(total, size, count(terms, axes), is_whole(terms), reach=reach)
+
+
+def with_narrow_steps(answer: Sum, count: Array | float, peak: Array, compute: str) -> Sum:
+    """For a formula in which `count` values, of at most `peak`, may be rounded to a 16-bit compute dtype."""
+    own = REAL_PART.get(compute, compute)
+    if own not in ("FLOAT16", "BFLOAT16"):
+        return answer
+    _, _, step, largest = float_limits(own)
+    roundings = count * np.where(answer.size > 0, peak / answer.size, 0) * step / float_limits("FLOAT")[2]
+    return answer._replace(
+        length=answer.length + np.nan_to_num(roundings),
+        whole=answer.whole and bool((peak <= 2 / step).all()),
+        open=either(answer.open, (count > 0) & (peak > largest) & np.isfinite(peak)),
+    )
 
 
 class Positions(NamedTuple):

@@ -149,3 +149,10 @@ def composed(formula: Formula) -> Formula:
 
 def near(*points: float) -> Input:
     return Input(points=points)
+
+
+def torch_gradients(t: Any, forward: Callable[..., Any], grad: Any, *inputs: Any) -> Any:
+    """By autograd, with 16-bit floats widened."""
+    leaves = [each.to(t.promote_types(each.dtype, t.float32)).detach().requires_grad_() for each in inputs]
+    result = forward(*leaves)
+    return t.autograd.grad(result, leaves, grad.to(result.dtype), allow_unused=True)

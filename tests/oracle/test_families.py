@@ -1,20 +1,28 @@
 """Expectations and known deviations beyond pointwise calls, against what the vendor's own code returned."""
 
+from collections import Counter
+
 import pytest
 
 from aclnn_cts import Observation
 from aclnn_cts.cases.documents import load_documents
+from aclnn_cts.cases.families.described import Described
 from aclnn_cts.cases.model.case import Scalar, Tensor
 from aclnn_cts.cases.model.convert import from_numbers
 from aclnn_cts.oracles.judging.compare import Policy
 from aclnn_cts.oracles.judging.verdict import judge
 from aclnn_cts.oracles.known.deviations import bundled
+from aclnn_cts.oracles.operators import traits_of
 from tests.operators.families.calls import built, filled
 from tests.oracle.agreement import claimed_as_executed
 from tests.oracle.calls import book
 from tests.oracle.recorded_families import measure
 
 F = "FLOAT"
+
+
+def is_described(api):
+    return isinstance(traits_of(api).family, Described)
 
 
 @pytest.fixture(scope="module")
@@ -24,11 +32,21 @@ def tally(reference):
 
 @pytest.mark.slow
 def test_every_row_is_explained_but_a_success_without_an_executor(tally):
-    assert tally.count() > 50_000 > 50 * tally.unreadable
-    assert {(case_id.partition("/")[0], answer.status) for _, _, case_id, answer, _ in tally.faults} == {
-        ("aclnnCumprod", "no-executor")
-    }
+    assert tally.count() > 120_000 > 50 * tally.unreadable
+    faults = {(case_id.partition("/")[0], answer.status) for _, _, case_id, answer, _ in tally.faults}
+    assert {fault for fault in faults if not is_described(fault[0])} == {("aclnnCumprod", "no-executor")}
     assert tally.share("unspecified") < 0.05
+
+
+@pytest.mark.slow
+def test_the_rows_of_the_described_families_are_predicted(tally):
+    findings = Counter()
+    for (api, _, finding), rows in tally.counts.items():
+        findings[finding] += rows * is_described(api)
+    assert findings.total() > 70_000
+    assert findings["documented"] + findings["known"] >= 0.95 * findings.total()
+    assert findings["unexplained"] <= 0.01 * findings.total()
+    assert findings["contradicted"] == 0
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """The reader against the vendor's own pages and headers."""
 
 import csv
+import fnmatch
 import json
 import re
 
@@ -63,7 +64,7 @@ def test_the_bundled_specs_are_what_the_pages_give(reference, readings):
 
 def test_every_correction_names_a_real_entry_point(readings):
     named = {api for correction in corrections.load() for api in correction.apis} - {"*"}
-    assert named <= readings["9.1.0"].documents.specs.keys()
+    assert [glob for glob in named if not fnmatch.filter(readings["9.1.0"].documents.specs, glob)] == []
 
 
 def without_taken(spec):

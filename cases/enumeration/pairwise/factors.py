@@ -197,7 +197,7 @@ class Factors(Assembler):
 
     def _of_rank(self, rank: int) -> Sample | None:
         """The largest small one whose lead has it."""
-        shapes = ((sample.args[self.lead.name], sample) for sample in self.samples if not sample.large)
+        shapes = ((sample.args.get(self.lead.name), sample) for sample in self.samples if not sample.large)
         fitting = [
             (sorted(shape), sample) for shape, sample in shapes if isinstance(shape, tuple) and len(shape) == rank
         ]

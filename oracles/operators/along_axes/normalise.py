@@ -24,10 +24,10 @@ from aclnn_cts.oracles.operators.definition import (
 )
 
 _X = Input()
-_EPSILON = coefficient(1e-5, 0.25, 1e-6)
+EPSILON = coefficient(1e-5, 0.25, 1e-6)
 _MASKS = Input(arrays=tuple(product((True, False), repeat=3))[:-1])
 # The few roundings that a formula has beside those of its sum.
-_STEPS = 8
+STEPS = 8
 
 
 def _shifted(axis: int, x: Array) -> Array:
@@ -37,19 +37,19 @@ def _shifted(axis: int, x: Array) -> Array:
 def _softmax(axis: int, x: Array) -> Sum:
     powers = np.exp(_shifted(axis, x))
     values = powers / powers.sum(axis, keepdims=True)
-    return Sum(values, values, x.shape[axis] + _STEPS)
+    return Sum(values, values, x.shape[axis] + STEPS)
 
 
 def _log_softmax(axis: int, x: Array) -> Sum:
     shifted = _shifted(axis, x)
-    return Sum(shifted - np.log(np.exp(shifted).sum(axis, keepdims=True)), np.ones(x.shape), x.shape[axis] + _STEPS)
+    return Sum(shifted - np.log(np.exp(shifted).sum(axis, keepdims=True)), np.ones(x.shape), x.shape[axis] + STEPS)
 
 
 def _less_a_sum(axis: int, own: Array, terms: Array, factor: Array, whole: bool = False) -> Sum:
     """`own - sum(terms) * factor`. Whether the factor is taken out decides what an infinite term gives."""
     total = summed(terms, (axis,))
     size = np.abs(own) + total.size * np.abs(factor)
-    return Sum(own - total.values * factor, size, total.length + _STEPS, whole, open=~np.isfinite(size))
+    return Sum(own - total.values * factor, size, total.length + STEPS, whole, open=~np.isfinite(size))
 
 
 def _has_inf(axes: Shape, x: Array) -> Array:
@@ -64,10 +64,10 @@ def _reciprocal_root(axes: Shape, deviations: Array, epsilon: float, whole: bool
     return 1 / np.sqrt(squares.values / length + epsilon), answer._replace(open=infinite)
 
 
-def _rms_norm(axes: Shape, x: Array, gamma: Array, epsilon: float) -> tuple[Sum, Sum]:
+def rms_norm(axes: Shape, x: Array, gamma: Array, epsilon: float) -> tuple[Sum, Sum]:
     factor, rstd = _reciprocal_root(axes, x, epsilon, True)
     values = x * factor * gamma
-    return Sum(values, np.abs(values), rstd.length + _STEPS, open=rstd.open), rstd
+    return Sum(values, np.abs(values), rstd.length + STEPS, open=rstd.open), rstd
 
 
 def _fused(names: tuple[str, ...], order: tuple[int, ...], outputs: tuple[Like, ...]) -> Operator:
@@ -75,11 +75,11 @@ def _fused(names: tuple[str, ...], order: tuple[int, ...], outputs: tuple[Like, 
 
     def reference(*inputs: Any, rounds: bool = False, statistic: bool = True, dtypes: Dtypes) -> tuple[Any, ...]:
         axes, a, b, gamma, epsilon = inputs
-        norm, rstd = _rms_norm(axes, rounding(dtypes.compute)(a + b) if rounds else a + b, gamma, epsilon)
+        norm, rstd = rms_norm(axes, rounding(dtypes.compute)(a + b) if rounds else a + b, gamma, epsilon)
         return tuple((norm, rstd if statistic else None, a + b)[position] for position in order)
 
     def torch(t: Any, a: Any, b: Any, gamma: Any, epsilon: float) -> Any:
-        answers = *_torch_rms_norm(t, a + b, gamma, epsilon), a + b
+        answers = *torch_rms_norm(t, a + b, gamma, epsilon), a + b
         return [answers[position] for position in order]
 
     variants: dict[str, Formula] = {
@@ -87,7 +87,7 @@ def _fused(names: tuple[str, ...], order: tuple[int, ...], outputs: tuple[Like, 
         "sum-rounded": lambda *inputs, dtypes: reference(*inputs, rounds=True, dtypes=dtypes),
         "no-statistic": lambda *inputs, dtypes: reference(*inputs, rounds=True, statistic=False, dtypes=dtypes),
     }
-    traits, family = arithmetic(_X, _X, _X, _EPSILON), Norm(("x", "x", "weight"), outputs)
+    traits, family = arithmetic(_X, _X, _X, EPSILON), Norm(("x", "x", "weight"), outputs)
     return Operator(
         names,
         reference,
@@ -100,7 +100,7 @@ def _fused(names: tuple[str, ...], order: tuple[int, ...], outputs: tuple[Like, 
     )
 
 
-def _layer_norm(
+def layer_norm(
     axes: Shape, x: Array, weight: Array | None, bias: Array | None, epsilon: float, mode: int = 0
 ) -> tuple[Sum, Sum, Sum]:
     if mode:
@@ -110,7 +110,7 @@ def _layer_norm(
     factor, rstd = _reciprocal_root(axes, deviations, epsilon, False)
     size = (np.abs(deviations) + total.size / count(x, axes)) * factor * np.abs(scale)
     values, infinite = deviations * factor * scale + (0 if bias is None else bias), _has_inf(axes, x)
-    answers = Sum(values, size, total.length + _STEPS), mean(axes, x), rstd
+    answers = Sum(values, size, total.length + STEPS), mean(axes, x), rstd
     return answers[0]._replace(open=infinite), answers[1]._replace(open=infinite), answers[2]._replace(open=infinite)
 
 
@@ -133,8 +133,8 @@ def _layer_norm_gradients(
     size = np.abs(rstd) * (np.abs(scaled) + (plain.size + reach * summed(scaled * reach, axes).size) / length)
     by_weight = summed(grad * normal, rows)._replace(size=summed(grad * reach, rows).size)
     answers = (
-        Sum(values, size, length + _STEPS),
-        by_weight._replace(length=by_weight.length + _STEPS),
+        Sum(values, size, length + STEPS),
+        by_weight._replace(length=by_weight.length + STEPS),
         summed(grad, rows),
     )
     return tuple(
@@ -143,7 +143,7 @@ def _layer_norm_gradients(
     )
 
 
-def _torch_rms_norm(t: Any, x: Any, gamma: Any, epsilon: float) -> Any:
+def torch_rms_norm(t: Any, x: Any, gamma: Any, epsilon: float) -> Any:
     """torch's operator does not give the statistic."""
     wide, axes = x.float(), tuple(range(-gamma.dim(), 0))
     rstd = t.rsqrt(wide.square().mean(axes, keepdim=True) + epsilon)
@@ -177,14 +177,14 @@ OPERATORS = (
         arithmetic(_X, Input(domain=(-inf, 0))),
         family=Softmax(),
     ),
-    Operator(("RmsNorm",), _rms_norm, _torch_rms_norm, arithmetic(_X, _X, _EPSILON), family=Norm()),
+    Operator(("RmsNorm",), rms_norm, torch_rms_norm, arithmetic(_X, _X, EPSILON), family=Norm()),
     _fused(("AddRmsNorm",), (0, 1, 2), ("x", "statistic", "x")),
     _fused(("InplaceAddRmsNorm",), (0, 2, 1), ("x", "x", "statistic")),
     Operator(
         ("LayerNorm", "LayerNormWithImplMode"),
-        _layer_norm,
+        layer_norm,
         lambda t, x, shape, weight, bias, epsilon, mode=0: t.native_layer_norm(x, shape, weight, bias, epsilon),
-        arithmetic(_X, _X, _X, _X, _EPSILON, coefficient(0, 1, 2, 3)),
+        arithmetic(_X, _X, _X, _X, EPSILON, coefficient(0, 1, 2, 3)),
         family=Norm(("x", "weight", "weight"), ("x", "statistic", "statistic")),
     ),
     Operator(

@@ -61,7 +61,7 @@ def _celu(x: Array, alpha: Array) -> Array:
     return np.asarray(np.maximum(0, x) + np.minimum(0, alpha * np.expm1(x / alpha)))
 
 
-def _gelu(x: Array, approximate: int = 0) -> Array:
+def gelu(x: Array, approximate: int = 0) -> Array:
     if approximate not in (0, 1):
         raise LeftOpen(f"approximate is {approximate}")
     # (1 + tanh(u)) / 2 is the sigmoid of 2u, which does not cancel.
@@ -142,20 +142,20 @@ OPERATORS = (
     Operator(("Mish",), _mish, _nn("mish"), arithmetic(TAILS), leeway=_or_its_limit(_mish)),
     Operator(
         ("Gelu",),
-        lambda x: _gelu(x, 1),
+        lambda x: gelu(x, 1),
         lambda t, x, out: t._C._nn.gelu(x, approximate="tanh", out=out),
         arithmetic(TAILS),
-        {"erf": _gelu},
-        _or_its_limit(lambda x: _gelu(x, 1)),
+        {"erf": gelu},
+        _or_its_limit(lambda x: gelu(x, 1)),
         readings=("erf",),  # the page equates the two
     ),
     Operator(
         ("GeluV2",),
-        _gelu,
+        gelu,
         # Without `out=`, which torch 2.13 does not fill when it is strided.
         lambda t, x, mode: t._C._nn.gelu(x, approximate={0: "none", 1: "tanh"}.get(mode, str(mode))),
         arithmetic(TAILS, coefficient(0, 1, 2)),
-        leeway=_or_its_limit(_gelu),
+        leeway=_or_its_limit(gelu),
     ),
     Operator(
         ("Elu",),

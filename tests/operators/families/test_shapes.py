@@ -86,7 +86,7 @@ def test_every_everyday_call_is_valid_on_every_product_that_the_page_ticks(relea
         assert traits_of(api).family.misfit(spec) == "", api
         for product in () if isinstance(traits_of(api).family, Pointwise) else spec.supported:
             calls = Assembler(spec, traits_of(api), product)
-            typing = calls.typing("FLOAT")
+            typing = calls.typing("FLOAT" if "FLOAT" in calls.listed[calls.lead.name] else calls.valid_dtypes[0])
             if typing is None or calls.rules.check(calls.everyday(typing)).broken:
                 lacking.append((api, product))
     assert lacking == []

@@ -1,4 +1,4 @@
-"""Operators that move elements without changing them, or say where they are."""
+"""Operators that join tensors, pick along one axis, or say where elements are."""
 
 from typing import Any
 
@@ -8,25 +8,17 @@ from aclnn_cts.cases.families.indexing import Gather, Search
 from aclnn_cts.cases.families.lists import Join
 from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.dtypes import Array
-from aclnn_cts.oracles.operators.definition import (
-    Hazard,
-    Operator,
-)
-
-
-def _positions(index: Array, length: int, negative: bool) -> Array:
-    if index.size and not -length * negative <= index.min() <= index.max() < length:
-        raise Hazard("an index is out of range")
-    return index.astype(np.int64)
+from aclnn_cts.oracles.operators.definition import Operator
+from aclnn_cts.oracles.operators.moving.places import within
 
 
 def _gather(axis: int, x: Array, index: Array) -> Array:
     reach = tuple(slice(None) if at == axis else slice(extent) for at, extent in enumerate(index.shape))
-    return np.take_along_axis(x[reach], _positions(index, x.shape[axis], True), axis)
+    return np.take_along_axis(x[reach], within(index, x.shape[axis], True), axis)
 
 
 def _select(axis: int, x: Array, index: Array) -> Array:
-    return x.take(_positions(index, x.shape[axis], False), axis)
+    return x.take(within(index, x.shape[axis], False), axis)
 
 
 def _torch_gather(t: Any, x: Any, dim: int, index: Any) -> Any:

@@ -1,0 +1,17 @@
+"""Defects that are modelled in Python."""
+
+from aclnn_cts.scoring.defects.families import OF_FAMILIES, OF_LAYERS
+from aclnn_cts.scoring.defects.pointwise import POINTWISE
+from aclnn_cts.scoring.defects.wraps import unwritten_tail, wrapped_reads
+
+# Only the nightly level has tensors that reach these.
+HUGE = {
+    "huge-index-wrap": wrapped_reads("aclnnAbs", 31),
+    "huge-index-wrap:32-bits": wrapped_reads("aclnnAbs", 32),
+    "huge-index-wrap:bytes": wrapped_reads("aclnnExp", 32, in_bytes=True),
+    "huge-row-wrap": wrapped_reads("aclnnReduceSum", 31),
+    "huge-row-wrap:32-bits": wrapped_reads("aclnnReduceSum", 32),
+    "huge-row-wrap:bytes": wrapped_reads("aclnnSoftmax", 31, in_bytes=True),
+    "huge-tail-unwritten": unwritten_tail("aclnnAbs", 32),
+}
+DEFECTS = POINTWISE | OF_FAMILIES | OF_LAYERS | HUGE

@@ -1,0 +1,120 @@
+"""A family that is given as data: a function for the output shapes, and a table of calls."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+from aclnn_cts.cases.families.family import Args, Family, Filling, Misfit, Sample, Shapes
+from aclnn_cts.cases.families.traits import Traits
+from aclnn_cts.cases.model.case import Level
+from aclnn_cts.cases.model.dtypes import FORMAT_RANKS, Array
+from aclnn_cts.cases.model.parameters import Param
+from aclnn_cts.cases.specs.rules import open_rule, required
+from aclnn_cts.cases.specs.spec import Rule, Spec
+
+# The inputs in the prototype's order: a shape for a tensor, a list of shapes for a list, else the value. One that is
+# `...`, or is left off the end, is tried through the values of its `Input`.
+Inputs: TypeAlias = tuple[Any, ...]
+
+
+class Calls(NamedTuple):
+    smoke: Sequence[Inputs]  # the first is the everyday one
+    standard: Sequence[Inputs] = ()
+    large: Sequence[Inputs] = ()
+    nightly: Sequence[Inputs] = ()
+    wrong: Sequence[Inputs] = ()
+
+    def each(self, change: Callable[..., Inputs | None]) -> "Calls":
+        """The calls of a related operator. Those for which `change` gives None are left out."""
+        return Calls(*([changed for call in calls if (changed := change(*call)) is not None] for calls in self))
+
+
+def need(holds: object, otherwise: str) -> None:
+    """The page or its formula requires this of a call."""
+    if not holds:
+        raise Misfit(otherwise)
+
+
+def stated(holds: object) -> None:
+    """The page says nothing of a call for which this fails."""
+    if not holds:
+        raise ValueError
+
+
+def axis_of(dim: int, rank: int) -> int:
+    stated(rank)
+    need(-rank <= dim < rank, "an axis is out of range")
+    return dim % rank
+
+
+def with_extent(shape: Sequence[int], axis: int, *extents: int) -> tuple[int, ...]:
+    """With these in the place of one axis."""
+    return (*shape[:axis], *extents, *shape[axis + 1 :])
+
+
+@dataclass(frozen=True, eq=False)
+class Described(Family):
+    """`shapes` and the functions in `fills` get the inputs in the prototype's order, as the call has them."""
+
+    name: str = field()
+    shapes: Callable[..., Any]  # gives the output's shape, or for several outputs a tuple of shapes
+    calls: Calls
+    promoted: tuple[int, ...] = (0,)  # the positions of the operands; with none, the output has the compute dtype
+    fills: Mapping[int, Callable[..., Array]] = field(default_factory=dict)  # by position; each gets the filling first
+    checks_output: bool = True  # False: the page does not say what becomes of an output of another shape
+    data_decides_shape: bool = False
+
+    def _samples(self, spec: Spec, calls: Sequence[Inputs], level: Level, large: bool = False) -> Iterator[Sample]:
+        for call in calls:
+            given = {param.name: value for param, value in zip(spec.inputs, call, strict=False) if value is not ...}
+            yield Sample(given, level, large=large)
+
+    def samples(self, spec: Spec) -> Iterator[Sample]:
+        yield from self._samples(spec, self.calls.smoke, "smoke")
+        yield from self._samples(spec, self.calls.standard, "standard")
+        yield from self._samples(spec, self.calls.large, "standard", large=True)
+        yield from self._samples(spec, self.calls.nightly, "nightly", large=True)
+
+    def probes(self, spec: Spec) -> Iterator[Sample]:
+        yield from self._samples(spec, self.calls.smoke[:0:-1], "standard")
+        yield from self._samples(spec, self.calls.large[:2], "standard", large=True)
+
+    def breakages(self, spec: Spec) -> Iterator[Sample]:
+        return self._samples(spec, self.calls.wrong, "smoke")
+
+    def output_shapes(self, spec: Spec, args: Args) -> Sequence[Shapes]:
+        shapes: Any = self.shapes(*(args[param.name] for param in spec.inputs))
+        return list(shapes) if len(spec.outputs) > 1 else [shapes]
+
+    def input_rules(self, spec: Spec) -> Iterator[Rule]:
+        yield required(spec, "shape", "misfit != ''", "the arguments do not fit together", "parameters and error list")
+        for param in spec.tensors:
+            for name in filter(FORMAT_RANKS.get, (param.formats or "").split()):
+                when = f"{param.name}.format == {name} and {param.name}.rank != {FORMAT_RANKS[name]}"
+                yield open_rule("format", when, f"{param.name} lacks the rank of {name}")
+
+    def output_rules(self, spec: Spec) -> Iterator[Rule]:
+        for rule in super().output_rules(spec):
+            yield rule if self.checks_output else open_rule("shape", rule.when, rule.says)
+
+    def operands(self, spec: Spec, traits: Traits) -> tuple[str, ...]:
+        return tuple(spec.inputs[position].name for position in self.promoted)
+
+    def compute_dtypes(self, spec: Spec, args: Args, promoted: str, product: str) -> tuple[str, ...]:
+        output = args[spec.outputs[0].name]
+        return (promoted if self.promoted or output is None else output.dtype,)
+
+    def output_dtype(self, param: Param, result: str) -> str:
+        """An output that can only be FLOAT has all of its digits."""
+        return "FLOAT" if set(" ".join(param.dtypes.values()).split()) == {"FLOAT"} else result
+
+    def resized(self, spec: Spec) -> tuple[str, ...]:
+        return (spec.outputs[0].name,) * self.data_decides_shape
+
+    def rare_recipes(self, traits: Traits, floats: bool) -> tuple[str, ...]:
+        return ("specials", *["scaled"] * (floats and not traits.exact))
+
+    def data(self, spec: Spec, args: Args, filling: Filling) -> Array:
+        names = [param.name for param in spec.inputs]
+        fill = self.fills.get(names.index(filling.name))
+        return fill(filling, *map(args.__getitem__, names)) if fill else filling.ordinary

@@ -1,0 +1,1 @@
+"""The layers of a model: products, windows, gates, norms and losses."""

@@ -1,0 +1,139 @@
+"""The operators that move, index or slide: the pages' own examples, plain loops over exact numbers, and torch."""
+
+from fractions import Fraction
+from itertools import product
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from aclnn_cts.backends.protocol import BackendOptions
+from aclnn_cts.backends.torch.backend import TorchBackend
+from aclnn_cts.cases.documents import load_documents
+from aclnn_cts.cases.enumeration.assembler import Assembler
+from aclnn_cts.cases.families.described import Described
+from aclnn_cts.cases.model.case import Scalar, Tensor
+from aclnn_cts.cases.specs.releases import bundled_releases
+from aclnn_cts.engine.loop import Loop, Task
+from aclnn_cts.oracles.judging.compare import Policy
+from aclnn_cts.oracles.known.deviations import deviations_for
+from aclnn_cts.oracles.operators import operator_for, traits_of
+from aclnn_cts.oracles.reference.expectation import oracle_for
+from aclnn_cts.scoring.modelled import cases_of
+from tests.operators.families.calls import accepts, built, filled, numbers, outputs
+
+F = "FLOAT"
+NINE = filled(F, [[1, 2, 3], [4, 5, 6], [7, 8, 9]])
+
+
+def index(values):
+    return filled("INT64", values)
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs", "shown"),
+    [
+        ("Roll", (filled(F, [[1, 2], [3, 4], [5, 6], [7, 8]]), (1,), (0,)), [7, 8, 1, 2, 3, 4, 5, 6]),
+        ("ReflectionPad1d", (filled(F, [[0, 1, 2]]), (2, 2)), [2, 1, 0, 1, 2, 1, 0]),
+        ("ReplicationPad1d", (filled(F, [[0, 1, 2]]), (2, 2)), [0, 0, 0, 1, 2, 2, 2]),
+        ("ReflectionPad1dBackward", (filled(F, [[1] * 5]), filled(F, [[0, 1, 2]]), (1, 1)), [1, 3, 1]),
+        ("ReplicationPad1dBackward", (filled(F, [[1] * 5]), filled(F, [[0, 1, 2]]), (1, 1)), [2, 1, 2]),
+        ("CircularPad2dBackward", (filled(F, [[[1] * 7]]), Tensor(F, (1, 1, 5)), (1, 1, 0, 0)), [2, 1, 1, 1, 2]),
+        ("GatherV2", (NINE, 1, index([1, 0])), [2, 1, 5, 4, 8, 7]),
+        ("IndexFill", (NINE, 1, index([0, 2]), Scalar(F, 0)), [0, 2, 0, 0, 5, 0, 0, 8, 0]),
+        ("RepeatInterleave", (filled(F, [[1, 2], [3, 4]]), index([1, 2, 2, 1]), 6), [1, 2, 2, 3, 3, 4]),
+        ("Mv", (filled(F, [[1, 2, 3], [4, 5, 6]]), filled(F, [1, 1, 1])), [6, 15]),
+    ],
+)
+def test_the_examples_of_the_pages(name, inputs, shown):
+    assert numbers(outputs(name, *inputs, F, *[0] * (name == "Mv"))[0]) == shown
+
+
+@given(st.integers(1, 3), st.integers(0, 3), st.integers(0, 3), st.integers(1, 2), st.sampled_from([1, 2]))
+def test_a_convolution_against_its_formula(stride, left, right, gap, groups):
+    x, weight = Tensor(F, (1, 4, 9), format="NCL"), Tensor(F, (2, 4 // groups, 3), format="NCL")
+    length = (9 + left + right - 2 * gap - 1) // stride + 1
+    rest = (stride,), (left, right), (gap,), False, (0,), groups, Tensor(F, (1, 2, length), format="NCL"), 0
+    call = built("Convolution", x, weight, Tensor(F, (2,)), *rest, recipe="whole")
+    x, weight, bias = (call.inputs[name].astype(int).tolist() for name in ("input", "weight", "bias"))
+    due = [
+        bias[out]
+        + sum(
+            weight[out][channel][tap] * x[0][out * groups // 2 * (4 // groups) + channel][at]
+            for channel, tap in product(range(4 // groups), range(3))
+            if 0 <= (at := place * stride + tap * gap - left) < 9
+        )
+        for out, place in product(range(2), range(length))
+    ]
+    (expected,) = call.expectation.outputs.values()
+    assert numbers(expected) == due
+    assert not accepts(expected, [due[0] + 2**-10, *due[1:]])
+
+
+@given(st.integers(1, 9), st.integers(1, 12))
+def test_adaptive_windows_against_fractions(width, count):
+    call = built(
+        "AdaptiveAvgPool2d", Tensor(F, (1, 1, width), format="NCL"), (1, count), Tensor(F, (1, 1, count), format="NCL")
+    )
+    row = [Fraction(float(value)) for value in call.inputs["self"].flat]
+    windows = [row[at * width // count : -(-(at + 1) * width // count)] for at in range(count)]
+    assert numbers(call.expectation.outputs["out"]) == pytest.approx(
+        [sum(each) / len(each) for each in windows], 1e-6, 1e-6
+    )
+
+
+def test_any_value_that_goes_to_a_repeated_place_may_stay():
+    (expected,) = outputs("Scatter", filled(F, [1, 2]), 0, index([0, 0]), filled(F, [5, 6]), 0, F)
+    assert [accepts(expected, values) for values in ([5, 2], [6, 2], [1, 2], [11, 2], [5, 5])] == [1, 1, 0, 0, 0]
+
+
+def test_a_sum_into_the_output_may_round_each_step_but_lose_no_term():
+    def total(values):
+        return outputs("ScatterAdd", filled("FLOAT16", [0]), 0, index([0] * 3), filled("FLOAT16", values), "FLOAT16")[0]
+
+    assert accepts(total([1024, 0.25, -1024]), [0])
+    assert not accepts(total([1000, 1, -1000]), [0])
+
+
+def test_an_index_out_of_range_is_hazardous_and_not_judged():
+    expectation = built("Embedding", NINE, index([3]), F).expectation
+    assert (expectation.form, expectation.hazardous) == ("unspecified", True)
+
+
+def test_a_misfit_names_its_requirement():
+    expectation = built("Permute", NINE, (0, 0), Tensor(F, (3, 3))).expectation
+    assert expectation.status == 161002
+    assert "dims is no order of the axes" in expectation.why
+
+
+def described(release):
+    return [
+        spec for spec in load_documents(release).specs.values() if isinstance(traits_of(spec.api).family, Described)
+    ]
+
+
+def test_nearly_all_samples_are_valid_calls():
+    """One that the page does not allow would judge no value."""
+    for spec in described("9.1.0"):
+        calls = Assembler(spec, traits_of(spec.api), "a2")
+        typing = calls.typing(F if F in calls.valid_dtypes else calls.valid_dtypes[0])
+        broken = [each.args for each in calls.samples if calls.rules.check(calls.args(typing, each.args)).broken]
+        assert len(broken) <= len(calls.samples) / 4, (spec.api, broken)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("release", bundled_releases())
+def test_torch_agrees_on_every_small_sample(release):
+    pytest.importorskip("torch")
+    backend = TorchBackend(BackendOptions("a2", release))
+    loop = Loop(backend, Policy(), deviations_for(backend.environment(), {}), 0, spare_the_card=False)
+    for spec in filter(lambda spec: spec.supported, described(release)):
+        oracle = oracle_for(spec, operator_for(spec.api), "a2" if "a2" in spec.supported else spec.supported[-1])
+        calls = Assembler(spec, oracle.operator.traits, oracle.product)
+        typing = calls.typing(F if F in calls.valid_dtypes else calls.valid_dtypes[0])
+        samples = (calls.case(calls.args(typing, each.args)) for each in calls.samples if not each.large)
+        with np.errstate(all="ignore"):
+            results = [*loop.results([Task(oracle, case) for case in (*cases_of(oracle, "smoke"), *samples)])]
+        assert [result.id for result in results if result.outcome == "fail"] == []
+        assert sum(result.outcome == "pass" for result in results) > 10, spec.api
