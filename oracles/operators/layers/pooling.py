@@ -22,6 +22,7 @@ from aclnn_cts.oracles.operators.definition import (
 from aclnn_cts.oracles.operators.layers.windows import Window, channels_first, for_each_axis
 
 _X, _IMAGE, _ONES = Input(), (2, 3, 7, 9), (1, 1)
+_MOST_PADDING = 255
 
 
 def _positions(x: Tensor, window: Window, ceil: bool = False) -> Shape:
@@ -29,8 +30,10 @@ def _positions(x: Tensor, window: Window, ceil: bool = False) -> Shape:
     window.check(2)
     need(min(window.kernel) > 0, "a size of the kernel is not positive")
     channels_first(x)
-    stated(all(x.shape[-3:]) and min(positions := window.positions(x.shape[-2:], ceil)) > 0)
-    return positions
+    # The reference pads in memory, which the limit on a case's size does not count.
+    stated(all(x.shape[-3:]) and max(*window.before, *window.after) <= _MOST_PADDING)
+    stated(min(window.positions(x.shape[-2:])) > 0)
+    return window.positions(x.shape[-2:], ceil)
 
 
 # A shape, the kernel, the stride and the padding.
@@ -85,7 +88,7 @@ def _mean(x: Array, kernel: Shape, stride: Shape, padding: Shape, ceil: bool, *r
     counted = np.pad(
         np.ones(x.shape[-2:]), [*zip(window.before, window.after, strict=True)], constant_values=with_padding
     )
-    counts = window.contents(np.pad(counted, [(0, step) for step in window.stride]), positions).sum(0)
+    counts = window.contents(np.pad(counted, [(0, more) for more in window.overhang]), positions).sum(0)
     total = summed(window.contents(window.padded(x), positions), (0,))
     # On the cube unit each term is scaled first, by a factor in the input's dtype.
     total = with_narrow_steps(total._replace(whole=False), 1, total.size, dtypes.compute)

@@ -45,9 +45,13 @@ class Window(NamedTuple):
             axes = zip(tap, self.dilation, self.stride, positions, strict=True)
             yield (..., *tap), (..., *(slice(at * gap, at * gap + count * step, step) for at, gap, step, count in axes))
 
+    @property
+    def overhang(self) -> Shape:
+        """The most by which a last position can reach past the padding."""
+        return tuple(map(min, self.stride, self.reach))
+
     def padded(self, x: Array, filler: Any = 0) -> Array:
-        """With a stride more at the end, for a last position that reaches past the padding."""
-        sides = [(low, high + step) for low, high, step in zip(self.before, self.after, self.stride, strict=True)]
+        sides = [(low, high + more) for low, high, more in zip(self.before, self.after, self.overhang, strict=True)]
         return np.pad(x, [(0, 0)] * (x.ndim - len(sides)) + sides, constant_values=filler)
 
     def unpadded(self, padded: Array, extents: Shape) -> Array:
