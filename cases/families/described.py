@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from random import Random
 from typing import Any, NamedTuple, TypeAlias
 
+from aclnn_cts.cases.families.extents import with_other_extents
 from aclnn_cts.cases.families.family import Args, Family, Filling, Misfit, Sample, Shapes
 from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.case import Level
@@ -78,6 +80,12 @@ class Described(Family):
     def probes(self, spec: Spec) -> Iterator[Sample]:
         yield from self._samples(spec, self.calls.smoke[:0:-1], "standard")
         yield from self._samples(spec, self.calls.large[:2], "standard", large=True)
+
+    def random_sample(self, spec: Spec, samples: Sequence[Sample], chance: Random) -> Sample:
+        """Extents often follow from each other here, so a call in which few change is likelier to fit."""
+        sample = chance.choice([sample for sample in samples if sample.level != "nightly"])
+        share = chance.choice((0.15, 0.4, 0.75))
+        return sample._replace(args=with_other_extents(spec, dict(sample.args), chance, share))
 
     def breakages(self, spec: Spec) -> Iterator[Sample]:
         return self._samples(spec, self.calls.wrong, "smoke")

@@ -1,5 +1,6 @@
 """Handles and memory, on the strict stand-in."""
 
+import gc
 import json
 import os
 import re
@@ -45,6 +46,7 @@ def finalize():
         *with_lists * 4,
     ] * 3 + [documented("aclnnAbs/self:FLOAT:2x3:sliced/out:FLOAT:2x3/random", group=group) for group in "aaabb"]
     rounds = -(-100_000 // (12 * len(with_lists)))
+    gc.collect()  # files that earlier tests left open would close on the way, and offset a leak
     me = psutil.Process()
     strangers = set(me.children())
     backend = npu(with_patched_acl(standin_environ(pages="9.1.0"), tmp_path, patch))
@@ -59,7 +61,8 @@ def finalize():
 
     assert len(readings[0]) == 3
     for early, late in zip(*readings, strict=True):
-        assert early[:2] == late[:2]
+        assert early[0] == late[0]
+        assert late[1] <= early[1]
         assert late[2] - early[2] < MEBIBYTE  # 12 bytes a call would show
     counters = [json.loads(path.read_text()) for path in tmp_path.glob("*.json")]
     probes = len(counters)

@@ -18,9 +18,9 @@ def counts(summary):
 
 def test_a_symbol_check_is_never_counted_as_judged(tmp_path):
     (tmp_path / "known.toml").write_text(
-        '[[deviation]]\nid = "absent"\nreason = "r"\napis = "aclnnConvolution"\nstate = "missing"'
+        '[[deviation]]\nid = "absent"\nreason = "r"\napis = "aclnnHansEncode"\nstate = "missing"'
     )
-    options = ("--backend=npu", "--docs=9.1.0", "--level=smoke", "--op=Abs,Convolution", "--known=known.toml")
+    options = ("--backend=npu", "--docs=9.1.0", "--level=smoke", "--op=Abs,HansEncode", "--known=known.toml")
     output = cts("run", *options, "--out=run", cwd=tmp_path, env=install.environment("a2", pages="9.1.0"))
     assert "PASS: 1 of 2 planned entry points judged, 1 checked only for the symbol" in output
     assert "Entry points on npu: 1 by values, 1 checked only for the symbol." in output

@@ -17,7 +17,7 @@ from aclnn_cts.engine.loop import Loop, Task, prepare
 from aclnn_cts.oracles.judging.compare import Policy
 from aclnn_cts.oracles.known.deviations import deviations_for
 from aclnn_cts.scoring import modelled
-from aclnn_cts.scoring.wraps import wrapped_reads
+from aclnn_cts.scoring.defects.wraps import wrapped_reads
 from tests.suite.command import cts, results
 from tests.suite.fakes import Honest
 

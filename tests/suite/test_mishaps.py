@@ -69,10 +69,10 @@ def test_a_product_other_than_the_devices_is_refused(tmp_path):
 
 
 def test_documented_entry_points_are_checked_for_their_symbols(tmp_path):
-    options = ("--backend=npu", "--docs=9.1.0", "--level=smoke", "--op=Abs,Convolution", "--out=run")
+    options = ("--backend=npu", "--docs=9.1.0", "--level=smoke", "--op=Abs,HansEncode", "--out=run")
     cts("run", *options, cwd=tmp_path, env=install.environment("a2", pages="9.1.0"), status=1)
     assert [(result.id, result.outcome) for result in failures(tmp_path / "run")] == [
-        ("aclnnConvolution/symbols", "missing")
+        ("aclnnHansEncode/symbols", "missing")
     ]
 
 

@@ -7,6 +7,7 @@ from random import Random
 from aclnn_cts.cases.enumeration.pairwise.factors import Choice, Factors
 from aclnn_cts.cases.families.family import Sample
 from aclnn_cts.cases.model.case import Case
+from aclnn_cts.cases.specs.spec import Spec
 
 _MOST_ELEMENTS = 1 << 19
 _MOST_MISSES = 200
@@ -15,12 +16,10 @@ _MOST_VALUES = 64
 _CHANCES = {"alias": 0.125, "dtype": 0.25}
 
 
-def _elements(sample: Sample) -> int:
+def _elements(sample: Sample, spec: Spec) -> int:
+    given = (sample.args.get(param.name) for param in spec.tensor_holders)
     shapes = [
-        shape
-        for arg in sample.args.values()
-        if isinstance(arg, list | tuple)
-        for shape in (arg if isinstance(arg, list) else [arg])
+        shape for arg in given if isinstance(arg, list | tuple) for shape in (arg if isinstance(arg, list) else [arg])
     ]
     return sum(prod(max(extent, 1) for extent in shape) for shape in shapes)
 
@@ -43,7 +42,9 @@ def random_cases(factors: Factors, dtype: str, chance: Random) -> Iterator[Case]
     misses = 0
     while dtype in factors.valid_dtypes and misses < _MOST_MISSES:
         sample = factors.traits.family.random_sample(factors.spec, [*factors.samples, *factors.probes], chance)
-        case = _elements(sample) <= _MOST_ELEMENTS and factors.made(dtype, _row(factors, dtype, chance), sample)
+        case = _elements(sample, factors.spec) <= _MOST_ELEMENTS and factors.made(
+            dtype, _row(factors, dtype, chance), sample
+        )
         # Inputs that broadcast may make an output far larger than they are.
         if case and case.storage_bytes <= 64 * _MOST_ELEMENTS:
             misses = 0
