@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Any, NamedTuple, TypeAlias
 
-from aclnn_cts.cases.families.extents import with_other_extents
-from aclnn_cts.cases.families.family import Args, Family, Filling, Misfit, Sample, Shapes
+from aclnn_cts.cases.families.family import Args, Family, Filling, Misfit, Sample, Shapes, float_if_only_that
 from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.case import Level
 from aclnn_cts.cases.model.dtypes import FORMAT_RANKS, Array
@@ -81,11 +80,9 @@ class Described(Family):
         yield from self._samples(spec, self.calls.smoke[:0:-1], "standard")
         yield from self._samples(spec, self.calls.large[:2], "standard", large=True)
 
-    def random_sample(self, spec: Spec, samples: Sequence[Sample], chance: Random) -> Sample:
+    def changed_share(self, chance: Random) -> float:
         """Extents often follow from each other here, so a call in which few change is likelier to fit."""
-        sample = chance.choice([sample for sample in samples if sample.level != "nightly"])
-        share = chance.choice((0.15, 0.4, 0.75))
-        return sample._replace(args=with_other_extents(spec, dict(sample.args), chance, share))
+        return chance.choice((0.15, 0.4, 0.75))
 
     def breakages(self, spec: Spec) -> Iterator[Sample]:
         return self._samples(spec, self.calls.wrong, "smoke")
@@ -113,8 +110,7 @@ class Described(Family):
         return (promoted if self.promoted or output is None else output.dtype,)
 
     def output_dtype(self, param: Param, result: str) -> str:
-        """An output that can only be FLOAT has all of its digits."""
-        return "FLOAT" if set(" ".join(param.dtypes.values()).split()) == {"FLOAT"} else result
+        return float_if_only_that(param, result)
 
     def resized(self, spec: Spec) -> tuple[str, ...]:
         return (spec.outputs[0].name,) * self.data_decides_shape

@@ -18,7 +18,7 @@ def random_extent(chance: Random) -> int:
     return round_one + chance.randint(-1, 1) if chance.random() < 0.5 else extent
 
 
-def with_other_extents(spec: Spec, args: dict[str, Any], chance: Random, share: float = 0.75) -> dict[str, Any]:
+def with_other_extents(spec: Spec, args: dict[str, Any], chance: Random, share: float) -> dict[str, Any]:
     """Extents that were equal stay so, and 0 and 1 stay what they are, so most such calls still fit together."""
 
     @cache

@@ -26,6 +26,11 @@ def _listed(param: Param) -> set[str]:
     return set(" ".join(param.dtypes.values()).split())
 
 
+def float_if_only_that(param: Param, result: str) -> str:
+    """An output that can only be FLOAT, as a norm's statistic, has all of its digits."""
+    return "FLOAT" if _listed(param) == {"FLOAT"} else result
+
+
 class Sample(NamedTuple):
     """Shapes and attributes, by parameter. Outputs follow from them, and other attributes take their usual values."""
 
@@ -73,7 +78,11 @@ class Family(ABC):
     def random_sample(self, spec: Spec, samples: Sequence[Sample], chance: Random) -> Sample:
         """For `--explore`: by default one of `samples` with other extents. One that breaks a rule is dropped."""
         sample = chance.choice([sample for sample in samples if sample.level != "nightly"])
-        return sample._replace(args=with_other_extents(spec, dict(sample.args), chance))
+        return sample._replace(args=with_other_extents(spec, dict(sample.args), chance, self.changed_share(chance)))
+
+    def changed_share(self, chance: Random) -> float:
+        """Of a sample's extents, in `random_sample`."""
+        return 0.75
 
     def row_samples(self, spec: Spec, rows: int, width: int) -> Iterable[Sample]:
         """For huge tensors: calls on `rows` rows of `width` elements, the plainest first.

@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any, Literal, TypeAlias
 
 from aclnn_cts.cases.families.axes import LENGTHS, RANK_8, ROW_COUNTS
-from aclnn_cts.cases.families.family import Args, Family, Filling, Sample, Shapes, tensor_inputs
+from aclnn_cts.cases.families.family import Args, Family, Filling, Sample, Shapes, float_if_only_that, tensor_inputs
 from aclnn_cts.cases.families.rows import along_rows
 from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.case import Level, Shape
@@ -128,8 +128,7 @@ class Norm(Family):
         return along_rows(filling, self._axes(spec, args))
 
     def output_dtype(self, param: Param, result: str) -> str:
-        """A statistic that can only be FLOAT has all of its digits."""
-        return "FLOAT" if set(" ".join(param.dtypes.values()).split()) == {"FLOAT"} else result
+        return float_if_only_that(param, result)
 
     def _axes(self, spec: Spec, args: Args) -> Shape:
         rank = len(args[tensor_inputs(spec)[0]].shape)

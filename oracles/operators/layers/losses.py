@@ -25,7 +25,7 @@ from aclnn_cts.oracles.operators.moving.places import INDEX, any_indices, within
 
 _X = Input()
 _NONE, _MEAN, _SUM = range(3)
-_REDUCTIONS, _NAMES = coefficient(_MEAN, _NONE, _SUM, 3), {_NONE: "none", _MEAN: "mean", _SUM: "sum"}
+_REDUCTIONS = coefficient(_MEAN, _NONE, _SUM, 3)
 _WEIGHTS, _IGNORED = Input(domain=(0.25, 3)), coefficient(-100, 0, 2)
 
 
@@ -66,7 +66,7 @@ def _common_shape(*tensors: Tensor) -> Shape:
 
 def _loss_shape(x: Tensor, target: Tensor, reduction: int) -> Shape:
     shape = _common_shape(x, target)
-    need(reduction in _NAMES, "reduction is not listed")
+    need(reduction in (_NONE, _MEAN, _SUM), "reduction is not listed")
     return () if reduction else shape
 
 

@@ -16,7 +16,6 @@ from aclnn_cts.oracles.operators.answers import AnyOf, Sum, magnitudes, with_nar
 from aclnn_cts.oracles.operators.definition import (
     Dtypes,
     Hazard,
-    LeftOpen,
     Operator,
     Partial,
     arithmetic,
@@ -53,14 +52,10 @@ def _multiplied(x: Array, places: Array, factors: Array, compute: str) -> Sum:
 
 
 def _written(x: Array, places: Array, values: Array, mode: int, compute: str) -> Partial | AnyOf | Sum:
-    if mode not in (_REPLACE, _ADD, _MULTIPLY):
-        raise LeftOpen("reduce has no meaning")
     values = values.astype(x.dtype)
-    return (
-        (_multiplied if mode == _MULTIPLY else added)(x, places, values, compute)
-        if mode
-        else replaced(x, places, values)
-    )
+    if mode == _REPLACE:
+        return replaced(x, places, values)
+    return (_multiplied if mode == _MULTIPLY else added)(x, places, values, compute)
 
 
 def _scattered_shape(x: Tensor, dim: int, index: Tensor, source: object, mode: int = _ADD) -> Shape:
