@@ -5,7 +5,16 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Any, NamedTuple, TypeAlias
 
-from aclnn_cts.cases.families.family import Args, Family, Filling, Misfit, Sample, Shapes, float_if_only_that
+from aclnn_cts.cases.families.family import (
+    Args,
+    Family,
+    Filling,
+    Misfit,
+    Sample,
+    Shapes,
+    Unmodelled,
+    float_if_only_that,
+)
 from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.case import Level
 from aclnn_cts.cases.model.dtypes import FORMAT_RANKS, Array
@@ -40,6 +49,12 @@ def stated(holds: object) -> None:
     """The page says nothing of a call for which this fails."""
     if not holds:
         raise ValueError
+
+
+def modelled(holds: object, otherwise: str) -> None:
+    """The page allows a call for which this fails, but the suite cannot judge it."""
+    if not holds:
+        raise Unmodelled(otherwise)
 
 
 def axis_of(dim: int, rank: int) -> int:

@@ -55,6 +55,10 @@ class Misfit(ValueError):
     """From `output_shapes`: the inputs break a requirement, which the message names."""
 
 
+class Unmodelled(ValueError):
+    """From `output_shapes`: the page settles this call, but the suite does not model it. The message names the mode."""
+
+
 class Family(ABC):
     name: str = "custom"
     # Each output element depends on the matching input elements alone, so the reference may be computed in pieces.

@@ -8,8 +8,8 @@ import msgspec
 from aclnn_cts.cases.specs.releases import BUNDLED
 from aclnn_cts.cases.specs.spec import Rule
 
-FILE = BUNDLED / "corrections.toml"
-RESTATED = BUNDLED / "restated.toml"
+FILE = BUNDLED / "corrections" / "slips.toml"
+FILES = sorted(FILE.parent.glob("*.toml"))
 
 
 class Correction(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -32,7 +32,7 @@ class Correction(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 @cache
 def load() -> tuple[Correction, ...]:
-    tables = (msgspec.toml.decode(file.read_bytes(), type=dict[str, list[Correction]]) for file in (FILE, RESTATED))
+    tables = (msgspec.toml.decode(file.read_bytes(), type=dict[str, list[Correction]]) for file in FILES)
     return tuple(correction for table in tables for correction in table["correction"])
 
 

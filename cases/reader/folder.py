@@ -172,7 +172,7 @@ def _cache_file(pages: dict[str, bytes], findings: list[Finding], release: str, 
     code = (
         path for folder in ("reader", "specs", "model", "plumbing") for path in sorted(cases.glob(f"{folder}/**/*.py"))
     )
-    sources = [*code, corrections.FILE, corrections.RESTATED]
+    sources = [*code, *corrections.FILES]
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources))
     digest.update(repr((release, bundling, findings)).encode() + msgspec.msgpack.encode(pages))
     return cache_folder() / "pages" / f"{digest.hexdigest()}.json"

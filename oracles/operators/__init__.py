@@ -1,19 +1,18 @@
 """The operators that the suite can run: its own, and those of installed plugins."""
 
 from functools import cache
+from importlib import import_module
 from pathlib import Path
+from pkgutil import walk_packages
 
 from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
-from aclnn_cts.oracles.operators import lists, pointwise
-from aclnn_cts.oracles.operators.along_axes import normalise, order, sums
+from aclnn_cts.oracles.operators import pointwise
 from aclnn_cts.oracles.operators.definition import Operator
-from aclnn_cts.oracles.operators.layers import convolution, gated, losses, norms, pooling, products
-from aclnn_cts.oracles.operators.moving import create, interleave, lookup, pad, rearrange, scatter, select
 from aclnn_cts.oracles.operators.plugins import plugin_operators
 
-_MOVING = (select, rearrange, interleave, pad, create, lookup, scatter)
-_OTHERS = (sums, order, normalise, lists, *_MOVING, products, convolution, pooling, gated, norms, losses)
+_NAMES = [each.name for each in walk_packages(__path__, f"{__name__}.") if not each.name.startswith(pointwise.__name__)]
+_OTHERS = [module for module in map(import_module, _NAMES) if hasattr(module, "OPERATORS")]
 FAMILIES = (*pointwise.GROUPS, *_OTHERS)  # the modules, by their subject
 
 
