@@ -1,0 +1,1 @@
+"""Operators that turn floats into narrow numbers with scales, and back."""

@@ -1,0 +1,1 @@
+"""What all quantising operators share, fused ones too. docs/accuracy.md gives the reasoning."""
