@@ -38,8 +38,8 @@ _NO_KERNEL: tuple[str, ...] = (
 _NO_KERNEL += ("all() received an invalid combination", "any() received an invalid combination", "all: You passed")
 _ADVICE = "install it, or leave it out with --backend"
 _JUNK_BYTES = 1 << 28
-# A function of the inputs and of the output view, or None for a fresh output.
-_Function = Callable[[list[Any], Any], Any]
+# A function of the inputs, of the output view or None for a fresh output, and of each parameter's dtype.
+_Function = Callable[[list[Any], Any, tuple[str | None, ...]], Any]
 
 
 class _Unsupported(Exception):
@@ -80,12 +80,14 @@ def _function(call: object) -> _Function:
     torch = _torch()
     if isinstance(call, str) and hasattr(torch, call):
         function = getattr(torch, call)
-        return lambda inputs, out: function(*inputs) if out is None else function(*inputs, out=out)
+        return lambda inputs, out, _: function(*inputs) if out is None else function(*inputs, out=out)
     if not callable(call):
         raise _Unsupported("torch has no counterpart")
+    if "dtypes" in signature(call).parameters:
+        return lambda inputs, out, dtypes: call(torch, *inputs, dtypes=dtypes)
     if "out" in signature(call).parameters:
-        return lambda inputs, out: call(torch, *inputs, out=out)
-    return lambda inputs, out: call(torch, *inputs)
+        return lambda inputs, out, _: call(torch, *inputs, out=out)
+    return lambda inputs, out, _: call(torch, *inputs)
 
 
 def _view(tensor: Tensor, storage: Array) -> Any:
@@ -106,7 +108,7 @@ def _apply(function: _Function, inputs: list[Any], out: Any, result: str) -> Non
     own_dtype = result == "same" and all(
         each.dtype == out.dtype for each in inputs if isinstance(each, _torch().Tensor)
     )
-    answer = function(inputs, out if own_dtype else None)
+    answer = function(inputs, out if own_dtype else None, ())
     if answer is not out:
         if not (result == "converted" or _torch().can_cast(answer.dtype, out.dtype)):
             raise TypeError(f"the result type {answer.dtype} cannot be cast to the output type {out.dtype}")
@@ -176,7 +178,9 @@ def _copy(answer: Any, out: Any, converted: bool) -> None:
 
 def _whole(call: Call, function: _Function, arguments: _Arguments, inputs: list[Any]) -> dict[str, Array]:
     """torch makes its own outputs, which are then copied into the views."""
-    params, given = [param for param in call.params if param.role != "in"], function(inputs, None)
+    args = call.case.resolved()
+    dtypes = tuple(next((leaf.dtype for _, leaf in leaves("", args[param.name])), None) for param in call.params)
+    params, given = [param for param in call.params if param.role != "in"], function(inputs, None, dtypes)
     outputs = {}
     for param, answer in zip(params, given if len(params) > 1 else [given], strict=True):
         name, out = param.name, arguments.passed[param.name]

@@ -11,7 +11,7 @@ from aclnn_cts.cases.enumeration.typings import Typing, Typings
 from aclnn_cts.cases.families.family import Args, Shapes
 from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.case import Alias, Arg, Scalar, Shape, Tensor, tensors_in
-from aclnn_cts.cases.model.dtypes import CHANNELS_FIRST
+from aclnn_cts.cases.model.dtypes import CHANNELS_FIRST, DTYPES
 from aclnn_cts.cases.model.layouts import lay_out
 from aclnn_cts.cases.model.parameters import Param, base_type
 from aclnn_cts.cases.specs.spec import Spec
@@ -89,6 +89,10 @@ class Assembler(Typings):
                 args[name] = _placed(param, typing[name], sample[name], layouts.get(name, "dense"))
             else:
                 args[name] = self._attribute(param, typing, sample)
+        for name, dtype in self.traits.family.chosen_dtypes(self.spec, args, typing).items():
+            # A dtype that the page does not list is being tried on purpose, and one without data cannot be.
+            typing = {**typing, name: dtype} if typing[name] in self.listed[name] and dtype in DTYPES else typing
+            args[name] = Tensor(typing[name], ())
         due = self.rules.output_shapes(args) or self._any_shapes(args)
         for param in self.spec.outputs:
             if param.role == "out":

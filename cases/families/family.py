@@ -137,6 +137,10 @@ class Family(ABC):
         listed = _listed(param)
         return "INT64" if param.name.startswith("indices") or (listed and listed <= _POSITION_DTYPES) else result
 
+    def chosen_dtypes(self, spec: Spec, args: Args, typing: Mapping[str, str]) -> Mapping[str, str]:
+        """For enumeration: outputs whose dtype an input names, or whose dtype `output_shapes` must see."""
+        return {}
+
     def resized(self, spec: Spec) -> tuple[str, ...]:
         """The outputs whose shape depends on the data. `output_shapes` gives their largest."""
         return ()

@@ -118,7 +118,7 @@ class Rulebook:
         if self._pointwise:
             return derived
         shapes, misfit = self._shapes_or_misfit(args)
-        due = {f"{name}_shape": tuple(shape) for name, shape in (shapes or {}).items()}
+        due = {f"{name}_shape": tuple(shape) for name, shape in (shapes or {}).items() if shape is not None}
         return derived | due | {"inputs_fit": shapes is not None, "misfit": misfit}
 
     def _shapes_or_misfit(self, args: dict[str, Arg]) -> tuple[dict[str, Shapes] | None, str]:

@@ -99,3 +99,16 @@ class AnyOf(NamedTuple):
 
     values: Array
     allows: Callable[[Array], Array]  # from an output in the shape of `values`: which of its elements are right
+    open: Array | None = None  # elements that may hold anything
+
+
+class Between(NamedTuple):
+    """Values that are rounded to a coarse dtype, with the least and the greatest that are as right. No tolerance."""
+
+    values: Array
+    low: Array
+    high: Array
+    open: Array = np.zeros((), bool)  # elements that may hold anything
+
+    def moved(self, move: Callable[[Array], Array]) -> "Between":
+        return Between(*map(move, self))

@@ -42,6 +42,7 @@ class Dtypes(NamedTuple):
     compute: str
     inputs: tuple[str | None, ...]  # as passed; None for a plain argument or a null pointer
     output: str
+    outputs: tuple[str | None, ...] = ()  # of all, unless the operator is pointwise; None for a null pointer
 
     def working(self) -> tuple[str, ...]:
         """What a kernel may round its steps to: the compute dtype, or the FLOAT that it widens 16 bits to."""

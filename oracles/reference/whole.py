@@ -13,7 +13,7 @@ from aclnn_cts.cases.model.case import Arg, Scalar, Shape, Tensor, leaves, tenso
 from aclnn_cts.cases.model.convert import as_passed, computable, convert, has_no_integer, to_numbers
 from aclnn_cts.cases.model.dtypes import KIND, NUMPY, REAL_PART, Array
 from aclnn_cts.cases.model.parameters import ARRAY_ELEMENTS, Param, base_type
-from aclnn_cts.oracles.operators.answers import AnyOf, Positions, Sum
+from aclnn_cts.oracles.operators.answers import AnyOf, Between, Positions, Sum
 from aclnn_cts.oracles.operators.definition import Dtypes, Operator, Partial, bound, either
 from aclnn_cts.oracles.reference.expected import Expected
 from aclnn_cts.oracles.reference.method import COARSEST_FIRST, Reading
@@ -70,8 +70,12 @@ def _expected(answer: Any, exact: bool, reading: Reading, result: str, output: s
     accuracy = floats[0] if not exact and KIND[result] in ("float", "complex") else ""
     if isinstance(answer, Sum):
         return expected_sum(answer, reading.compute, result, output, accuracy)
+    if isinstance(answer, Between):
+        shown, low, high = (convert(each, output) for each in answer[:3])
+        return Expected(shown, output, answer.open, between=(low, high))
     if isinstance(answer, Positions | AnyOf):
-        return Expected(convert(np.asarray(answer.values), output), output, others=answer)
+        anything = answer.open if isinstance(answer, AnyOf) else None
+        return Expected(convert(np.asarray(answer.values), output), output, anything, others=answer)
     values, unsettled, open_sign, bitwise = answer if isinstance(answer, Partial) else Partial(answer)
     values = np.asarray(values)
     if values.dtype.kind not in "iubfc":
@@ -120,9 +124,12 @@ def whole_outputs(
     Raises `LeftOpen`.
     """
     spec, family, exact, compute = rules.spec, rules.family, operator.traits.exact, reading.compute
-    own_dtypes = tuple(next((leaf.dtype for _, leaf in leaves("", args[p.name])), None) for p in spec.inputs)
+    read, written = (
+        tuple(next((leaf.dtype for _, leaf in leaves("", args[p.name])), None) for p in params)
+        for params in (spec.inputs, spec.outputs)
+    )
     output = next((tensor.dtype for tensor in tensors_in({"": args[rules.output]}).values()), compute)
-    formula = bound(operator.variants.get(reading.variant, operator.reference), Dtypes(compute, own_dtypes, output))
+    formula = bound(operator.variants.get(reading.variant, operator.reference), Dtypes(compute, read, output, written))
     result, expected = result_dtype(operator.traits, compute) or output, {}
     with np.errstate(all="ignore"):
         values = {

@@ -12,8 +12,18 @@ from aclnn_cts.oracles.operators.quantised.parts.rounding import NIBBLES
 
 # aclDataType, as the pages number it in `dstType`.
 CODES = {
-    **{0: "FLOAT", 1: "FLOAT16", 27: "BFLOAT16", 2: "INT8", 3: "INT32", 4: "UINT8", 29: "INT4", 34: "HIFLOAT8"},
-    **{35: "FLOAT8_E5M2", 36: "FLOAT8_E4M3FN", 40: "FLOAT4_E2M1", 41: "FLOAT4_E1M2"},
+    0: "FLOAT",
+    1: "FLOAT16",
+    27: "BFLOAT16",
+    2: "INT8",
+    3: "INT32",
+    4: "UINT8",
+    29: "INT4",
+    34: "HIFLOAT8",
+    35: "FLOAT8_E5M2",
+    36: "FLOAT8_E4M3FN",
+    40: "FLOAT4_E2M1",
+    41: "FLOAT4_E1M2",
 }
 
 
@@ -29,7 +39,9 @@ class Quantising(Described):
     code: int | None = None  # the position of the input that numbers their dtype, if there is one
 
     def _named(self, spec: Spec, args: Args) -> str | None:
-        return None if self.code is None or self.code >= len(spec.inputs) else CODES.get(args[spec.inputs[self.code].name])
+        return (
+            None if self.code is None or self.code >= len(spec.inputs) else CODES.get(args[spec.inputs[self.code].name])
+        )
 
     def chosen_dtypes(self, spec: Spec, args: Args, typing: Mapping[str, str]) -> Mapping[str, str]:
         names = [spec.outputs[position].name for position in self.narrow]

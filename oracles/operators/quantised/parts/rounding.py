@@ -78,7 +78,9 @@ def rounded(x: Inexact, dtype: str, mode: Mode = "nearest", saturates: bool = Fa
     if grid.step is None and dtype != "INT32":
         # The vector unit reaches these from FLOAT16 alone, so a kernel may round to that first.
         low, high = np.minimum(low, low.astype(np.float16)), np.maximum(high, high.astype(np.float16))
-    low, values, high = (_on_grid(each, grid, whole) for each, whole in zip((low, values, high), _WHOLE[mode], strict=True))
+    low, values, high = (
+        _on_grid(each, grid, whole) for each, whole in zip((low, values, high), _WHOLE[mode], strict=True)
+    )
     if grid.step is not None and not saturates:
         unsettled = unsettled | (low < grid.lowest) | (high > grid.largest)
     values, low, high = (np.clip(each, grid.lowest, grid.largest) for each in (values, low, high))

@@ -48,7 +48,9 @@ def per_element(by_block: Array, axis: int, block: int, extent: int) -> Array:
 
 def block_peaks(x: Inexact, axis: int, block: int) -> Inexact:
     """max |x|, with the blocks along `axis` in the place of its elements."""
-    return x.moved(lambda each: in_blocks(each, axis, block)).peak((axis + 1,)).moved(lambda each: each.squeeze(axis + 1))
+    return (
+        x.moved(lambda each: in_blocks(each, axis, block)).peak((axis + 1,)).moved(lambda each: each.squeeze(axis + 1))
+    )
 
 
 def mx_scale_shape(shape: Shape, axis: int = -1, block: int = MX_BLOCK) -> Shape:
