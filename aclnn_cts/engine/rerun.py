@@ -39,8 +39,12 @@ def _ends_its_process(result: Result) -> bool:
 
 
 def _fail_afresh(loop: Loop, tasks: Sequence[Task]) -> list[bool]:
+    """Where the bits may vary, wrong outputs can meet an accepted digest on one try and miss it on the next."""
     loop.backend.close()
-    return [result.outcome in _RERUN for result in loop.results(tasks)]
+    return [
+        result.outcome in _RERUN or (result.outcome == "known" and task.oracle.spec.deterministic is False)
+        for result, task in zip(loop.results(tasks), tasks, strict=True)
+    ]
 
 
 def _examine(loop: Loop, before: Sequence[Task], task: Task, result: Result, budget: RerunBudget) -> None:

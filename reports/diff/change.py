@@ -149,6 +149,16 @@ def classify(old: Result | None, new: Result | None, same_data: bool = True, sam
     return _while_allowed(old, new, same_data, same_judge, other_output)
 
 
+def rounding_explains(change: Change, old: Result, new: Result) -> bool:
+    """Whether two runs of one library may differ so, where its page promises no determinism."""
+    if change.category == "failing-differently":
+        before, after = ((each.outcome, each.kind, each.known, _answer(each), _mishap(each)) for each in (old, new))
+        return before == after
+    if change.category == "new-warning":
+        return bool(_lost_digits(old))
+    return change in (Change("output-changed"), Change("accuracy-drift"))
+
+
 def state_text(result: Result | None) -> str:
     """Such as `fail (wrong-status) 561103`."""
     if result is None:

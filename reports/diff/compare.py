@@ -19,6 +19,7 @@ from aclnn_cts.reports.diff.change import (
     classify,
     expectation_text,
     ran,
+    rounding_explains,
     state_text,
 )
 from aclnn_cts.reports.diff.waivers import Waiver, Waiving
@@ -120,7 +121,7 @@ class Diff:
                 self._judged[item.backend].add(api)
             self._failing += new.outcome in FAILING
             change = classify(old, new, same_data, same_judge)
-            if change == Change("output-changed") and varies and new.outcome == "pass":
+            if varies and change and old and rounding_explains(change, old, new):
                 change = None
             if change and self._note(item, new.id, change, old, new).regression and new.outcome in FAILING:
                 regressed[item].append(new)

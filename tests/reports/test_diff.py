@@ -182,6 +182,37 @@ def test_other_bits_are_no_change_where_the_page_promises_no_determinism(clean, 
     assert Diff(clean, derive(clean, tmp_path / "varying", edit, documents=varying)).entries == []
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "listed"),
+    [
+        ({"ulp": 1.0}, {"ulp": 3.0}, ""),
+        ({"outcome": "observed"}, {"outcome": "observed"}, ""),
+        ({"outcome": "known", "kind": "inaccurate"}, {"outcome": "known", "kind": "inaccurate"}, ""),
+        (
+            {"kind": "digits-lost", "detail": Detail(wrong=2)},
+            {"kind": "digits-lost", "detail": Detail(wrong=3)},
+            "",
+        ),
+        ({"ulp": 1.0}, {"ulp": 170.0}, "accuracy-drift"),
+        ({}, {"kind": "digits-lost"}, "new-warning"),
+        ({}, {"outcome": "fail", "kind": "inaccurate"}, "newly-failing"),
+        ({"outcome": "fail", "kind": "inaccurate"}, {"outcome": "fail", "kind": "stray-write"}, "failing-differently"),
+    ],
+)
+def test_without_determinism_only_more_than_rounding_is_a_change(clean, tmp_path, before, after, listed):
+    def edited(name, fields, **more):
+        def edit(item, result):
+            return fields if item.api == "aclnnAbs" and result.outcome == "pass" and result.digest else None
+
+        return derive(clean, tmp_path / name, edit, lambda item: item[::2] == ("aclnnAbs", "FLOAT", ""), **more)
+
+    specs, after = clean.documents.specs, after | {"digest": "b"}
+    varying = replace(clean.documents, specs=specs | {"aclnnAbs": replace(specs["aclnnAbs"], deterministic=False)})
+    assert Diff(edited("old", before), edited("new", after)).entries
+    entries = Diff(edited("old2", before, documents=varying), edited("new2", after, documents=varying)).entries
+    assert {entry.category for entry in entries} == {listed} - {""}
+
+
 def test_a_large_drift_holds_before_the_gate_trips_unless_the_data_differs(clean, tmp_path, cli):
     def edit(item, result):
         return {"ulp": 170.0, "digest": "b"} if item[::2] == ("aclnnAbs", "FLOAT", "") and result.digest else None
