@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from aclnn_cts.cases.model.environment import Environment
     from aclnn_cts.cases.specs.rules import open_rule, required
     from aclnn_cts.cases.specs.spec import Spec
-    from aclnn_cts.oracles.operators.answers import AnyOf, Positions, Sum, summed
+    from aclnn_cts.oracles.operators.answers import AnyOf, Positions, Refuted, Sum, Together, summed
     from aclnn_cts.oracles.operators.definition import (
         Hazard,
         LeftOpen,
@@ -64,6 +64,7 @@ __all__ = [
     "Pointwise",
     "Positions",
     "Reduction",
+    "Refuted",
     "Run",
     "Sample",
     "Scalar",
@@ -74,6 +75,7 @@ __all__ = [
     "Spec",
     "Sum",
     "Tensor",
+    "Together",
     "Traits",
     "WholeLists",
     "arithmetic",
@@ -107,7 +109,7 @@ _HOMES = {
     "cases.model.environment": ("Environment",),
     "cases.specs.rules": ("open_rule", "required"),
     "cases.specs.spec": ("Spec",),
-    "oracles.operators.answers": ("AnyOf", "Positions", "Sum", "summed"),
+    "oracles.operators.answers": ("AnyOf", "Positions", "Refuted", "Sum", "Together", "summed"),
     "oracles.operators.definition": (
         "Hazard",
         "LeftOpen",

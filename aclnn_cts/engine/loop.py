@@ -7,7 +7,7 @@ from zlib import crc32
 
 from aclnn_cts.backends.protocol import Backend
 from aclnn_cts.cases.data.inputs import input_values
-from aclnn_cts.cases.data.sequences import steps
+from aclnn_cts.cases.data.sequences import RESEEDED, steps
 from aclnn_cts.cases.model.call import Call, Observation
 from aclnn_cts.cases.model.case import Case
 from aclnn_cts.cases.model.sampling import SAMPLED
@@ -19,6 +19,7 @@ from aclnn_cts.oracles.judging.result import FAILING, Detail, Result
 from aclnn_cts.oracles.judging.verdict import BuiltCase, judge, unjudged
 from aclnn_cts.oracles.known.deviations import KnownDeviations
 from aclnn_cts.oracles.reference.expectation import Oracle
+from aclnn_cts.oracles.reference.joint import JointOutputs
 
 _GRAVITY = {"not-run": 1, "unsupported": 2, "known": 3, "pass": 4, "observed": 5}  # after every failure
 _STRETCH_BYTES = 1 << 20
@@ -38,6 +39,11 @@ def shuffled(cases: Iterable[Case], seed: int) -> list[Case]:
 def prepare(oracle: Oracle, case: Case, seed: int) -> BuiltCase:
     inputs = input_values(oracle.spec, oracle.operator.traits, case, seed)
     return BuiltCase(oracle, case, inputs, oracle.expect(case, inputs))
+
+
+def prepare_steps(oracle: Oracle, case: Case, seed: int) -> list[BuiltCase]:
+    first = prepare(oracle, case, seed)
+    return [first if step is case else prepare(oracle, step, seed) for step in steps(case)]
 
 
 def reference_result(oracle: Oracle, case: Case, seed: int) -> Result:
@@ -85,7 +91,7 @@ class Loop:
                 on_samples(judged[-1], calls[0].case, self.seed)
             if len(judged) == len(calls):
                 waiting.popleft()
-                yield _of_sequence(calls, judged) if len(calls) > 1 else judged[0]
+                yield of_sequence(calls, judged)
                 judged = []
             del calls, observation  # large operands go before the next case is built
         for rest in waiting:
@@ -101,9 +107,7 @@ class Loop:
         # Asked without data first, so that nothing is allocated for a case that will not run.
         if (self.spare_the_card or (sampled and not self.huge)) and (unbuilt := oracle.expect(case)).hazardous:
             return _spared(unjudged(case, unbuilt, "unsupported"))
-        calls = [prepare(oracle, case, self.seed)]
-        for step in steps(case)[1:]:
-            calls.append(calls[0] if step is case else prepare(oracle, step, self.seed))
+        calls = prepare_steps(oracle, case, self.seed)
         if self.spare_the_card and any(built.expectation.hazardous for built in calls):
             return _spared(unjudged(case, calls[0].expectation, "unsupported"))
         return calls
@@ -158,18 +162,34 @@ def _spared(result: Result) -> Result:
     return result
 
 
-def _of_sequence(calls: list[BuiltCase], results: list[Result]) -> Result:
+def _between_calls(calls: list[BuiltCase], results: list[Result]) -> tuple[str, str] | None:
+    """The kind and the words of a fault that only the calls together show."""
+    first, promised = calls[0], calls[0].oracle.spec.deterministic
+    own = {result.digest for built, result in zip(calls, results, strict=True) if built is first}
+    word = RESEEDED.get(first.case.sequence)
+    if promised and len(own) > 1:
+        return "nondeterministic", "the page promises determinism, but the same call gave different outputs"
+    others = {result.digest for built, result in zip(calls, results, strict=True) if built is not first}
+    if word and promised and len(others) > 1:
+        return "wrong-values", f"calls whose parts of the {word} have the same sum gave different outputs"
+    outputs = first.expectation.outputs
+    if word and own & others and isinstance(outputs, JointOutputs) and outputs.varies:
+        return "wrong-values", f"another {word} gave the same outputs"
+    return None
+
+
+def of_sequence(calls: list[BuiltCase], results: list[Result]) -> Result:
     """The first call with the gravest outcome speaks for the case."""
-    oracle, case = calls[0].oracle, calls[0].case
+    if len(calls) == 1:
+        return results[0]
     number, result = min(enumerate(results, 1), key=lambda pair: _GRAVITY.get(pair[1].outcome, 0))
-    result.id = case.id
+    result.id = calls[0].case.id
     if result.outcome in FAILING and result.detail:
         result.detail.message = f"call {number} of {len(results)}: {result.detail.message}"
         failed = (each.detail for each in results if each.outcome in FAILING and each.detail)
         result.detail.seen = tuple(dict.fromkeys(seen for detail in failed for seen in detail.seen))
-    elif result.outcome in ("pass", "known") and result.expect == "success" and oracle.spec.deterministic:
-        digests = {each.digest for built, each in zip(calls, results, strict=True) if built.case.id == case.id}
-        if len(digests) > 1:
-            result.outcome, result.kind, result.known = "fail", "nondeterministic", ()
-            result.detail = Detail("the page promises determinism, but the same call gave different outputs")
+    elif (
+        result.outcome in ("pass", "known") and result.expect == "success" and (fault := _between_calls(calls, results))
+    ):
+        result.outcome, result.kind, result.known, result.detail = "fail", fault[0], (), Detail(fault[1])
     return result

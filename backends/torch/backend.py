@@ -38,8 +38,8 @@ _NO_KERNEL: tuple[str, ...] = (
 _NO_KERNEL += ("all() received an invalid combination", "any() received an invalid combination", "all: You passed")
 _ADVICE = "install it, or leave it out with --backend"
 _JUNK_BYTES = 1 << 28
-# A function of the inputs, of the output view or None for a fresh output, and of each parameter's dtype.
-_Function = Callable[[list[Any], Any, tuple[str | None, ...]], Any]
+# A function of the inputs, of the output view or None for a fresh output, and of each parameter's first leaf.
+_Function = Callable[[list[Any], Any, list[Any]], Any]
 
 
 class _Unsupported(Exception):
@@ -84,7 +84,9 @@ def _function(call: object) -> _Function:
     if not callable(call):
         raise _Unsupported("torch has no counterpart")
     if "dtypes" in signature(call).parameters:
-        return lambda inputs, out, dtypes: call(torch, *inputs, dtypes=dtypes)
+        return lambda inputs, out, own: call(torch, *inputs, dtypes=tuple(leaf and leaf.dtype for leaf in own))
+    if "out_shape" in signature(call).parameters:  # for an operator whose last output alone says what to make
+        return lambda inputs, out, own: call(torch, *inputs, out_shape=own[-1].shape)
     if "out" in signature(call).parameters:
         return lambda inputs, out, _: call(torch, *inputs, out=out)
     return lambda inputs, out, _: call(torch, *inputs)
@@ -108,7 +110,7 @@ def _apply(function: _Function, inputs: list[Any], out: Any, result: str) -> Non
     own_dtype = result == "same" and all(
         each.dtype == out.dtype for each in inputs if isinstance(each, _torch().Tensor)
     )
-    answer = function(inputs, out if own_dtype else None, ())
+    answer = function(inputs, out if own_dtype else None, [])
     if answer is not out:
         if not (result == "converted" or _torch().can_cast(answer.dtype, out.dtype)):
             raise TypeError(f"the result type {answer.dtype} cannot be cast to the output type {out.dtype}")
@@ -179,8 +181,8 @@ def _copy(answer: Any, out: Any, converted: bool) -> None:
 def _whole(call: Call, function: _Function, arguments: _Arguments, inputs: list[Any]) -> dict[str, Array]:
     """torch makes its own outputs, which are then copied into the views."""
     args = call.case.resolved()
-    dtypes = tuple(next((leaf.dtype for _, leaf in leaves("", args[param.name])), None) for param in call.params)
-    params, given = [param for param in call.params if param.role != "in"], function(inputs, None, dtypes)
+    own = [next((leaf for _, leaf in leaves("", args[param.name])), None) for param in call.params]
+    params, given = [param for param in call.params if param.role != "in"], function(inputs, None, own)
     outputs = {}
     for param, answer in zip(params, given if len(params) > 1 else [given], strict=True):
         name, out = param.name, arguments.passed[param.name]

@@ -28,7 +28,7 @@ def _sound_settings(calls: Assembler, typing: Typing) -> list[Args]:
 
 def _with_data(calls: Assembler, args: dict[str, Arg], sample: Sample) -> Iterator[Case]:
     for recipe in sample.recipes or calls.traits.family.recipes(calls.traits):
-        yield calls.case(args, recipe)
+        yield calls.case(args, recipe, sample.sequence)
 
 
 def _samples(calls: Assembler, typing: Typing, settings: list[Args], level: Level) -> Iterator[Case]:

@@ -38,6 +38,7 @@ class Sample(NamedTuple):
     level: Level = "standard"  # the lowest that runs it
     recipes: tuple[str, ...] = ()  # in place of the family's own
     large: bool = False  # below the nightly level, integers of one dtype for each width stand for the others
+    sequence: str = ""  # its cases are several calls: see `data/sequences.py`
 
 
 class Filling(NamedTuple):

@@ -23,9 +23,11 @@ from aclnn_cts.oracles.judging.result import (
 from aclnn_cts.oracles.known.deviant import deviant_outputs
 from aclnn_cts.oracles.known.deviations import KnownDeviations
 from aclnn_cts.oracles.known.prediction import DEVICE_ERRORS, Prediction
+from aclnn_cts.oracles.operators.answers import Refuted
 from aclnn_cts.oracles.operators.definition import LeftOpen
 from aclnn_cts.oracles.reference.expectation import Expectation, Oracle
 from aclnn_cts.oracles.reference.expected import Expected
+from aclnn_cts.oracles.reference.joint import due
 
 _ERROR_TEXT_LIMIT = 2000
 _LOST = "have lost their digits, as the page's formula does step by step"
@@ -146,23 +148,32 @@ def _incomparable(expected: dict[str, Expected], policy: Policy) -> str:
     return "" if expected else "no output is stated"
 
 
-def _worst(
-    expected: dict[str, Expected], built: BuiltCase, seen: Observation, policy: Policy
-) -> tuple[str, Comparison]:
+class _Finding(NamedTuple):
+    name: str
+    comparison: Comparison
+    output: Expected | None = None  # what it was compared with
+    flaw: str = ""  # or why it was not
+
+
+def _worst(expected: dict[str, Expected], built: BuiltCase, seen: Observation, policy: Policy) -> _Finding:
     """The output that disagrees, or else the one that is furthest off."""
-    comparisons = []
+    try:
+        expected = due(expected, seen.outputs or {})
+    except Refuted as flaw:
+        return _Finding("", Comparison("wrong-values"), flaw=str(flaw))
+    findings = []
     for name, output in expected.items():
         actual = (seen.outputs or {}).get(name)
         if actual is None or actual.shape != output.values.shape or actual.dtype != output.values.dtype:
-            return name, Comparison("wrong-values")
+            return _Finding(name, Comparison("wrong-values"), flaw=f"{name} is missing, or has another shape or dtype")
         inputs = built.inputs if output.shown is None else output.shown
         comparison = compare(output, actual, inputs, policy, built.case.recipe in ("sweep", "patterns"))
+        findings.append(_Finding(name, comparison, output))
         if not _acceptable(comparison, policy):
-            return name, comparison
-        comparisons.append((name, comparison))
-    name, worst = max(comparisons, key=lambda pair: _gravity(pair[1]))
-    filled = [comparison.telling for leaf, comparison in comparisons if expected[leaf].values.size]
-    return name, worst if all(filled) else worst._replace(telling=any(filled))
+            return findings[-1]
+    worst = max(findings, key=lambda finding: _gravity(finding.comparison))
+    filled = [finding.comparison.telling for finding in findings if expected[finding.name].values.size]
+    return worst if all(filled) else worst._replace(comparison=worst.comparison._replace(telling=any(filled)))
 
 
 def _gravity(comparison: Comparison) -> tuple[bool, bool, float, bool]:
@@ -182,7 +193,7 @@ def _standing(comparison: Comparison, policy: Policy) -> tuple[bool, bool, bool]
 def _against_values(result: Result, built: BuiltCase, seen: Observation, policy: Policy) -> None:
     expected, (reading, *other_readings) = built.expectation.outputs, built.expectation.readings
     assert expected is not None
-    name, comparison = _worst(expected, built, seen, policy)
+    name, comparison, output, flaw = _worst(expected, built, seen, policy)
     for other in other_readings:
         if all(_standing(comparison, policy)):
             break
@@ -191,8 +202,8 @@ def _against_values(result: Result, built: BuiltCase, seen: Observation, policy:
         except LeftOpen:
             continue
         second = _worst(outputs, built, seen, policy)
-        if _standing(second[1], policy) > _standing(comparison, policy):
-            reading, expected, (name, comparison) = other, outputs, second
+        if _standing(second.comparison, policy) > _standing(comparison, policy):
+            reading, (name, comparison, output, flaw) = other, second
     result.kind, result.ulp, result.curve = comparison.kind, comparison.ulp, comparison.curve
     if _acceptable(comparison, policy):
         result.outcome, result.reading = (
@@ -200,10 +211,10 @@ def _against_values(result: Result, built: BuiltCase, seen: Observation, policy:
         )
         if comparison.kind != DIGITS_LOST:
             return
-    if comparison.wrong is None or seen.outputs is None:
-        _mark(result, seen, "fail", comparison.kind, f"{name} is missing, or has another shape or dtype")
+    if comparison.wrong is None or output is None or seen.outputs is None:
+        _mark(result, seen, "fail", comparison.kind, flaw)
         return
-    actual, output, count = seen.outputs[name], expected[name], int(np.count_nonzero(comparison.wrong))
+    actual, count = seen.outputs[name], int(np.count_nonzero(comparison.wrong))
     outcome, verb = (result.outcome, _LOST) if comparison.kind == DIGITS_LOST else ("fail", "are wrong")
     detail = _mark(result, seen, outcome, comparison.kind, f"{count} of {actual.size} elements of {name} {verb}")
     inputs = built.inputs if output.shown is None else output.shown
@@ -215,7 +226,7 @@ def _meets_any(
 ) -> _Bearing:
     bearing: _Bearing = "no"
     for expected in readings:
-        acceptable, telling, _ = _standing(_worst(expected, built, seen, policy)[1], policy)
+        acceptable, telling, _ = _standing(_worst(expected, built, seen, policy).comparison, policy)
         if telling:
             return "yes"
         bearing = "undecided" if acceptable else bearing

@@ -112,3 +112,24 @@ class Between(NamedTuple):
 
     def moved(self, move: Callable[[Array], Array]) -> "Between":
         return Between(*map(move, self))
+
+
+class Together(NamedTuple):
+    """In place of a reference's tuple: outputs that are judged as a whole, or against each other.
+
+    `given` gets a backend's outputs in the prototype's order, and raises `Refuted` where they lack a property. It may
+    then return a tuple with the answers that follow from them; an output without one stands as it is.
+    """
+
+    values: tuple[Array | None, ...]  # one right answer. An output with None is not judged, and reaches `given` as None
+    given: Callable[..., tuple[object, ...] | None]
+    varies: bool = False  # another seed or offset gives other outputs, but for a negligible chance
+
+
+class Refuted(Exception):
+    """The message says which property the outputs lack."""
+
+
+def confirm(holds: object, otherwise: str) -> None:
+    if not np.all(holds):
+        raise Refuted(otherwise)

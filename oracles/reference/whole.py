@@ -1,6 +1,6 @@
 """Reference values for a family whose formula needs the whole call at once."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from math import prod
 from typing import Any
@@ -13,9 +13,10 @@ from aclnn_cts.cases.model.case import Arg, Scalar, Shape, Tensor, leaves, tenso
 from aclnn_cts.cases.model.convert import as_passed, computable, convert, has_no_integer, to_numbers
 from aclnn_cts.cases.model.dtypes import KIND, NUMPY, REAL_PART, Array
 from aclnn_cts.cases.model.parameters import ARRAY_ELEMENTS, Param, base_type
-from aclnn_cts.oracles.operators.answers import AnyOf, Between, Positions, Sum
+from aclnn_cts.oracles.operators.answers import AnyOf, Between, Positions, Sum, Together, confirm
 from aclnn_cts.oracles.operators.definition import Dtypes, Operator, Partial, bound, either
 from aclnn_cts.oracles.reference.expected import Expected
+from aclnn_cts.oracles.reference.joint import JointOutputs
 from aclnn_cts.oracles.reference.method import COARSEST_FIRST, Reading
 from aclnn_cts.oracles.reference.sums import expected_sum, slack_without_terms
 
@@ -116,6 +117,28 @@ def _by_leaf(outputs: tuple[Param, ...], args: dict[str, Arg], given: Any) -> It
         yield from ((param, *leaf, member) for leaf, member in zip(tensors.items(), members, strict=True))
 
 
+def _one_of_many(values: Array | None) -> AnyOf | None:
+    return None if values is None else AnyOf(values, lambda given: np.zeros(given.shape, bool))
+
+
+def _joint(
+    together: Together, names: list[str], resized: tuple[str, ...], expect: Callable[[Any], dict[str, Expected]]
+) -> JointOutputs:
+    one = expect(tuple(map(_one_of_many, together.values)))
+
+    def given(seen: Mapping[str, Array]) -> dict[str, Expected]:
+        for leaf, own in one.items():
+            alike = leaf in seen and seen[leaf].dtype == own.values.dtype
+            fits = alike and (leaf in resized or seen[leaf].shape == own.values.shape)
+            confirm(fits, f"{leaf} is missing, or has another shape or dtype")
+        with np.errstate(all="ignore"):
+            answers = together.given(*(_widened(seen[leaf], True) if leaf in one else None for leaf in names))
+            standing = {leaf: Expected(seen[leaf], own.dtype, shown={}) for leaf, own in one.items()}
+            return standing | (expect(answers) if answers else {})
+
+    return JointOutputs(one, given, together.varies)
+
+
 def whole_outputs(
     operator: Operator, rules: Rulebook, args: dict[str, Arg], inputs: dict[str, Array], reading: Reading
 ) -> dict[str, Expected]:
@@ -130,7 +153,19 @@ def whole_outputs(
     )
     output = next((tensor.dtype for tensor in tensors_in({"": args[rules.output]}).values()), compute)
     formula = bound(operator.variants.get(reading.variant, operator.reference), Dtypes(compute, read, output, written))
-    result, expected = result_dtype(operator.traits, compute) or output, {}
+    result = result_dtype(operator.traits, compute) or output
+    special = any(not np.isfinite(computable(each)).all() for each in inputs.values() if each.ndim)
+
+    def expect(answers: Any) -> dict[str, Expected]:
+        expected = {}
+        for param, leaf, tensor, answer in _by_leaf(spec.outputs, args, answers):
+            one = _expected(answer, exact, reading, family.output_dtype(param, result), tensor.dtype)
+            shape = one.values.shape if leaf in family.resized(spec) else tensor.shape
+            if _without_ones(one.values.shape) != _without_ones(shape) or prod(shape) > tensor.size:
+                raise UnfitAnswer(f"it gives {leaf} the shape {one.values.shape} where {tensor.shape} is due")
+            expected[leaf] = _reshaped(one, shape)._replace(shown={}, needs_inf_nan=special)
+        return expected
+
     with np.errstate(all="ignore"):
         values = {
             param.name: _value(
@@ -138,11 +173,7 @@ def whole_outputs(
             )
             for param in spec.inputs
         }
-        special = any(not np.isfinite(computable(each)).all() for each in inputs.values() if each.ndim)
-        for param, leaf, tensor, answer in _by_leaf(spec.outputs, args, formula(*family.arguments(spec, args, values))):
-            one = _expected(answer, exact, reading, family.output_dtype(param, result), tensor.dtype)
-            shape = one.values.shape if leaf in family.resized(spec) else tensor.shape
-            if _without_ones(one.values.shape) != _without_ones(shape) or prod(shape) > tensor.size:
-                raise UnfitAnswer(f"it gives {leaf} the shape {one.values.shape} where {tensor.shape} is due")
-            expected[leaf] = _reshaped(one, shape)._replace(shown={}, needs_inf_nan=special)
-    return expected
+        answers = formula(*family.arguments(spec, args, values))
+        if isinstance(answers, Together):
+            return _joint(answers, [param.name for param in spec.outputs], family.resized(spec), expect)
+        return expect(answers)

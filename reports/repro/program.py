@@ -41,7 +41,7 @@ def _call(built: BuiltCase, policy: Policy) -> dict[str, Any]:
 def cpp_program(trials: Sequence[BuiltCase], policy: Policy, padding: tuple[int, bool], heading: Sequence[str]) -> str:
     """`trials` are the calls to make in one process, in order. `padding` is the product's: spare bytes, and zeroed."""
     specs = {built.oracle.spec.api: built.oracle.spec for built in trials}
-    distinct = {built.case.id: built for built in trials}
+    distinct = {id(built.case): built for built in trials}
     calls = [_call(built, policy) for built in distinct.values()]
     template: jinja2.Template = jinja2.Template(
         Path(__file__).with_name("program.cpp.j2").read_text(),
@@ -55,7 +55,7 @@ def cpp_program(trials: Sequence[BuiltCase], policy: Policy, padding: tuple[int,
         prototypes={identifier(api): ", ".join(map(declared, spec.params)) for api, spec in specs.items()},
         calls=calls,
         uses={name for name in _RARE_FUNCTIONS for call in calls for check in call["checks"] if name in check},
-        order=[list(distinct).index(built.case.id) + 1 for built in trials],
+        order=[list(distinct).index(id(built.case)) + 1 for built in trials],
         spare_padding=padding[0],
         zeroed_padding=padding[1],
         junk=hex(JUNK),
