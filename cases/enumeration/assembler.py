@@ -20,8 +20,10 @@ _MOST_SETTINGS = 64
 _SCALARS_IN_A_LIST = 3
 
 
-def _tensor(param: Param, dtype: str, shape: Shape, layout: str) -> Tensor:
+def _tensor(param: Param, dtype: str, shape: Shape | Tensor, layout: str) -> Tensor:
     """Where the page does not list ND, the format is named by rank, as torch_npu does."""
+    if isinstance(shape, Tensor):
+        dtype, shape = shape.dtype, shape.shape
     tensor = lay_out(dtype, tuple(shape), layout if shape else "dense")
     if param.formats is None or "ND" in param.formats.split():
         return tensor

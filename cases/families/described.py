@@ -1,7 +1,7 @@
 """A family that is given as data: a function for the output shapes, and a table of calls."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from random import Random
 from typing import Any, NamedTuple, TypeAlias
 
@@ -79,6 +79,12 @@ class Described(Family):
     fills: Mapping[int, Callable[..., Array]] = field(default_factory=dict)  # by position; each gets the filling first
     checks_output: bool = True  # False: the page does not say what becomes of an output of another shape
     data_decides_shape: bool = False
+    # By product, what takes the place of `shapes`.
+    shapes_on: Mapping[str, Callable[..., Any]] = field(default_factory=dict, kw_only=True)
+    row_calls: Callable[[int, int], Sequence[Inputs]] | None = field(default=None, kw_only=True)  # for `row_samples`
+
+    def on(self, product: str) -> Family:
+        return replace(self, shapes=self.shapes_on[product]) if product in self.shapes_on else self
 
     def _samples(self, spec: Spec, calls: Sequence[Inputs], level: Level, large: bool = False) -> Iterator[Sample]:
         for call in calls:
@@ -94,6 +100,9 @@ class Described(Family):
     def probes(self, spec: Spec) -> Iterator[Sample]:
         yield from self._samples(spec, self.calls.smoke[:0:-1], "standard")
         yield from self._samples(spec, self.calls.large[:2], "standard", large=True)
+
+    def row_samples(self, spec: Spec, rows: int, width: int) -> Iterator[Sample]:
+        return self._samples(spec, self.row_calls(rows, width) if self.row_calls else (), "nightly", large=True)
 
     def changed_share(self, chance: Random) -> float:
         """Extents often follow from each other here, so a call in which few change is likelier to fit."""

@@ -34,7 +34,9 @@ def float_if_only_that(param: Param, result: str) -> str:
 class Sample(NamedTuple):
     """Shapes and attributes, by parameter. Outputs follow from them, and other attributes take their usual values."""
 
-    args: Args  # a shape for a tensor, a list of shapes for a tensor list, None for a null pointer, else the value
+    # A shape for a tensor, a list of shapes for a tensor list, None for a null pointer, else the value. A `Tensor` in
+    # the place of a shape also fixes the dtype.
+    args: Args
     level: Level = "standard"  # the lowest that runs it
     recipes: tuple[str, ...] = ()  # in place of the family's own
     large: bool = False  # below the nightly level, integers of one dtype for each width stand for the others
@@ -72,6 +74,10 @@ class Family(ABC):
     @abstractmethod
     def output_shapes(self, spec: Spec, args: Args) -> Sequence[Shapes] | None:
         """In the prototype's order. None, or an error from reading an argument, says that the inputs do not fit."""
+
+    def on(self, product: str) -> "Family":
+        """The family whose shapes and rules hold on this product, where a page tells products apart."""
+        return self
 
     def probes(self, spec: Spec) -> Iterable[Sample]:
         """A few valid calls, that of rank 4 first, which meet all data and the rare views in each dtype of models.

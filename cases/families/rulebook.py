@@ -47,7 +47,7 @@ class Rulebook:
     def __init__(self, spec: Spec, traits: Traits, product: str) -> None:
         self.spec, self.traits, self.product = spec, traits, product
         stated = [rule for rule in spec.rules if holds_on(rule.products, product)]
-        self.family = family = traits.family
+        self.family = family = traits.family.on(product)
         self.operands = family.operands(spec, traits)
         tabled = [rule for param in spec.params for rule in param_rules(spec, param, product)]
         rules: dict[str, Rule] = {}

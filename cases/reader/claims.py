@@ -65,6 +65,7 @@ class _EntryReader:
     def _corrected(self, param: Param) -> Param:
         role = "out" if param.name in self.correction.outputs else param.role
         role = "in" if param.name in self.correction.inputs else role
+        role = "inout" if param.name in self.correction.updated else role
         return replace(param, role=role, optional=param.optional or param.name in self.correction.optional)
 
     def _restated(self) -> list[Rule]:
@@ -134,6 +135,8 @@ class _EntryReader:
         for product, other in self.correction.notes_of.items():
             if product in lists:
                 lists[product] = lists.get(other, {}) | lists[product]
+        restated = {name: tuple(listed.split()) for name, listed in self.correction.dtypes.items()}
+        lists = {key: {name: each for name, each in (own | restated).items() if each} for key, own in lists.items()}
         source = {param.name: self.correction.dtypes_of.get(param.name, param.name) for param in params}
         by_product = ({key: lists[key].get(source[param.name]) for key in lists} for param in params)
         return [replace(p, dtypes=parameters.by_products(own)) for p, own in zip(params, by_product, strict=True)]

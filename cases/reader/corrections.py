@@ -28,6 +28,8 @@ class Correction(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     # What the page requires in words that the reader cannot parse. Each holds where the page has its names.
     rules: tuple[Rule, ...] = ()
     open: tuple[str, ...] = ()  # conditions of rules that the page also denies, so that such a call has no status
+    updated: tuple[str, ...] = ()  # parameters that the table calls inputs, though the formula also writes them
+    dtypes: dict[str, str] = {}  # a parameter whose list is misread: that of every product, or "" for none
 
 
 @cache
@@ -57,4 +59,6 @@ def for_api(api: str) -> Correction:
             for rule in correction.rules
         ),
         tuple(when for correction in found for when in correction.open),
+        tuple(name for correction in found for name in correction.updated),
+        {name: listed for correction in found for name, listed in correction.dtypes.items()},
     )
