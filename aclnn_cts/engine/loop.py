@@ -108,6 +108,9 @@ class Loop:
         if (self.spare_the_card or (sampled and not self.huge)) and (unbuilt := oracle.expect(case)).hazardous:
             return _spared(unjudged(case, unbuilt, "unsupported"))
         calls = prepare_steps(oracle, case, self.seed)
+        if calls[0].expectation.unmodelled:
+            why = calls[0].expectation.why
+            return Result(case.id, "unsupported", why=why, kind="unmodelled", detail=Detail(why.partition(": ")[2]))
         if self.spare_the_card and any(built.expectation.hazardous for built in calls):
             return _spared(unjudged(case, calls[0].expectation, "unsupported"))
         return calls

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
-from aclnn_cts.cases.families.family import Misfit, Shapes
+from aclnn_cts.cases.families.family import Misfit, Shapes, Unmodelled
 from aclnn_cts.cases.families.pointwise import Pointwise
 from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.case import TRAILING, Arg, Scalar, Tensor, leaves
@@ -132,6 +132,14 @@ class Rulebook:
     def output_shapes(self, args: dict[str, Arg]) -> dict[str, Shapes] | None:
         """None where the inputs do not fit together."""
         return self._shapes_or_misfit(args)[0]
+
+    def unmodelled(self, args: dict[str, Arg]) -> str:
+        """The mode, if this call has one that the page settles and the family does not."""
+        try:
+            self.family.output_shapes(self.spec, args)
+        except NO_VALUE as error:
+            return str(error) if isinstance(error, Unmodelled) else ""
+        return ""
 
     def scope(self, args: dict[str, Arg], compute: str | None) -> dict[str, Any]:
         """The names that conditions may use. A parameter that is called `result` keeps its name."""

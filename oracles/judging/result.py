@@ -72,8 +72,8 @@ class Result(Struct, omit_defaults=True, gc=False):
     compute: str = ""  # the documented compute dtype
     # How it differs from the expectation: wrong-status, rejected, accepted, wrong-values, zero-sign,
     # subnormal-flushed, inaccurate, gross-error, stray-write, no-executor, device-error, nondeterministic,
-    # documented-limit; or why it is unsupported: product, backend, hazardous, huge, skipped; or not run: no-memory.
-    # A pass may carry one that the profile allows, or the warning digits-lost.
+    # documented-limit; or why it is unsupported: product, backend, hazardous, huge, unmodelled, skipped;
+    # or not run: no-memory. A pass may carry one that the profile allows, or the warning digits-lost.
     kind: str = ""
     reading: str = ""  # which reading was seen, where the documents allow more than one
     known: tuple[str, ...] = ()  # the deviations that it matches, when the outcome is `known`

@@ -4,6 +4,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
+from aclnn_cts.cases.families.family import Unmodelled
 from aclnn_cts.cases.families.rulebook import rulebook
 from aclnn_cts.cases.model.case import Arg, Case, Scalar, tensors_in
 from aclnn_cts.cases.model.dtypes import FORMAT_RANKS, Array
@@ -34,6 +35,7 @@ class Expectation(Struct):
     launch: bool = False
     limits: tuple[Limit, ...] = ()  # the page's caveats that apply
     hazardous: bool = False  # launching it may hang or fault a shared card, or needs over 1 GiB
+    unmodelled: bool = False  # the page is not silent, but the suite cannot tell what it says
 
 
 @lru_cache(maxsize=1024)
@@ -78,6 +80,10 @@ class Oracle:
         if not supported:
             why = f"{self._page}: {self.product} is {'not stated' if supported is None else 'marked as not supported'}"
             expectation = Expectation("unspecified", None, why, broken, compute)
+        elif broken and not self.rules.family.in_pieces and (unmodelled := self.rules.unmodelled(args)):
+            expectation = Expectation(
+                "unspecified", None, self._not_judged(unmodelled), broken, compute, unmodelled=True
+            )
         elif broken:
             expectation = Expectation("unspecified", None, broken[0].clause, broken, compute)
         else:
@@ -98,7 +104,13 @@ class Oracle:
                 expectation.form, expectation.status, expectation.readings = "unspecified", None, ()
                 expectation.why = f"{self._page}, formula: nothing is stated where {silence}"
                 expectation.hazardous |= isinstance(silence, Hazard)
+            except Unmodelled as mode:
+                expectation.form, expectation.status, expectation.readings = "unspecified", None, ()
+                expectation.why, expectation.unmodelled = self._not_judged(str(mode)), True
         return expectation
+
+    def _not_judged(self, mode: str) -> str:
+        return f"{self._page}: not judged, as the suite does not model {mode}"
 
     def readings(self, args: dict[str, Arg], compute: str) -> tuple[Reading, ...]:
         return permitted_readings(self.operator, self.spec.params, args, self.product, compute)

@@ -21,7 +21,7 @@ from aclnn_cts.reports.run.settings import differences, plan_settings
 from aclnn_cts.reports.run.store import Run, RunWriter, claim_folder, locked, pack, utc_stamp
 
 _T = TypeVar("_T")
-_NEVER_CALLED = ("product", "skipped", "hazardous", "huge")  # kinds of `unsupported`
+_NEVER_CALLED = ("product", "skipped", "hazardous", "huge", "unmodelled")  # kinds of `unsupported`
 _MAY_DIFFER = ("backends", "products", "shard")
 
 

@@ -31,6 +31,7 @@ UNCHECKED = {
     "no-memory": Words("not run for lack of device memory", "因设备内存不足未运行"),
     "hazardous": Words("left out without --hazardous", "未指定 --hazardous，未运行"),
     "skipped": Words("from case files skipped, for reasons that the report gives", "来自用例文件但被跳过，原因见报告"),
+    "unmodelled": Words("in a mode that the suite does not model", "测试套件未建模该模式"),
     "huge": Words("with huge tensors, which the backend cannot take", "张量过大，后端无法运行"),
     WITHOUT_OUTPUTS: Words("accepted without outputs, so no value was compared", "已接受但没有输出，未比较数值"),
     NOTHING_COMPARED: Words("with no element that could be held to a value", "没有可比较的元素"),
