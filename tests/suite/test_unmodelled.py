@@ -5,7 +5,8 @@ import pytest
 from aclnn_cts import Observation, Operator
 from aclnn_cts.cases.documents import load_documents
 from aclnn_cts.cases.families.described import Calls, Described, modelled
-from aclnn_cts.cases.model.case import Case, Tensor
+from aclnn_cts.cases.model.case import Tensor
+from aclnn_cts.cases.model.ids import make_case
 from aclnn_cts.engine.loop import Loop, Task
 from aclnn_cts.oracles.judging.compare import Policy
 from aclnn_cts.oracles.reference.expectation import Oracle
@@ -34,7 +35,7 @@ class Counting:
 def result_of(tensor):
     operator = Operator(("Abs",), reference, family=Described("mine", shape, Calls([((2,),)])))
     oracle, backend = Oracle(load_documents("baseline").specs["aclnnAbs"], operator, "a2"), Counting()
-    case = Case("aclnnAbs", {"self": tensor, "out": tensor})
+    case = make_case("aclnnAbs", {"self": tensor, "out": tensor})
     (result,) = Loop(backend, Policy(), book(), 0, spare_the_card=False).results([Task(oracle, case)])
     return result, backend.calls
 
