@@ -32,7 +32,9 @@ def _cells(plan: Plan, documents: Documents) -> list[tuple[str, str, str]]:
     for api, spec in documents.specs.items():
         if (traits := traits_of(api)) and matches_op(api, plan.ops):
             products = [product for product in plan.products if spec.products.get(product)]
-            cells = [(api, on, dtype) for on in products for dtype in listed_dtypes(lead_param(spec, traits), on)]
+            cells = [
+                (api, on, dtype) for on in products for dtype in listed_dtypes(lead_param(spec, traits), on, traits)
+            ]
             ranked += [(rank, chance.random(), cell) for rank, cell in enumerate(chance.sample(cells, len(cells)))]
     return [cell for _, _, cell in sorted(ranked)]
 

@@ -53,7 +53,7 @@ def oracle_of(api: str, product: str) -> Oracle:
 
 def cases_of(oracle: Oracle, level: Level, first_dtype: str = "") -> Iterator[Case]:
     spec, traits = oracle.spec, oracle.operator.traits
-    for dtype in sorted(listed_dtypes(lead_param(spec, traits), oracle.product), key=first_dtype.__ne__):
+    for dtype in sorted(listed_dtypes(lead_param(spec, traits), oracle.product, traits), key=first_dtype.__ne__):
         yield from enumerate_cases(spec, traits, oracle.product, dtype, level)
 
 

@@ -14,7 +14,7 @@ from aclnn_cts.cases.enumeration.pairwise.chance import random_cases
 from aclnn_cts.cases.enumeration.pairwise.factors import factors_for
 from aclnn_cts.cases.model.case import Case, Level
 from aclnn_cts.cases.model.convert import computable, convert
-from aclnn_cts.cases.model.dtypes import DTYPES
+from aclnn_cts.cases.model.dtypes import ALL_DTYPES
 from aclnn_cts.engine.loop import prepare
 from aclnn_cts.oracles.judging.verdict import BuiltCase
 from aclnn_cts.oracles.operators import operator_for
@@ -56,7 +56,7 @@ def _drawn(chance: Random) -> Iterator[Mutant]:
     dtype = chance.choice(factors.valid_dtypes)
     # What holds for the everyday call would be met at once, so of that only the dtypes count.
     everyday = facts_of(spec, factors.case(factors.everyday(factors.typing(dtype) or {})))
-    trivial = {fact for fact in everyday if not (fact.startswith("`") and fact.rpartition(" ")[2] in DTYPES)}
+    trivial = {fact for fact in everyday if not (fact.startswith("`") and fact.rpartition(" ")[2] in ALL_DTYPES)}
     for case in random_cases(factors, dtype, chance):
         facts = sorted(facts_of(spec, case) - trivial)
         outputs = prepare(oracle, case, 0).expectation.outputs or {}
@@ -78,10 +78,10 @@ def _plant(mutant: Mutant, built: BuiltCase, outputs: Outputs) -> None:
     values = filled[mutant.output % len(filled)]
     at = {"first": 0, "last": values.size - 1}.get(mutant.place, crc32(built.case.id.encode()) % values.size)
     right = computable(values.flat[at : at + 1])
+    dtype = next(name for name, each in ALL_DTYPES.items() if each.numpy == values.dtype)
     if right.dtype.kind in "iub":
-        values.flat[at] = (right ^ np.ones(1, right.dtype))[0]
+        values.flat[at] = convert(right ^ np.ones(1, right.dtype), dtype)[0]
     else:
-        dtype = next(name for name, each in DTYPES.items() if each.numpy == values.dtype)
         values.flat[at] = convert(np.where(np.abs(right) < 1, right + 1, np.nan_to_num(right) / 2), dtype)[0]
 
 

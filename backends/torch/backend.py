@@ -10,14 +10,15 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from aclnn_cts.backends.protocol import BackendOptions
 from aclnn_cts.cases.families.pointwise import Pointwise
 from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.call import Call, Observation, new_storage, view_of
-from aclnn_cts.cases.model.case import TRAILING, Alias, Arg, Scalar, Tensor, leaves, member_name
-from aclnn_cts.cases.model.convert import as_passed, computable
-from aclnn_cts.cases.model.dtypes import DTYPES, NUMPY, Array
+from aclnn_cts.cases.model.case import TRAILING, Alias, Arg, Scalar, Tensor, leaves, member_name, tensors_in
+from aclnn_cts.cases.model.convert import as_passed, computable, convert, without_small
+from aclnn_cts.cases.model.dtypes import DTYPES, KIND, NUMPY, SMALL_DTYPES, Array
 from aclnn_cts.cases.model.environment import Environment
 from aclnn_cts.cases.model.parameters import Param
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
@@ -62,9 +63,15 @@ def _torch() -> Any:
     return torch
 
 
+def _widened(dtype: str) -> str:
+    """torch lacks most small dtypes, and hardly computes in the others."""
+    return dtype if dtype not in SMALL_DTYPES else "INT8" if KIND[dtype] == "int" else "FLOAT"
+
+
 @cache
 def _dtype(name: str) -> Any:
-    dtype = getattr(_torch(), _NAMES.get(name, name.lower()), None) if name in DTYPES else None
+    own = _widened(name)
+    dtype = getattr(_torch(), _NAMES.get(own, own.lower()), None) if own in DTYPES else None
     if dtype is None:
         raise _Unsupported(f"this torch has no {name}")
     return dtype
@@ -138,9 +145,15 @@ class _Arguments:
             raise _Unsupported("torch has no null pointers")
         if leaf.beyond_storage:
             raise _Unsupported("torch has no such view")
-        storage = new_storage(leaf, self._call.values.get(name), junk=leaf.span < _JUNK_BYTES)
-        self.storages[name] = leaf, storage
-        return _view(leaf, storage)
+        plain, values = Tensor(leaf.dtype, leaf.shape) if leaf.tiled else leaf, self._call.values.get(name)
+        if leaf.dtype in SMALL_DTYPES:
+            plain, values = (
+                replace(plain, dtype=_widened(leaf.dtype)),
+                values if values is None else without_small(values),
+            )
+        storage = new_storage(plain, values, junk=leaf.span < _JUNK_BYTES)
+        self.storages[name] = plain, storage
+        return _view(plain, storage)
 
     def _argument(self, param: Param, arg: Arg) -> Any:
         if isinstance(arg, Tensor | Scalar) or (arg is None and not param.optional):
@@ -206,6 +219,9 @@ def _observe(call: Call) -> Observation:
     arguments = _Arguments(call)
     inputs = [arguments.passed[param.name] for param in call.params if param.role != "out"]
     outputs = (_pointwise if isinstance(traits.family, Pointwise) else _whole)(call, function, arguments, inputs)
+    for leaf, tensor in tensors_in(call.case.resolved()).items():
+        if tensor.dtype in SMALL_DTYPES and leaf in outputs:
+            outputs[leaf] = convert(outputs[leaf], tensor.dtype)
     return Observation(outputs=outputs if call.launch else None)
 
 

@@ -10,7 +10,7 @@ from math import inf, isfinite, nan
 import numpy as np
 
 from aclnn_cts.cases.model.convert import convert, float_limits
-from aclnn_cts.cases.model.dtypes import INT_RANGE, KIND, NUMPY, REAL_PART, Array
+from aclnn_cts.cases.model.dtypes import INT_RANGE, KIND, REAL_PART, SMALL_FLOATS, Array
 
 _FIRST = (nan, -0.0, 0.0, inf, -inf, -1, 1)
 _COMMON = (
@@ -32,7 +32,7 @@ def _integers(dtype: str, anchors: tuple[float, ...]) -> Array:
     near = [whole(anchor) + step for anchor in anchors for step in (-1, 0, 1)]
     limits = (low, low + 1, low + 2, low // 2, high // 2, high // 2 + 1, high - 2, high - 1, high, -1)
     numbers = (*map(whole, _FIRST), *near, *limits, *map(whole, _COMMON))
-    return np.array([number % (1 << 64) for number in numbers], np.uint64).astype(NUMPY[dtype])
+    return convert(np.array([number % (1 << 64) for number in numbers], np.uint64), dtype)
 
 
 def _floats(dtype: str, anchors: tuple[float, ...]) -> Array:
@@ -40,6 +40,8 @@ def _floats(dtype: str, anchors: tuple[float, ...]) -> Array:
     limits = (-largest, -normal, -least, least, normal - least, normal, 1 - step / 2, 1 + step, largest / 2, largest)
     numbers = (*_FIRST, *(anchor for anchor in anchors for _ in range(3)), *limits, *_COMMON)
     values = convert(np.array(numbers, np.float64), dtype).copy()
+    if dtype in SMALL_FLOATS:  # whose codes are not all in order
+        return values
     bits = values.view(f"u{values.itemsize}")
     for index in range(len(_FIRST) + 1, len(_FIRST) + 3 * len(anchors), 3):
         held = float(values[index])

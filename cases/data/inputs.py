@@ -17,8 +17,8 @@ from aclnn_cts.cases.families.pointwise import Pointwise
 from aclnn_cts.cases.families.traits import Input, Traits
 from aclnn_cts.cases.model.call import through_storage
 from aclnn_cts.cases.model.case import Alias, Arg, Case, Draw, Scalar, Shape, Tensor, leaves, parameter_of
-from aclnn_cts.cases.model.convert import convert, float_limits, from_numbers
-from aclnn_cts.cases.model.dtypes import INT_RANGE, KIND, NUMPY, REAL_PART, Array, Number
+from aclnn_cts.cases.model.convert import convert, float_limits, from_numbers, without_small
+from aclnn_cts.cases.model.dtypes import BITS, INT_RANGE, KIND, NUMPY, REAL_PART, SMALL_FLOATS, Array, Number
 from aclnn_cts.cases.model.sampling import PERIOD, SAMPLED, sampling_of, tall_tensors, with_rows
 from aclnn_cts.cases.specs.conditions import NO_VALUE
 from aclnn_cts.cases.specs.spec import Spec
@@ -49,7 +49,7 @@ def _ordinary_range(domain: tuple[float, float], reach: float) -> tuple[float, f
 
 def _whole_between(low: int, high: int, dtype: str, bits: Array) -> Array:
     steps = bits if high - low >= (1 << 64) - 1 else bits % np.uint64(high - low + 1)
-    return (steps + np.uint64(low % (1 << 64))).astype(NUMPY[dtype])
+    return convert(steps + np.uint64(low % (1 << 64)), dtype)
 
 
 def _in_dtype(parts: Array, dtype: str) -> Array:
@@ -67,9 +67,12 @@ def _pool(dtype: str, domain: tuple[float, float], whole_range: bool, seed: int)
         low, high = _ordinary_range(domain, 2 * _ORDINARY)
         values = _whole_between(max(ceil(low), least), min(max(floor(high), least), most), dtype, bits)
         if whole_range:
-            values = np.where(noise.unit(_POOL, seed + 1) < 0.5, values, bits.astype(NUMPY[dtype]))
+            values = np.where(noise.unit(_POOL, seed + 1) < 0.5, values, convert(bits, dtype))
+    elif dtype == "FLOAT8_E8M0":
+        values = convert(np.ldexp(1.0, (noise.unit(_POOL, seed) * 7).astype(np.int32) - 3), dtype)
     else:
-        values = _in_dtype(noise.between(*_ordinary_range(domain, _ORDINARY), noise.unit(_POOL, seed)), dtype)
+        reach = min(_ORDINARY, float_limits(dtype)[3]) if dtype in SMALL_FLOATS else _ORDINARY
+        values = _in_dtype(noise.between(*_ordinary_range(domain, reach), noise.unit(_POOL, seed)), dtype)
     pool = np.concatenate((values, values))
     pool.flags.writeable = False
     return pool
@@ -162,7 +165,7 @@ def _lone_edge(dtype: str, first: bool) -> Array:
 def _listed(dtype: str, recipe: str, anchors: tuple[float, ...]) -> Array:
     width = NUMPY[dtype].itemsize
     if recipe == "patterns" and width <= 2 and dtype != "BOOL":
-        return np.arange(1 << 8 * width).astype(f"u{width}").view(NUMPY[dtype])
+        return np.arange(1 << BITS[dtype]).astype(f"u{width}").view(NUMPY[dtype])
     return edge_values(dtype, anchors)
 
 
@@ -208,7 +211,9 @@ def _fitted(ordinary: Array, dtype: str, case: Case, traits: Traits, slot: _Slot
     if case.recipe in SHAPED and ordinary.size:
         ordinary = SHAPED[case.recipe](ordinary, dtype, slot.hint, traits.exact, np.asarray(other))
     member = int(slot.name.partition("[")[2].removesuffix("]") or 0)
-    filling = Filling(parameter_of(slot.name), slot.hint, case.recipe, ordinary, np.asarray(chance), member)
+    filling = Filling(
+        parameter_of(slot.name), slot.hint, case.recipe, without_small(ordinary), np.asarray(chance), member
+    )
     try:
         return convert(np.asarray(traits.family.data(slot.spec, case.resolved(), filling)), dtype)
     except NO_VALUE:  # the arguments do not fit together, so no values would suit them better

@@ -6,8 +6,8 @@ from math import inf, nan, sqrt
 import numpy as np
 
 from aclnn_cts.cases.families.traits import Input
-from aclnn_cts.cases.model.convert import computable, convert
-from aclnn_cts.cases.model.dtypes import INT_RANGE, KIND, Array
+from aclnn_cts.cases.model.convert import computable, convert, from_numbers
+from aclnn_cts.cases.model.dtypes import INT_RANGE, KIND, SMALL_FLOATS, Array
 
 _WHOLE = (-3, -2, -1, 1, 2, 3)
 _BINADES = 5
@@ -22,6 +22,8 @@ def _whole(ordinary: Array, dtype: str, hint: Input, exact: bool, chance: Array)
     """Small, so that every sum is exact in any order, and never 0, so that every term counts."""
     low = max(hint.domain[0], INT_RANGE.get(dtype, (-inf,))[0])
     choices = np.array([number for number in _WHOLE if low <= number <= hint.domain[1]], np.float64)
+    if dtype in SMALL_FLOATS:
+        choices = choices[computable(convert(choices, dtype)) == choices]
     if not choices.size or dtype == "BOOL":
         return ordinary
     values = _chosen(choices, chance)
@@ -46,7 +48,7 @@ def _specials(ordinary: Array, dtype: str, hint: Input, exact: bool, chance: Arr
     if KIND[dtype] == "float":
         choices = convert(np.array(_SPECIALS), dtype)
     elif KIND[dtype] == "int" and exact and hint.domain == (-inf, inf):
-        choices = np.array([*INT_RANGE[dtype], 0], ordinary.dtype)
+        choices = from_numbers([*INT_RANGE[dtype], 0], dtype)
     else:
         return ordinary
     special = computable(_chosen(choices, np.minimum(chance / share, 0.999)))

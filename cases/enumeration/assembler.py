@@ -11,8 +11,8 @@ from aclnn_cts.cases.enumeration.typings import Typing, Typings
 from aclnn_cts.cases.families.family import Args, Shapes
 from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.case import Alias, Arg, Scalar, Shape, Tensor, tensors_in
-from aclnn_cts.cases.model.dtypes import CHANNELS_FIRST, DTYPES
-from aclnn_cts.cases.model.layouts import lay_out
+from aclnn_cts.cases.model.dtypes import ALL_DTYPES, CHANNELS_FIRST
+from aclnn_cts.cases.model.layouts import TILED, Laid, lay_out, splits_bytes
 from aclnn_cts.cases.model.parameters import Param, base_type
 from aclnn_cts.cases.specs.spec import Spec
 
@@ -24,7 +24,15 @@ def _tensor(param: Param, dtype: str, shape: Shape | Tensor, layout: str) -> Ten
     """Where the page does not list ND, the format is named by rank, as torch_npu does."""
     if isinstance(shape, Tensor):
         dtype, shape = shape.dtype, shape.shape
+    if isinstance(shape, Laid):
+        layout = shape.layout
+    elif param.formats == "FRACTAL_NZ" and len(shape) > 1:
+        layout = "nz"
     tensor = lay_out(dtype, tuple(shape), layout if shape else "dense")
+    if layout in TILED:
+        return tensor
+    if splits_bytes(tensor):
+        tensor = lay_out(dtype, tuple(shape))
     if param.formats is None or "ND" in param.formats.split():
         return tensor
     return replace(tensor, format=CHANNELS_FIRST.get(len(shape), "ND"))
@@ -93,7 +101,7 @@ class Assembler(Typings):
                 args[name] = self._attribute(param, typing, sample)
         for name, dtype in self.traits.family.chosen_dtypes(self.spec, args, typing).items():
             # A dtype that the page does not list is being tried on purpose, and one without data cannot be.
-            typing = {**typing, name: dtype} if typing[name] in self.listed[name] and dtype in DTYPES else typing
+            typing = {**typing, name: dtype} if typing[name] in self.listed[name] and dtype in ALL_DTYPES else typing
             args[name] = Tensor(typing[name], ())
         due = self.rules.output_shapes(args) or self._any_shapes(args)
         for param in self.spec.outputs:

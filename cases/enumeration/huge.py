@@ -7,7 +7,7 @@ from aclnn_cts.cases.enumeration.pairwise.factors import Factors
 from aclnn_cts.cases.families.family import Args
 from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.case import Arg, Case, Tensor, tensors_in
-from aclnn_cts.cases.model.dtypes import KIND, NUMPY
+from aclnn_cts.cases.model.dtypes import DTYPES, KIND, NUMPY
 from aclnn_cts.cases.model.sampling import MARKS, ROWS_PAST_A_MARK, SAMPLED, WIDTH, row_count
 from aclnn_cts.cases.specs.spec import Spec
 
@@ -24,7 +24,10 @@ def _past(factors: Factors, dtype: str, mark: int) -> list[Case]:
 def _narrowest_first(factors: Factors) -> list[str]:
     """Lead dtypes, by the memory that the call takes. Among equals, those with more values and both signs lead."""
     sizes = {
-        dtype: case.storage_bytes for dtype in factors.valid_dtypes for case in _past(factors, dtype, MARKS[0])[:1]
+        dtype: case.storage_bytes
+        for dtype in factors.valid_dtypes
+        if dtype in DTYPES
+        for case in _past(factors, dtype, MARKS[0])[:1]
     }
     return sorted(sizes, key=lambda dtype: (sizes[dtype], dtype == "BOOL", NUMPY[dtype].kind == "u"))
 

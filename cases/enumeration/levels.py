@@ -41,7 +41,7 @@ def enumerate_cases(spec: Spec, traits: Traits, product: str, dtype: str, level:
 def estimated_cases(spec: Spec, traits: Traits, product: str, dtype: str) -> int:
     """Roughly how many standard cases there are, without making them."""
     lead = lead_param(spec, traits)
-    if dtype not in listed_dtypes(lead, product):
+    if dtype not in listed_dtypes(lead, product, traits):
         return 2
-    others = (len(listed_dtypes(p, product)) for p in spec.params if p.is_typed and p is not lead)
+    others = (len(listed_dtypes(p, product, traits)) for p in spec.params if p.is_typed and p is not lead)
     return 130 * len(spec.tensor_holders) + min(prod(others), 600) * bool(spec.products.get(product))

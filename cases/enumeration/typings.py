@@ -1,6 +1,7 @@
 """Which dtypes go together in a valid call."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from functools import cached_property
 from itertools import islice, product
 from typing import TypeAlias
@@ -9,7 +10,7 @@ from aclnn_cts.cases.enumeration.scalars import plain_values, scalar_values
 from aclnn_cts.cases.families.rulebook import result_dtype, rulebook
 from aclnn_cts.cases.families.traits import ANY_INPUT, Traits
 from aclnn_cts.cases.model.case import Arg, Case, Scalar
-from aclnn_cts.cases.model.dtypes import DTYPES, KIND, NUMPY
+from aclnn_cts.cases.model.dtypes import ALL_DTYPES, BITS, DTYPES, KIND
 from aclnn_cts.cases.model.ids import make_case
 from aclnn_cts.cases.model.parameters import Param, base_type
 from aclnn_cts.cases.specs.spec import Spec
@@ -29,15 +30,19 @@ def lead_param(spec: Spec, traits: Traits) -> Param:
     return next(operands, spec.tensor_holders[0])
 
 
+def _offered(traits: Traits | None) -> Iterable[str]:
+    return ALL_DTYPES if traits and traits.family.small_dtypes else DTYPES
+
+
 def lead_dtypes(spec: Spec, traits: Traits) -> tuple[str, ...]:
     named = " ".join(lead_param(spec, traits).dtypes.values()).split()
-    return tuple(dtype for dtype in DTYPES if dtype in COMMON_DTYPES or dtype in named)
+    return tuple(dtype for dtype in _offered(traits) if dtype in COMMON_DTYPES or dtype in named)
 
 
-def listed_dtypes(param: Param, product: str) -> tuple[str, ...]:
+def listed_dtypes(param: Param, product: str, traits: Traits | None = None) -> tuple[str, ...]:
     """On a product without a list, what any other product has."""
     named = param.dtypes_on(product) or " ".join(param.dtypes.values()).split()
-    return tuple(dtype for dtype in DTYPES if dtype in named) or COMMON_DTYPES
+    return tuple(dtype for dtype in _offered(traits) if dtype in named) or COMMON_DTYPES
 
 
 class Typings(ABC):
@@ -49,7 +54,7 @@ class Typings(ABC):
         self.lead = lead_param(spec, traits)
         self.hints = {param.name: traits.input(position) for position, param in enumerate(spec.inputs)}
         self.typed = tuple(param for param in spec.params if param.is_typed)
-        self.listed = {param.name: listed_dtypes(param, product) for param in self.typed}
+        self.listed = {param.name: listed_dtypes(param, product, traits) for param in self.typed}
         self.output = spec.outputs[0].name
         self._typings: dict[str, Typing | None] = {}
         self._usual: dict[tuple[str, str], Arg] = {}
@@ -114,7 +119,7 @@ class Typings(ABC):
     def one_per_width(self) -> frozenset[str]:
         """The dtypes that stand for the rest in costly cases: one of each size that is computed as it is."""
         native = [d for d in self.valid_dtypes if not self.traits.floating or KIND[d] in ("float", "complex")]
-        return frozenset({NUMPY[dtype].itemsize: dtype for dtype in reversed(native)}.values())
+        return frozenset({BITS[dtype]: dtype for dtype in reversed(native)}.values())
 
 
 def _distance(dtype: str, wanted: str) -> tuple[bool, bool]:

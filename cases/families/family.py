@@ -66,6 +66,7 @@ class Family(ABC):
     name: str = "custom"
     # Each output element depends on the matching input elements alone, so the reference may be computed in pieces.
     in_pieces: ClassVar[bool] = False
+    small_dtypes: bool = False  # INT4 and the floats of 8 and 4 bits are enumerated where the page lists them
 
     @abstractmethod
     def samples(self, spec: Spec) -> Iterable[Sample]:

@@ -6,20 +6,24 @@ from collections.abc import Collection, Iterator, Sized
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from aclnn_cts.cases.model.case import MOST_MEMBERS, Plain
 from aclnn_cts.cases.model.convert import float_limits
 from aclnn_cts.cases.model.dtypes import (
-    DTYPES,
+    ALL_DTYPES,
     FLOATS,
     FORMATS,
     INT_RANGE,
     KIND,
     REAL_PART,
+    SMALL_FLOATS,
     Number,
     canonical_dtype,
     parse_dtype,
 )
 from aclnn_cts.cases.model.parameters import base_type
+from aclnn_cts.cases.model.small import has_no_code
 from aclnn_cts.cases.plumbing.errors import InputError, did_you_mean
 
 C_DTYPES = {
@@ -34,7 +38,7 @@ C_DTYPES = {
 }
 NON_FINITE = {sign + word: float(sign + word) for sign in ("", "+", "-") for word in ("nan", "inf", "infinity")}
 MAX_TEXT = 1024
-_BY_CODE = {dtype.code: name for name, dtype in DTYPES.items()}
+_BY_CODE = {dtype.code: name for name, dtype in ALL_DTYPES.items()}
 
 
 class Unsupported(InputError):
@@ -58,7 +62,7 @@ def _overflow_point(dtype: str) -> float:
 
 
 # The least magnitude that rounds to infinity.
-OVERFLOW = {dtype: _overflow_point(REAL_PART.get(dtype, dtype)) for dtype in (*FLOATS, *REAL_PART)}
+OVERFLOW = {dtype: _overflow_point(REAL_PART.get(dtype, dtype)) for dtype in (*FLOATS, *SMALL_FLOATS, *REAL_PART)}
 
 
 def shown(value: object) -> str:
@@ -100,6 +104,8 @@ def read_real(given: object) -> int | float:
 def _read_float(given: object, dtype: str) -> float:
     number = read_real(given)
     if OVERFLOW[dtype] <= abs(number) != math.inf or (isinstance(number, int) and number.bit_length() > 1023):
+        raise InputError(f"{dtype} cannot hold {shown(given)}")
+    if dtype in SMALL_FLOATS and has_no_code(np.array(float(number)), dtype):
         raise InputError(f"{dtype} cannot hold {shown(given)}")
     return float(number)
 

@@ -18,7 +18,7 @@ from aclnn_cts.cases.files.fields import (
 from aclnn_cts.cases.model.case import Draw, Shape, Tensor
 from aclnn_cts.cases.model.convert import float_limits, from_numbers
 from aclnn_cts.cases.model.dtypes import FLOATS, INT_RANGE, Number
-from aclnn_cts.cases.model.layouts import LAYOUTS, lay_out
+from aclnn_cts.cases.model.layouts import LAYOUTS, TILED, lay_out
 from aclnn_cts.cases.plumbing.errors import InputError, did_you_mean
 
 MAX_RANK = 32  # the most that numpy 1.24 takes
@@ -116,8 +116,8 @@ def _placed(dtype: str, shape: Shape, format: str, given: dict[str, Any]) -> Ten
     storage = read_shape(given["storage_shape"], "storage_shape") if "storage_shape" in given else None
     view, layout = (strides, offset, storage), str(given.get("layout", "dense")).strip().lower()
     unplaced = view == (None, 0, None)
-    if layout not in LAYOUTS and layout != "custom":
-        raise InputError(f"unknown layout {shown(layout)}.{did_you_mean(str(layout), LAYOUTS)}")
+    if layout not in (*LAYOUTS, *TILED, "custom"):
+        raise InputError(f"unknown layout {shown(layout)}.{did_you_mean(str(layout), (*LAYOUTS, *TILED))}")
     if layout != "custom":
         try:
             named = lay_out(dtype, shape, layout, format)
@@ -127,7 +127,7 @@ def _placed(dtype: str, shape: Shape, format: str, given: dict[str, Any]) -> Ten
             if unplaced or view == (named.strides, named.offset, named.storage_shape):
                 return named
         elif unplaced:
-            raise InputError(f"the layout {layout} needs at least one axis")
+            raise InputError(f"the layout {layout} needs at least {'two axes' if layout in TILED else 'one axis'}")
     return Tensor(dtype, shape, strides, offset, storage, format, "custom")
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from aclnn_cts.cases.model.case import Case, Tensor
-from aclnn_cts.cases.model.dtypes import NUMPY, Array
+from aclnn_cts.cases.model.dtypes import BITS, NUMPY, Array
 from aclnn_cts.cases.model.environment import Origin
 from aclnn_cts.cases.model.parameters import Param
 from aclnn_cts.cases.model.sampling import Sampling
@@ -14,6 +14,7 @@ from aclnn_cts.cases.model.sampling import Sampling
 # In every dtype this byte makes a large, finite, improbable number, and it is no valid BOOL.
 JUNK = 0x5A
 _LEAST_TELLING_BYTES = 4  # fewer may equal it by chance
+_NIBBLES = {NUMPY[dtype] for dtype, bits in BITS.items() if bits == 4}
 
 State: TypeAlias = Literal[
     "returned", "raised", "crash", "timeout", "missing", "unsupported", "no-memory", "no-executor"
@@ -52,6 +53,8 @@ class Observation(Struct):
 
 def is_unwritten(output: Array) -> bool:
     raw = np.ascontiguousarray(output).reshape(-1).view(np.uint8)
+    if output.dtype in _NIBBLES:
+        return raw.size >= 8 * _LEAST_TELLING_BYTES and bool(np.isin(raw, divmod(JUNK, 16)).all())
     return raw.size >= _LEAST_TELLING_BYTES and bool((raw == JUNK).all())
 
 
@@ -71,7 +74,7 @@ def new_storage(tensor: Tensor, values: Array | None, junk: bool = True) -> Arra
     """
     if values is not None and tensor.strides is None and tensor.storage_shape is None and not tensor.offset:
         return np.array(values, order="C").reshape(-1)
-    raw = np.empty(tensor.storage_bytes, np.uint8)
+    raw = np.empty(tensor.storage_elements * NUMPY[tensor.dtype].itemsize, np.uint8)
     if junk:
         raw.fill(JUNK)
     storage = raw.view(NUMPY[tensor.dtype])

@@ -8,18 +8,28 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
-from aclnn_cts.cases.model.dtypes import NUMPY, Number
+from aclnn_cts.cases.model.dtypes import BITS, Number
 
 Shape: TypeAlias = tuple[int, ...]
 Level: TypeAlias = Literal["smoke", "standard", "nightly"]
 LEVELS: tuple[Level, ...] = ("smoke", "standard", "nightly")
 # Every first phase ends in these two. `Case.args` names one only to pass it as a null pointer.
 TRAILING = ("workspaceSize", "executor")
+TILE_ROWS = 16
 
 
 @lru_cache(maxsize=4096)
 def dense_strides(shape: Shape) -> Shape:
     return tuple(prod(max(extent, 1) for extent in shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def in_tiles(shape: Shape, width: int) -> Shape:
+    """The storage shape in FRACTAL_NZ: tiles of 16 rows and `width` columns, one column of tiles after the other."""
+    return (*shape[:-2], -(-shape[-1] // width), -(-shape[-2] // TILE_ROWS), TILE_ROWS, width)
+
+
+def last_swapped(shape: Shape) -> Shape:
+    return (*shape[:-2], *shape[:-3:-1])
 
 
 class Draw(Struct, frozen=True):
@@ -71,10 +81,24 @@ class Tensor(Struct, frozen=True, cache_hash=True):
         return prod(self.storage_dims)
 
     @property
-    def storage_bytes(self) -> int:
+    def storage_elements(self) -> int:
         if self.strides is None and self.storage_shape is None:
-            return (self.offset + prod(self.shape)) * NUMPY[self.dtype].itemsize
-        return max(self.storage_size, self.span) * NUMPY[self.dtype].itemsize
+            return self.offset + prod(self.shape)
+        return max(self.storage_size, self.span)
+
+    @property
+    def storage_bytes(self) -> int:
+        return -(-self.storage_elements * BITS[self.dtype] // 8)
+
+    @property
+    def tiled(self) -> bool:
+        """The storage is in FRACTAL_NZ order: of this matrix, or if the strides say so, of its transpose."""
+        tiles = self.storage_shape
+        if self.format != "FRACTAL_NZ" or not tiles or not tiles[-1] or len(self.shape) < 2 or self.offset:
+            return False
+        stored = last_swapped(self.shape) if self.strided else self.shape
+        plain = not self.strided or self.strides == last_swapped(dense_strides(stored))
+        return plain and tiles == in_tiles(stored, tiles[-1])
 
     @property
     def strided(self) -> bool:

@@ -6,17 +6,19 @@ from functools import cache
 import ml_dtypes
 import numpy as np
 
-from aclnn_cts.cases.model.dtypes import INT_RANGE, KIND, NUMPY, Array, Number
+from aclnn_cts.cases.model import small
+from aclnn_cts.cases.model.dtypes import DTYPES, INT_RANGE, KIND, NUMPY, SMALL_DTYPES, SMALL_FLOATS, Array, Number
 from aclnn_cts.cases.model.parameters import base_type
 
 _BFLOAT16 = NUMPY["BFLOAT16"]
 _COMPLEX32 = NUMPY["COMPLEX32"]
+_SMALL = {dtype.numpy: name for name, dtype in SMALL_DTYPES.items()}
 _EXACT_IN_FLOAT32 = frozenset(NUMPY[name] for name in ("FLOAT", "FLOAT16", "INT8", "UINT8", "INT16", "UINT16", "BOOL"))
 # numpy's own cast is right for these, and cannot warn.
 _PLAIN_CASTS = frozenset(
     (NUMPY[source], target)
-    for source in NUMPY
-    for target in NUMPY
+    for source in DTYPES
+    for target in DTYPES
     if (KIND[source] == "int" and (KIND[target] == "int" or target in ("FLOAT", "DOUBLE", "COMPLEX64", "COMPLEX128")))
     or (source == "BOOL" and target != "COMPLEX32")
 )
@@ -25,6 +27,8 @@ _PLAIN_CASTS = frozenset(
 @cache
 def float_limits(dtype: str) -> tuple[float, float, float, float]:
     """The smallest subnormal, the smallest normal, the step above 1 and the largest finite value."""
+    if dtype in SMALL_FLOATS:
+        return small.limits(dtype)
     info = ml_dtypes.finfo(NUMPY[dtype])
     return float(info.smallest_subnormal), float(info.smallest_normal), float(info.eps), float(info.max)
 
@@ -37,7 +41,15 @@ def computable(values: Array) -> Array:
         pairs = np.empty(values.shape, np.complex64)
         pairs.real, pairs.imag = values["real"], values["imag"]
         return pairs
-    return values
+    return without_small(values)
+
+
+def without_small(values: Array) -> Array:
+    """INT4 as int8, and the small floats as float32."""
+    dtype = _SMALL.get(values.dtype)
+    if dtype is None:
+        return values
+    return values.astype(np.int8) if dtype == "INT4" else small.decoded(values, dtype)
 
 
 def convert(values: Array, dtype: str) -> Array:
@@ -56,6 +68,8 @@ def convert(values: Array, dtype: str) -> Array:
     if values.dtype.kind == "c" and kind != "complex":
         values = values.real
     with np.errstate(all="ignore"):
+        if dtype in SMALL_FLOATS:
+            return small.encoded(values, dtype)
         if target == _BFLOAT16:
             return _to_float32_odd(values).astype(target)
         if target == _COMPLEX32:
@@ -64,6 +78,8 @@ def convert(values: Array, dtype: str) -> Array:
             return pairs
         if kind == "int" and values.dtype.kind == "f":
             values = np.where(has_no_integer(values, dtype), 0, values)
+        if dtype == "INT4":
+            return np.asarray(values.astype(np.int8).view(np.uint8) & np.uint8(15)).view(target)
         return values.astype(target)
 
 
@@ -73,6 +89,13 @@ def has_no_integer(values: Array, dtype: str) -> Array:
     with np.errstate(invalid="ignore"):
         whole = np.trunc(computable(values).real.astype(np.float64))
         return np.asarray(~((whole >= float(low)) & (whole < float(high + 1))))
+
+
+def beyond_range(values: Array, dtype: str) -> Array | None:
+    """Where no document says what becomes of these values in `dtype`; None if that is nowhere, whatever they are."""
+    if KIND[dtype] == "int" and computable(values).dtype.kind not in "iub":
+        return has_no_integer(values, dtype)
+    return small.has_no_code(computable(values).real.astype(np.float64), dtype) if dtype in SMALL_FLOATS else None
 
 
 def _to_float32_odd(values: Array) -> Array:
@@ -97,7 +120,7 @@ def _to_float32_odd(values: Array) -> Array:
 def from_numbers(numbers: Sequence[Number], dtype: str) -> Array:
     """Python numbers as a flat array. For an integer dtype they must be whole and in range."""
     kind = KIND[dtype]
-    if kind in ("int", "bool"):
+    if kind in ("int", "bool") and dtype in DTYPES:
         return np.array(numbers, NUMPY[dtype])
     return convert(np.array(numbers, np.complex128 if kind == "complex" else np.float64), dtype)
 

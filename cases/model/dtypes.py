@@ -40,11 +40,26 @@ DTYPES: dict[str, DType] = {
     "COMPLEX64": DType(16, "complex", np.dtype(np.complex64)),
     "COMPLEX128": DType(17, "complex", np.dtype(np.complex128)),
 }
-# Pages name these too. Specs keep them, but the suite makes no data of them.
-UNRUNNABLE_DTYPES = (
+# The dtypes of quantised operators. They take no part in promotion, and only a family that asks for them is enumerated
+# in them. The host holds one element to a byte, as a bare code where ml_dtypes has no such type: see `small.py`.
+SMALL_DTYPES: dict[str, DType] = {
+    "INT4": DType(29, "int", np.dtype(ml_dtypes.int4)),
+    "HIFLOAT8": DType(34, "float", np.dtype([("hifloat8", "u1")])),
+    "FLOAT8_E5M2": DType(35, "float", np.dtype(ml_dtypes.float8_e5m2)),
+    "FLOAT8_E4M3FN": DType(36, "float", np.dtype(ml_dtypes.float8_e4m3fn)),
+    "FLOAT8_E8M0": DType(37, "float", np.dtype(ml_dtypes.float8_e8m0fnu)),
+    "FLOAT4_E2M1": DType(40, "float", np.dtype(ml_dtypes.float4_e2m1fn)),
+    "FLOAT4_E1M2": DType(41, "float", np.dtype([("float4_e1m2", "u1")])),
+}
+ALL_DTYPES = DTYPES | SMALL_DTYPES
+# Every name that pages use, in the order in which specs list them.
+NAMED_DTYPES = (
+    *DTYPES,
     *("STRING", "INT4", "UINT1", "HIFLOAT8", "HIFLOAT4", "FLOAT8_E5M2", "FLOAT8_E4M3FN", "FLOAT8_E8M0"),
     *("FLOAT6_E3M2", "FLOAT6_E2M3", "FLOAT4_E2M1", "FLOAT4_E1M2"),
 )
+# Specs keep these, but the suite makes no data of them.
+UNRUNNABLE_DTYPES = tuple(name for name in NAMED_DTYPES if name not in ALL_DTYPES)
 FORMATS = {
     "NCHW": 0,
     "NHWC": 1,
@@ -66,14 +81,17 @@ FORMAT_RANKS = {"NCHW": 4, "NHWC": 4, "HWCN": 4, "NCDHW": 5, "NDHWC": 5, "NCL": 
 CHANNELS_FIRST = {2: "NC", 3: "NCL", 4: "NCHW", 5: "NCDHW"}
 PUBLIC_FORMATS = frozenset({"ND", *FORMAT_RANKS})
 
-KIND = {name: dtype.kind for name, dtype in DTYPES.items()}
-NUMPY = {name: dtype.numpy for name, dtype in DTYPES.items()}
+KIND = {name: dtype.kind for name, dtype in ALL_DTYPES.items()}
+NUMPY = {name: dtype.numpy for name, dtype in ALL_DTYPES.items()}
+BITS = {name: 4 if name.startswith(("INT4", "FLOAT4")) else 8 * NUMPY[name].itemsize for name in ALL_DTYPES}
+SMALL_FLOATS = frozenset(name for name in SMALL_DTYPES if KIND[name] == "float")
 INTS = frozenset(name for name in DTYPES if KIND[name] == "int")
 FLOATS = frozenset(name for name in DTYPES if KIND[name] == "float")
 COMPLEX = frozenset(name for name in DTYPES if KIND[name] == "complex")
 WIDE_UNSIGNED = frozenset({"UINT16", "UINT32", "UINT64"})
 REAL_PART = {"COMPLEX32": "FLOAT16", "COMPLEX64": "FLOAT", "COMPLEX128": "DOUBLE"}
 INT_RANGE = {name: (int(np.iinfo(NUMPY[name]).min), int(np.iinfo(NUMPY[name]).max)) for name in INTS}
+INT_RANGE["INT4"] = (-8, 7)
 
 _ALIASES = {
     **dict.fromkeys(("FLOAT32", "FP32", "F32"), "FLOAT"),
@@ -92,13 +110,13 @@ def canonical_dtype(text: str) -> str | None:
     """The pages' name for `fp16`, `ACL_BF16`, `torch.float32` and the like, runnable or not."""
     name = text.strip().upper().rpartition(".")[2].removeprefix("ACL_").removeprefix("DT_")
     name = _ALIASES.get(name, name)
-    return name if name in DTYPES or name in UNRUNNABLE_DTYPES else None
+    return name if name in NAMED_DTYPES else None
 
 
 def parse_dtype(text: str) -> str:
     name = canonical_dtype(text)
     if name is None:
-        raise InputError(f"unknown dtype {text[:40]!r}.{did_you_mean(text, DTYPES)}")
-    if name not in DTYPES:
+        raise InputError(f"unknown dtype {text[:40]!r}.{did_you_mean(text, ALL_DTYPES)}")
+    if name not in ALL_DTYPES:
         raise InputError(f"the suite makes no data of dtype {name}")
     return name

@@ -14,7 +14,7 @@ import re
 from functools import lru_cache
 
 from aclnn_cts.cases.model.case import MOST_MEMBERS, Alias, Arg, Case, Members, Scalar, Shape, Tensor
-from aclnn_cts.cases.model.dtypes import DTYPES, FORMATS, Number
+from aclnn_cts.cases.model.dtypes import ALL_DTYPES, FORMATS, Number
 from aclnn_cts.cases.model.layouts import lay_out
 from aclnn_cts.cases.model.sampling import SAMPLED
 from aclnn_cts.cases.plumbing.errors import InputError
@@ -65,7 +65,7 @@ def arg_text(arg: Arg) -> str:
     if isinstance(arg, tuple):
         return _members_text(arg)
     if isinstance(arg, str):
-        return arg if arg in DTYPES else f"text:{_escaped(arg)}"
+        return arg if arg in ALL_DTYPES else f"text:{_escaped(arg)}"
     return "null" if arg is None else number_text(arg)
 
 
@@ -95,8 +95,8 @@ def _parse_member(text: str) -> Tensor | Scalar | None:
     if text == "null":
         return None
     first, second, *words = text.split(":")
-    if first not in DTYPES:
-        if second not in DTYPES or words:
+    if first not in ALL_DTYPES:
+        if second not in ALL_DTYPES or words:
             raise ValueError(text)
         return Scalar(second, _parse_number(first))
     shape = () if second == "0d" else tuple(map(int, second.split("x")))
@@ -110,7 +110,7 @@ def _parse_member(text: str) -> Tensor | Scalar | None:
 def _parse_value(text: str) -> Arg:
     form, colon, rest = text.partition(":")
     if not colon:
-        return None if text == "null" else text if text in DTYPES else _parse_real(text)
+        return None if text == "null" else text if text in ALL_DTYPES else _parse_real(text)
     if form == "same_as" and ":" not in rest:
         return Alias(rest)
     if form == "text":

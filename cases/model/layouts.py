@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import lru_cache
 from math import prod
 
-from aclnn_cts.cases.model.case import Shape, Tensor, dense_strides
-from aclnn_cts.cases.model.dtypes import NUMPY
+from aclnn_cts.cases.model.case import Shape, Tensor, dense_strides, in_tiles, last_swapped
+from aclnn_cts.cases.model.dtypes import BITS
 
 BLOCK_BYTES = 32
 
@@ -57,6 +57,8 @@ _LAYOUTS: dict[str, Callable[[Shape, int], _Placement]] = {
     "stride-2g": lambda shape, block: (_leading(shape, (1 << 31) + prod(shape[1:])), 0, 0),
 }
 LAYOUTS = ("dense", *_LAYOUTS)
+# The view, or its transpose, is a matrix in FRACTAL_NZ. Its tiles are a block wide, or 16 elements in any dtype.
+TILED = ("nz", "nz-swapped", "nz16", "nz16-swapped")
 # Those that every tensor is tried in.
 VIEWS = ("transposed", "stepped", "offset", "expanded", "sliced", "block-offset", "oversized", "flat")
 # Those that meet fewer shapes, since they differ from the others only at a higher rank or in their gaps.
@@ -71,10 +73,45 @@ RARE_VIEWS = (
 )
 
 
+class Laid(tuple[int, ...]):
+    """A shape in a sample whose tensor must have one layout."""
+
+    layout: str
+
+
+def laid(layout: str, *extents: int) -> Laid:
+    shape = Laid(extents)
+    shape.layout = layout
+    return shape
+
+
+def _per_block(dtype: str) -> int:
+    return 8 * BLOCK_BYTES // BITS[dtype]
+
+
+def _tiled(dtype: str, shape: Shape, layout: str) -> Tensor:
+    width = 16 if layout.startswith("nz16") else _per_block(dtype)
+    swapped = Tensor(dtype, shape, last_swapped(dense_strides(last_swapped(shape))))
+    # Strides cannot tell a single row or column from its transpose.
+    if layout.endswith("swapped") and swapped.strided:
+        return Tensor(dtype, shape, swapped.strides, 0, in_tiles(last_swapped(shape), width), "FRACTAL_NZ", layout)
+    return Tensor(dtype, shape, dense_strides(shape), 0, in_tiles(shape, width), "FRACTAL_NZ", layout)
+
+
+def splits_bytes(tensor: Tensor) -> bool:
+    """A view of 4-bit elements with an offset, or whose runs do not start on whole bytes. No page describes one."""
+    if BITS[tensor.dtype] >= 8 or not (tensor.strided or tensor.offset):
+        return False
+    steps = [step for step, extent in zip(tensor.view_strides, tensor.shape, strict=True) if extent > 1]
+    return bool(tensor.offset) or [step for step in steps if step % 2] != [1]
+
+
 @lru_cache(maxsize=16384)
 def lay_out(dtype: str, shape: Shape, layout: str = "dense", format: str = "ND") -> Tensor:
     if layout == "dense":
         return Tensor(dtype, shape, format=format)
-    strides, offset, spare = _LAYOUTS[layout](shape, BLOCK_BYTES // NUMPY[dtype].itemsize)
+    if layout in TILED:
+        return _tiled(dtype, shape, layout)
+    strides, offset, spare = _LAYOUTS[layout](shape, _per_block(dtype))
     span = Tensor(dtype, shape, strides, offset).span
     return Tensor(dtype, shape, strides, offset, (span + spare,), format, layout)

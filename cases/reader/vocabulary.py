@@ -9,11 +9,11 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
-from aclnn_cts.cases.model.dtypes import DTYPES, UNRUNNABLE_DTYPES, canonical_dtype
+from aclnn_cts.cases.model.dtypes import NAMED_DTYPES, canonical_dtype
 from aclnn_cts.cases.model.products import PRODUCTS
 from aclnn_cts.cases.reader import english
 
-DTYPE_ORDER = (*DTYPES, *UNRUNNABLE_DTYPES)
+DTYPE_ORDER = NAMED_DTYPES
 _FIRST_PARAM, _FIRST_DTYPE, _FIRST_PRODUCT = 0xE000, 0xE200, 0xE300
 MAX_LINE = 4000
 MAX_PARAMS = _FIRST_DTYPE - _FIRST_PARAM

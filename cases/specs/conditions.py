@@ -172,7 +172,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "abs": abs,
 }
 CONSTANTS: dict[str, Any] = {
-    **{name: name for name in (*dtypes.DTYPES, *dtypes.UNRUNNABLE_DTYPES, *dtypes.FORMATS)},
+    **{name: name for name in (*dtypes.NAMED_DTYPES, *dtypes.FORMATS)},
     **{name: getattr(dtypes, name) for name in ("INTS", "FLOATS", "COMPLEX", "WIDE_UNSIGNED", "PUBLIC_FORMATS")},
     "ANY": frozenset(dtypes.DTYPES),
     "LIMITED_BROADCAST": promotion.LIMITED_BROADCAST,

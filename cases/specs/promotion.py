@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from aclnn_cts.cases.model.dtypes import KIND, NUMPY, REAL_PART, WIDE_UNSIGNED
+from aclnn_cts.cases.model.dtypes import KIND, NUMPY, REAL_PART, SMALL_DTYPES, WIDE_UNSIGNED
 
 _KIND_ORDER = {"bool": 0, "int": 1, "float": 2, "complex": 3}
 COMPLEX_OF = {"FLOAT16": "COMPLEX32", "BFLOAT16": "COMPLEX32", "FLOAT": "COMPLEX64", "DOUBLE": "COMPLEX128"}
@@ -21,7 +21,7 @@ def promote(a: str, b: str) -> str | None:
     """The dtype in which two tensors are combined; None where the table has a cross."""
     if a == b:
         return a
-    if a in WIDE_UNSIGNED or b in WIDE_UNSIGNED:
+    if any(dtype in WIDE_UNSIGNED or dtype in SMALL_DTYPES for dtype in (a, b)):
         return None
     low, high = sorted((a, b), key=lambda dtype: (kind_order(dtype), NUMPY[dtype].itemsize))
     if KIND[low] == "float" and KIND[high] == "complex":

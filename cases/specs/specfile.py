@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from aclnn_cts.cases.model.dtypes import DTYPES, FORMATS, UNRUNNABLE_DTYPES
+from aclnn_cts.cases.model.dtypes import FORMATS, NAMED_DTYPES
 from aclnn_cts.cases.model.products import PRODUCTS
 from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.cases.plumbing.textfile import MEBIBYTE, read_text
@@ -64,7 +64,7 @@ def problems(spec: Spec) -> Iterator[str]:
             yield f"{param.ctype[:60]!r} is no C type"
         if param.rank and not 0 <= param.rank[0] <= param.rank[1]:
             yield f"the rank of {param.name} is no range"
-        yield from _unknown("dtype", " ".join(param.dtypes.values()).split(), (*DTYPES, *UNRUNNABLE_DTYPES))
+        yield from _unknown("dtype", " ".join(param.dtypes.values()).split(), NAMED_DTYPES)
         yield from _unknown("format", (param.formats or "").split(), FORMATS)
     yield from _unknown("parameter", (name for promotion in spec.promotions for name in promotion.params), names)
     scope = [name + suffix for name in names for suffix in ("", "_dtypes", "_formats", "_shape")]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from aclnn_cts.cases.model.convert import computable, convert, float_limits, to_numbers
-from aclnn_cts.cases.model.dtypes import FLOATS, KIND, Array
+from aclnn_cts.cases.model.dtypes import KIND, Array
 from aclnn_cts.oracles.judging.accuracy import ALLOWANCE, RUN, STANDARDS
 from aclnn_cts.oracles.judging.grading import Grade, Grader
 from aclnn_cts.oracles.judging.result import DIGITS_LOST
@@ -170,7 +170,7 @@ def _plainly_wrong(expected: Expected, actual: Array) -> Array | None:
     want, differing = expected.values, _differing(expected.values, actual)
     if expected.open is not None:
         differing &= ~expected.open
-    if expected.dtype in FLOATS:
+    if KIND[expected.dtype] == "float":
         want, got = computable(want), computable(actual)
         differing &= (want == want) | (got == got)
         if np.count_nonzero(differing & (want == got)):

@@ -157,7 +157,7 @@ class Grader:
         if grades.max() > Grade.ZERO_SIGN:
             grades[(grades > Grade.FLUSHED) & (gotten == 0) & (np.abs(wanted) < self.normal)] = Grade.FLUSHED
             if self.saturating:
-                huge = min(float_limits(dtype)[3] for dtype in self.floats) / 2
+                huge = min(float_limits(dtype)[3] for dtype in self.floats or (self.dtype,)) / 2
                 grades[np.isnan(wanted) & (gotten == 0)] = Grade.RIGHT
                 grades[np.isinf(wanted) & (gotten * np.sign(wanted) >= huge)] = Grade.RIGHT
         return Marks(grades.max(axis=0), ulps, averaged)

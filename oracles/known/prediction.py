@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from aclnn_cts.cases.model.call import State
-from aclnn_cts.cases.model.dtypes import DTYPES
+from aclnn_cts.cases.model.dtypes import ALL_DTYPES
 from aclnn_cts.cases.specs.conditions import Expression
 from aclnn_cts.cases.specs.spec import INVALID_STATUS
 from aclnn_cts.oracles.known.deviant import DeviantValues, alike, converted_scalars, host_cast_matters
@@ -47,7 +47,7 @@ class Compiled:
 
 def _dtype(expression: Expression | None, scope: CallScope) -> str:
     value = expression.value(scope) if expression else None
-    return value if isinstance(value, str) and value in DTYPES else ""
+    return value if isinstance(value, str) and value in ALL_DTYPES else ""
 
 
 def _values(holding: Sequence[Compiled], scope: CallScope) -> tuple[DeviantValues | None, list[Deviation]]:

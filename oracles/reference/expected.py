@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from aclnn_cts.cases.model.convert import computable, convert
+from aclnn_cts.cases.model.convert import computable, convert, without_small
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.oracles.operators.answers import AnyOf, Positions
 from aclnn_cts.oracles.reference.method import Method
@@ -37,7 +37,7 @@ class Expected(NamedTuple):
     def nearest_to(self, actual: Array) -> "Expected":
         """With the right answer that is closest to `actual` as its values."""
         if self.others is not None:
-            right = self.others.allows(actual.reshape(self.others.values.shape))
+            right = self.others.allows(without_small(actual).reshape(self.others.values.shape))
             return self._replace(values=np.where(np.reshape(right, actual.shape), actual, self.values))
         if self.between is None:
             return self

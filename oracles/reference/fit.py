@@ -22,7 +22,7 @@ def _valid_calls(spec: Spec, operator: Operator) -> Iterator[dict[str, Expected]
     traits = operator.traits
     for product in spec.supported:
         oracle = Oracle(spec, operator, product)
-        for dtype in listed_dtypes(lead_param(spec, traits), product):
+        for dtype in listed_dtypes(lead_param(spec, traits), product, traits):
             for case in enumerate_cases(spec, traits, product, dtype, "standard"):
                 if case.storage_bytes <= _MOST_BYTES and oracle.expect(case).form == "success":
                     yield oracle.expect(case, input_values(spec, traits, case)).outputs or {}

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from aclnn_cts.cases.families.rulebook import result_dtype
-from aclnn_cts.cases.model.convert import computable, convert, has_no_integer
-from aclnn_cts.cases.model.dtypes import KIND, NUMPY, REAL_PART, Array
+from aclnn_cts.cases.model.convert import beyond_range, computable, convert, has_no_integer
+from aclnn_cts.cases.model.dtypes import KIND, NUMPY, REAL_PART, SMALL_DTYPES, Array
 from aclnn_cts.oracles.operators.definition import Dtypes, Leeway, LeftOpen, Operator, Partial, bound, either
 from aclnn_cts.oracles.reference.stepwise import in_steps
 
@@ -56,7 +56,7 @@ class Method:
         self._exact = operator.traits.exact and (operator.exact_on_complex or KIND[compute] != "complex")
         floats = [REAL_PART.get(dtype, dtype) for dtype in (self.result, dtypes.output)]
         self.floats = tuple(dtype for dtype in COARSEST_FIRST if dtype in floats)  # that the result passes through
-        tolerant = not self._exact and all(KIND[dtype] == "float" for dtype in floats)
+        tolerant = not self._exact and all(dtype in COARSEST_FIRST for dtype in floats)
         self.accuracy = self.floats[0] if tolerant else ""
         masks = [operator.traits.input(position).part == "mask" for position in range(len(scalars))]
         self._converters = [
@@ -84,7 +84,7 @@ class Method:
         wide = None if self._exact else _WIDE.get(KIND[target])
         if wide is None:
             return lambda values: computable(self._convert(values, target))
-        if target == "COMPLEX32":
+        if target == "COMPLEX32" or target in SMALL_DTYPES:
             return lambda values: computable(self._convert(values, target)).astype(wide)
         return lambda values: self._convert(values, target).astype(wide, copy=False)
 
@@ -92,12 +92,11 @@ class Method:
         return [arg if each is None else each(arg) for each, arg in zip(self._converters, arguments, strict=True)]
 
     def _stored(self, values: Array) -> tuple[Array, Array | None]:
-        """In the output's dtype, and where a float had no integer to become."""
+        """In the output's dtype, and where a number had nothing to become."""
         lost = None
         for dtype in (self.result, self.dtypes.output):
             if values.dtype != NUMPY[dtype]:
-                if KIND[dtype] == "int" and values.dtype.kind not in "iub":
-                    lost = either(lost, has_no_integer(values, dtype))
+                lost = either(lost, beyond_range(values, dtype))
                 values = self._convert(values, dtype)
         return values, lost
 

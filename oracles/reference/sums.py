@@ -5,8 +5,8 @@ from functools import partial, reduce
 
 import numpy as np
 
-from aclnn_cts.cases.model.convert import computable, convert, float_limits
-from aclnn_cts.cases.model.dtypes import INT_RANGE, KIND, REAL_PART, Array
+from aclnn_cts.cases.model.convert import beyond_range, computable, convert, float_limits
+from aclnn_cts.cases.model.dtypes import INT_RANGE, KIND, REAL_PART, SMALL_FLOATS, Array
 from aclnn_cts.oracles.operators.answers import Sum
 from aclnn_cts.oracles.operators.definition import either
 from aclnn_cts.oracles.reference.expected import Expected
@@ -71,6 +71,8 @@ def expected_sum(answer: Sum, compute: str, result: str, output: str, accuracy: 
     # Where a partial sum can overflow, or the sum may leave the domain of what follows, the order decides.
     overflows = np.where(finite, size, answer.reach) > largest
     unsettled = either(answer.open, overflows | (np.isnan(ends[0]) != np.isnan(ends[1])))
+    for end in ends if output in SMALL_FLOATS else ():
+        unsettled = either(unsettled, beyond_range(end, output))
     if answer.values.dtype.kind == "c":
         unsettled = either(unsettled, ~finite)
     if whole and answer.then:

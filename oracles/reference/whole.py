@@ -10,15 +10,15 @@ import numpy as np
 from aclnn_cts.cases.families.rulebook import Rulebook, result_dtype
 from aclnn_cts.cases.model.call import is_unwritten
 from aclnn_cts.cases.model.case import Arg, Scalar, Shape, Tensor, leaves, tensors_in
-from aclnn_cts.cases.model.convert import as_passed, computable, convert, has_no_integer, to_numbers
-from aclnn_cts.cases.model.dtypes import KIND, NUMPY, REAL_PART, Array
+from aclnn_cts.cases.model.convert import as_passed, beyond_range, computable, convert, to_numbers
+from aclnn_cts.cases.model.dtypes import KIND, NUMPY, REAL_PART, SMALL_FLOATS, Array
 from aclnn_cts.cases.model.parameters import ARRAY_ELEMENTS, Param, base_type
 from aclnn_cts.oracles.operators.answers import AnyOf, Between, Positions, Sum, Together, confirm
 from aclnn_cts.oracles.operators.definition import Dtypes, Operator, Partial, bound, either
 from aclnn_cts.oracles.reference.expected import Expected
 from aclnn_cts.oracles.reference.joint import JointOutputs
 from aclnn_cts.oracles.reference.method import COARSEST_FIRST, Reading
-from aclnn_cts.oracles.reference.sums import expected_sum, slack_without_terms
+from aclnn_cts.oracles.reference.sums import ROUNDINGS_AFTER_EXACT_SUM, expected_sum, slack_without_terms
 
 _WIDE = {"f": np.float64, "c": np.complex128, "i": np.int64, "u": np.uint64, "b": np.int64}
 
@@ -68,7 +68,8 @@ def _reshaped(expected: Expected, shape: Shape) -> Expected:
 
 def _expected(answer: Any, exact: bool, reading: Reading, result: str, output: str) -> Expected:
     floats = [dtype for dtype in COARSEST_FIRST if dtype in (REAL_PART.get(each, each) for each in (result, output))]
-    accuracy = floats[0] if not exact and KIND[result] in ("float", "complex") else ""
+    tolerant = not exact and KIND[result] in ("float", "complex")
+    accuracy = floats[0] if tolerant and floats and output not in SMALL_FLOATS else ""
     if isinstance(answer, Sum):
         return expected_sum(answer, reading.compute, result, output, accuracy)
     if isinstance(answer, Between):
@@ -81,8 +82,12 @@ def _expected(answer: Any, exact: bool, reading: Reading, result: str, output: s
     values = np.asarray(values)
     if values.dtype.kind not in "iubfc":
         raise UnfitAnswer(f"it gives a {type(answer).__name__} where an array of numbers is due")
-    if KIND[result] == "int" and values.dtype.kind == "f":
-        unsettled = either(unsettled, has_no_integer(values, result))
+    if tolerant and output in SMALL_FLOATS and not bitwise:
+        # A kernel that works in FLOAT may come down on either side of a tie.
+        terms = Sum(values, np.abs(values), ROUNDINGS_AFTER_EXACT_SUM, open=unsettled)
+        return expected_sum(terms, reading.compute, result, output, accuracy)
+    for dtype in (result, output) if output in SMALL_FLOATS else (result,):
+        unsettled = either(unsettled, beyond_range(values, dtype))
     stored = reading.convert(reading.convert(values, result), output)
     slack = partial(slack_without_terms, values, reading.compute)
     return Expected(stored, output, unsettled, open_sign, "" if bitwise else accuracy, slack=slack)
@@ -92,7 +97,7 @@ def _written(tensor: Tensor) -> Expected:
     """All that the depth `contract` asks of an output: it no longer holds what it was filled with."""
 
     def allows(actual: Array) -> Array:
-        return np.full(actual.shape, not is_unwritten(actual))
+        return np.full(actual.shape, not is_unwritten(convert(actual, tensor.dtype)))
 
     zeros = np.zeros(tensor.shape, NUMPY[tensor.dtype])
     return Expected(zeros, tensor.dtype, others=AnyOf(zeros, allows), shown={})

@@ -7,7 +7,7 @@ from math import isinf
 from typing import NamedTuple
 
 from aclnn_cts.cases.model.case import Alias, Arg, Case, Members, Scalar, Tensor, leaves
-from aclnn_cts.cases.model.dtypes import KIND, NUMPY, Number
+from aclnn_cts.cases.model.dtypes import BITS, KIND, NUMPY, Number
 from aclnn_cts.cases.model.ids import RECIPES, parse_id
 from aclnn_cts.cases.model.layouts import BLOCK_BYTES
 from aclnn_cts.cases.plumbing.errors import InputError
@@ -84,7 +84,7 @@ def _dtype_facts(subject: Words, dtype: str) -> Iterator[Feature]:
     yield _fact(subject, dtype, f" {dtype} ", 2)
     if kind := _KINDS.get(KIND[dtype]):
         yield _fact(subject, *kind, 4, True)
-    bits = 8 * NUMPY[dtype].itemsize
+    bits = BITS[dtype]
     yield _fact(subject, f"{bits} bits wide", f" {bits} 位宽", 6)
 
 

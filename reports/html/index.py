@@ -3,7 +3,7 @@
 from collections import defaultdict
 from math import isfinite
 
-from aclnn_cts.cases.model.dtypes import DTYPES
+from aclnn_cts.cases.model.dtypes import ALL_DTYPES
 from aclnn_cts.cases.model.products import PRODUCT_NAMES
 from aclnn_cts.oracles.judging.compare import PRECISIONS
 from aclnn_cts.oracles.judging.result import OUTCOMES
@@ -66,6 +66,6 @@ def report_index(runs: list[dict[str, object]]) -> dict[str, object]:
     return {
         "runs": runs,
         "outcomes": OUTCOMES,
-        "dtypes": list(DTYPES),
+        "dtypes": list(ALL_DTYPES),
         "products": list(PRODUCT_NAMES.items()),
     }

@@ -70,7 +70,7 @@ def test_minus_zero_keeps_its_sign(tmp_path):
     [
         (unary("aclnnMatmul"), "does not cover aclnnMatmul"),
         (unary("aclnnUnwritten"), "does not cover aclnnUnwritten"),
-        (unary(self=tensor("FLOAT8_E5M2")), "no data of dtype FLOAT8_E5M2"),
+        (unary(self=tensor("FLOAT6_E3M2")), "no data of dtype FLOAT6_E3M2"),
         (unary(self=tensor(shape=[2**40])), "--max-case-size"),
         (unary(self=tensor(shape=[2**40], strides=[0])), "--max-case-size"),
         (unary(self=tensor(strides=[2**40])), "--max-case-size"),

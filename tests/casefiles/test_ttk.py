@@ -99,7 +99,7 @@ def test_soc_series(tmp_path, cell, products):
         ({"is_enabled": "FALSE", "tensor_dtypes": "(unfinished"}, "disabled"),
         ({"api_name": "aclnnMatmul"}, "does not cover"),
         ({"api_name": "aclnnOurOwn"}, "no page for aclnnOurOwn"),
-        ({"tensor_dtypes": "('hifloat8',)"}, "no data of dtype HIFLOAT8"),
+        ({"tensor_dtypes": "('hifloat4',)"}, "no data of dtype HIFLOAT4"),
         ({"soc_series": "('Ascend7',)"}, "no product"),
         ({"manual_tensor_binaries": "('x.bin',)"}, "manual_tensor_binaries"),
         ({"tensor_view_shapes": "((99999, 99999), (1,))"}, "--max-case-size"),

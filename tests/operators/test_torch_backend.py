@@ -93,7 +93,7 @@ def test_every_entry_point_agrees_with_torch_in_every_documented_dtype():
     for api, spec in SPECS.items():
         product = next(product for product in ("950", "a2", "910") if spec.products.get(product))
         traits = operator_for(api).traits
-        dtypes = listed_dtypes(lead_param(spec, traits), product)
+        dtypes = listed_dtypes(lead_param(spec, traits), product, traits)
         cases = [case for dtype in dtypes for case in islice(enumerate_cases(spec, traits, product, dtype, "smoke"), 2)]
         results = judged(cases, product)
         assert [result.id for result in results if result.outcome in FAILING] == []

@@ -72,7 +72,7 @@ def is_right(answer, outputs):
 
 
 def cases(spec, traits, product):
-    dtypes = listed_dtypes(lead_param(spec, traits), product)
+    dtypes = listed_dtypes(lead_param(spec, traits), product, traits)
     for dtype in dtypes:
         yield from enumerate_cases(spec, traits, product, dtype, "smoke")
     deeper = enumerate_cases(spec, traits, product, dtypes[crc32(spec.api.encode()) % len(dtypes)], "standard")

@@ -14,7 +14,7 @@ from aclnn_cts.backends.npu.batches.footprint import (
 from aclnn_cts.backends.npu.wire import FRONT_GUARD, IN_LIST
 from aclnn_cts.cases.model.call import Call
 from aclnn_cts.cases.model.case import Alias, Arg, Members, Scalar, Tensor, leaves, member_name, parameter_of
-from aclnn_cts.cases.model.dtypes import DTYPES
+from aclnn_cts.cases.model.dtypes import ALL_DTYPES
 from aclnn_cts.cases.model.parameters import ARRAY_ELEMENTS, Param, base_type
 
 Place = tuple[int, Footprint]  # where a leaf's storage starts in shared memory
@@ -68,7 +68,7 @@ class Arguments:
             if kind == "tensor" and isinstance(arg, Tensor):
                 self._add_buffer(name, position, arg, written)
             elif kind == "scalar" and isinstance(arg, Scalar) and name in values:
-                self.scalars.append((position, values[name].tobytes(), DTYPES[arg.dtype].code))
+                self.scalars.append((position, values[name].tobytes(), ALL_DTYPES[arg.dtype].code))
             elif kind == "plain":
                 self.plain[position] = plain_value(name, signature[position], arg)
             elif isinstance(arg, Alias):
@@ -114,7 +114,7 @@ class Arguments:
                 members.append((start, description))
                 self.work += wire.guarded(0)  # in a long list of small tensors the guards outweigh the data
             elif not of_tensors and isinstance(member, Scalar) and leaf in call.values:
-                members.append((call.values[leaf].tobytes(), DTYPES[member.dtype].code))
+                members.append((call.values[leaf].tobytes(), ALL_DTYPES[member.dtype].code))
             else:
                 raise _unpassable(leaf, param)
         return members
@@ -147,5 +147,7 @@ class Arguments:
         for leaf in self.outputs:
             name = parameter_of(leaf)
             if leaf in call.resized or name in call.resized:
+                if self.outputs[leaf][1].packed:
+                    raise Unpassable(f"the adapter cannot unpack {leaf} in a shape that the operator sets")
                 slots[leaf] = positions[name], None if leaf == name else int(leaf[len(name) + 1 : -1])
         return slots

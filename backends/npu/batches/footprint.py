@@ -10,10 +10,12 @@ import numpy as np
 
 from aclnn_cts.backends.npu.wire import FRONT_GUARD, Span, guarded
 from aclnn_cts.cases.model.case import Arg, Members, Shape, Tensor
-from aclnn_cts.cases.model.dtypes import DTYPES, FORMATS
+from aclnn_cts.cases.model.dtypes import ALL_DTYPES, FORMATS
+from aclnn_cts.cases.model.storage import is_packed
 
 # A storage this large that its view hardly uses is filled and checked only near the view's elements.
 _SPARSE_BYTES = 64 << 20
+_BYTE = np.dtype(np.uint8)
 _MARGIN = 4096
 _MOST_RUNS = 4096
 _INT_BITS = {"int": 32, "int8_t": 8, "int32_t": 32, "int64_t": 64, "aclDataType": 32}
@@ -37,6 +39,7 @@ class Footprint(NamedTuple):
     has_gaps: bool  # the storage holds more than the view
     sparse: tuple[Span, ...]  # the parts of `extent` that are filled and checked; empty for all of it
     work: int  # bytes
+    packed: Tensor | None = None  # one that no numpy view describes; the fields above then speak of its bytes
 
 
 def _packed(numbers: Shape) -> bytes:
@@ -68,10 +71,14 @@ def _near_elements(tensor: Tensor, width: int, extent: int) -> tuple[Span, ...]:
 
 @lru_cache(maxsize=4096)
 def _cached(tensor: Tensor) -> Footprint:
-    code, _, dtype = DTYPES[tensor.dtype]
+    code, _, dtype = ALL_DTYPES[tensor.dtype]
     width, size, shape, dims = dtype.itemsize, tensor.storage_bytes, tensor.shape, tensor.storage_dims
     extent, used = guarded(size), tensor.size * width
     view = (_packed(shape), len(shape), code, _packed(tensor.view_strides), tensor.offset, FORMATS[tensor.format])
+    if is_packed(tensor):
+        return Footprint(
+            size, extent, (*view, _packed(dims), len(dims)), (size,), _BYTE, 0, None, False, (), size, tensor
+        )
     sparse = _near_elements(tensor, width, extent) if size > max(_SPARSE_BYTES, 16 * used) else ()
     return Footprint(
         size,
@@ -94,8 +101,8 @@ def footprint(tensor: Tensor) -> Footprint:
 
 def plain_value(name: str, ctype: str, arg: Arg) -> bool | int | float:
     """ctypes would wrap a number that is out of range, and so make another call than the case describes."""
-    if ctype == "aclDataType" and isinstance(arg, str) and arg in DTYPES:
-        return DTYPES[arg].code
+    if ctype == "aclDataType" and isinstance(arg, str) and arg in ALL_DTYPES:
+        return ALL_DTYPES[arg].code
     if isinstance(arg, int | float):
         if ctype in ("float", "double"):
             if isinstance(arg, float) or arg.bit_length() < 1024:

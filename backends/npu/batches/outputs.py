@@ -9,11 +9,12 @@ from aclnn_cts.backends.npu.batches.footprint import Footprint
 from aclnn_cts.backends.npu.wire import FRONT_GUARD, MOST_AXES
 from aclnn_cts.cases.model.call import JUNK
 from aclnn_cts.cases.model.case import Shape
-from aclnn_cts.cases.model.dtypes import DTYPES, Array
+from aclnn_cts.cases.model.dtypes import ALL_DTYPES, Array
 from aclnn_cts.cases.model.sampling import Sampling
+from aclnn_cts.cases.model.storage import unpacked, written_gaps
 
 _JUNK_RUN = bytes([JUNK]) * (1 << 16)
-_JUNK_ELEMENT = {dtype.numpy: np.frombuffer(_JUNK_RUN, dtype.numpy, 1).reshape(()) for dtype in DTYPES.values()}
+_JUNK_ELEMENT = {dtype.numpy: np.frombuffer(_JUNK_RUN, dtype.numpy, 1).reshape(()) for dtype in ALL_DTYPES.values()}
 _MOST_BYTES = np.iinfo(np.intp).max
 
 
@@ -44,7 +45,11 @@ def read_outputs(
     for result in results:  # a dense result may lie in the gaps of the view that was described
         result[...] = _JUNK_ELEMENT[result.dtype]
     for leaf, (start, tensor) in places.items():
-        if tensor.has_gaps:
+        if tensor.packed:
+            changed = written_gaps(tensor.packed, outputs[leaf])
+            stray += _in_words(leaf, int(changed[0]), changed.size) if changed.size else []
+            outputs[leaf] = unpacked(tensor.packed, outputs[leaf])
+        elif tensor.has_gaps:
             stray += _gap_writes(shared, leaf, start, tensor)
     return outputs, stray
 
@@ -68,7 +73,9 @@ def _gap_writes(shared: memoryview, leaf: str, start: int, tensor: Footprint) ->
             if not _JUNK_RUN.startswith(part):
                 changed = np.flatnonzero(np.frombuffer(part, np.uint8) != JUNK)
                 first, count = first if count else at - start + int(changed[0]), count + changed.size
-    if not count:
-        return []
+    return _in_words(leaf, first, count) if count else []
+
+
+def _in_words(leaf: str, first: int, count: int) -> list[str]:
     amount = "1 byte" if count == 1 else f"{count} bytes"
     return [f"{amount} changed in the storage of {leaf} outside its view, from byte {first}"]

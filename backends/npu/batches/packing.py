@@ -14,6 +14,7 @@ from aclnn_cts.backends.npu.batches.outputs import read_outputs, view_in
 from aclnn_cts.backends.npu.batches.sampled import draw_rows, fills, with_sampled_windows
 from aclnn_cts.backends.npu.chips import padding_of
 from aclnn_cts.backends.npu.wire import FRONT_GUARD, Job, Result
+from aclnn_cts.cases.model import storage
 from aclnn_cts.cases.model.call import JUNK, Call, Observation, State
 from aclnn_cts.cases.model.environment import Origin
 from aclnn_cts.cases.model.sampling import Sampling
@@ -108,7 +109,9 @@ class PackedCalls:
         for name, (start, tensor) in places.items():
             if name in call.values:
                 view = view_in(self.shared.view, start, tensor)
-                if call.sampling and call.sampling.is_tall(tensor.shape):
+                if tensor.packed:
+                    view[...] = storage.packed(tensor.packed, call.values[name])
+                elif call.sampling and call.sampling.is_tall(tensor.shape):
                     draw_rows(view, call.values[name], call.sampling)
                 else:
                     view[...] = call.values[name]
