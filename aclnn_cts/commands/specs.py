@@ -20,7 +20,7 @@ from aclnn_cts.cases.plumbing.folders import some_of
 from aclnn_cts.cases.plumbing.output import write_file
 from aclnn_cts.cases.reader import headers
 from aclnn_cts.cases.reader.findings import Finding
-from aclnn_cts.cases.reader.folder import ReadPages, read_pages
+from aclnn_cts.cases.reader.folder import ReadPages, read_pages, read_release
 from aclnn_cts.cases.specs import specdiff, specfile
 from aclnn_cts.cases.specs.releases import BUNDLED, release_number
 from aclnn_cts.cases.specs.spec import Documents, Spec
@@ -259,24 +259,22 @@ def lint(docs: str, home: Path | None, unread: bool, globs: Sequence[str], as_js
 )
 @click.option("--check", is_flag=True, help="Write nothing, and exit with 1 if a file would change.")
 def generate(pages: Path, into: Path, check: bool) -> None:
-    """Write the bundled specs. PAGES has a folder for each release, named like 9.1.0."""
+    """Write the bundled specs. PAGES has a folder for each release, named like 9.1.0, and cv for ops-cv at 9.1.0."""
     releases = [folder for folder in sorted(pages.iterdir()) if folder.is_dir() and release_number(folder.name)]
     if not releases:
         raise InputError(f"{pages}: holds no folder that is named after a CANN release")
     foreign = [operator for _, operator in plugin_operators()]
     runnable, stale = {api for api in all_entry_points() if operator_for(api) not in foreign}, False
     for folder in releases:
-        reading = read_pages(folder, bundling=True)
-        if broken := next((finding for finding in reading.findings if finding.kind == "broken"), None):
-            raise InputError(f"{folder}: {broken}")
-        kept = {api: spec for api, spec in reading.documents.specs.items() if api in runnable}
-        text = specfile.dump(replace(reading.documents, specs=kept, notices=())).encode()
+        documents = read_release(folder)
+        kept = {api: spec for api, spec in documents.specs.items() if api in runnable}
+        text = specfile.dump(replace(documents, specs=kept)).encode()
         file = into / f"{folder.name}.json"
         changed = not file.exists() or file.read_bytes() != text
         if changed and not check:
             write_file(file, text)
         stale |= changed
         state = "unchanged" if not changed else "out of date" if check else "written"
-        click.echo(f"{file.name}: {len(kept)} specs of {len(reading.documents.specs)} entry points, {state}")
+        click.echo(f"{file.name}: {len(kept)} specs of {len(documents.specs)} entry points, {state}")
     if stale and check:
         raise click.exceptions.Exit(1)

@@ -6,7 +6,7 @@ from fnmatch import translate
 
 from msgspec.structs import replace
 
-from aclnn_cts.cases.documents import broken_pages
+from aclnn_cts.cases.documents import broken_pages, load_documents
 from aclnn_cts.cases.enumeration.selection import matches_op
 from aclnn_cts.cases.files.named import advice, check_spelled, respelled
 from aclnn_cts.cases.model.case import Case
@@ -15,6 +15,7 @@ from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.cases.plumbing.folders import some_of
 from aclnn_cts.cases.specs.releases import bundled_releases
 from aclnn_cts.cases.specs.spec import Documents
+from aclnn_cts.cases.specs.specdiff import uncompared
 from aclnn_cts.engine.schedule import Schedule
 from aclnn_cts.oracles.known.deviations import api_globs, matches, user_file
 from aclnn_cts.oracles.operators import all_entry_points, traits_of
@@ -51,8 +52,12 @@ def _why_unmet(glob: str, plan: Plan, documents: Documents, calls: Sequence[Case
         return f"matches no entry point of the case files.{advice(glob, offered)}"
     if any(matches_op(api, [glob]) for api in documents.supported_products()):
         return f"is documented in {plan.docs}, but the suite cannot run it."
+    newest = load_documents(bundled_releases()[-1])
+    for repository, apis in uncompared(documents, newest).items() if plan.docs in bundled_releases() else ():
+        if any(matches_op(api, [glob]) for api in apis):
+            return f"is part of {repository}, whose pages are not bundled for {plan.docs}. Try --docs={newest.release}."
     later = plan.docs == "baseline" and any(matches_op(api, [glob]) for api in all_entry_points())
-    hint = f" Try --docs={bundled_releases()[-1]}." if later else advice(glob, runnable)
+    hint = f" Try --docs={newest.release}." if later else advice(glob, runnable)
     return f"matches no entry point that the suite can run in {plan.docs}.{hint}"
 
 

@@ -26,6 +26,7 @@ from aclnn_cts.moved import former_names
 MAX_PAGE = MEBIBYTE  # the longest page with its sample program has about a tenth of this
 MAX_PAGES = 10_000
 KEPT_READINGS = 20
+FOLDERS_BESIDE = {"9.1.0": ("cv",)}  # the pages of ops-cv were saved for this release alone
 _SUFFIXES = (".md", ".markdown", ".txt")
 _OTHER_DOCUMENTS = ("", ".html", ".htm", ".mhtml", ".pdf", ".doc", ".docx", ".rst")
 _DECLARED = re.compile(rb"aclnnStatus\s+(aclnn\w+)GetWorkspaceSize")
@@ -217,6 +218,20 @@ def read_pages(path: Path, bundling: bool = False) -> ReadPages:
     reading = _reading(path, files, bundling)
     notices = (*reading.documents.notices, *_passed_over(path, others, reading.documents.specs))
     return replace(reading, documents=replace(reading.documents, notices=notices))
+
+
+def read_release(folder: Path) -> Documents:
+    """For bundling: a release's pages, and those of its other repositories in folders beside it. None may be broken."""
+    beside = (folder.parent / name for name in FOLDERS_BESIDE.get(folder.name, ()))
+    specs: dict[str, Spec] = {}
+    for each in (*filter(Path.is_dir, beside), folder):
+        reading = read_pages(each, bundling=True)
+        if broken := next((finding for finding in reading.findings if finding.kind == "broken"), None):
+            raise InputError(f"{each}: {broken}")
+        specs |= reading.documents.specs
+    release = reading.documents.release
+    specs = {api: replace(spec, release=release) for api, spec in sorted(specs.items())}
+    return Documents(release, specs, {api: " ".join(spec.supported) for api, spec in specs.items()})
 
 
 __getattr__ = former_names(__name__)

@@ -125,6 +125,19 @@ def test_generate_keeps_runnable_specs_and_names_the_rest(specs, folder, tmp_pat
     assert (list(written["specs"]), list(written["documented"])) == (["aclnnAdd"], ["aclnnAdd", "aclnnBlend"])
 
 
+def test_generate_takes_the_pages_of_ops_cv_into_their_release(specs, folder, tmp_path):
+    for release in ("9.0.0", "9.1.0"):
+        folder(f"pages/{release}", aclnnBlend=page())
+    pages = folder("pages/cv", aclnnAdd=page(api="aclnnAdd")).parent
+    assert specs("generate", pages, "--into", tmp_path)[0] == 0
+    older, own = (json.loads((tmp_path / f"{release}.json").read_text()) for release in ("9.0.0", "9.1.0"))
+    assert (list(older["documented"]), list(own["documented"])) == (["aclnnBlend"], ["aclnnAdd", "aclnnBlend"])
+    assert own["specs"]["aclnnAdd"]["release"] == "9.1.0"
+    (pages / "cv" / "aclnnCut.md").touch()
+    status, _, err = specs("generate", pages, "--into", tmp_path)
+    assert (status, "aclnnCut.md" in err) == (4, True)
+
+
 @pytest.fixture
 def plugin(install, folder):
     slip = page(api="aclnnCube").replace("<td>out<", "<td>y<")

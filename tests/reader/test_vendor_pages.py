@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from aclnn_cts.cases.documents import load_stated
 from aclnn_cts.cases.model.parameters import base_type
 from aclnn_cts.cases.reader import corrections
-from aclnn_cts.cases.reader.folder import read_pages
-from aclnn_cts.cases.specs import specfile
+from aclnn_cts.cases.reader.folder import read_pages, read_release
+from aclnn_cts.cases.specs import specdiff, specfile
 from aclnn_cts.cli import main
 
 RELEASES = ("8.5.0", "9.0.0", "9.1.0")
@@ -62,9 +62,19 @@ def test_the_bundled_specs_are_what_the_pages_give(reference, readings):
     assert stop.value.code == 0
 
 
-def test_every_correction_names_a_real_entry_point(readings):
+def test_the_pages_of_ops_cv_belong_to_one_release(reference):
+    own = read_pages(reference / "pages" / "cv").documents.specs.keys()
+    assert own == specdiff.repositories()["ops-cv"]
+    assert [len(own & load_stated(release).documented.keys()) for release in RELEASES] == [0, 0, len(own)]
+    assert [
+        change for change in specdiff.changes(load_stated("9.0.0"), load_stated("9.1.0")) if change.api in own
+    ] == []
+
+
+def test_every_correction_names_a_real_entry_point(reference):
+    specs = read_release(reference / "pages" / "9.1.0").specs
     named = {api for correction in corrections.load() for api in correction.apis} - {"*"}
-    assert [glob for glob in named if not fnmatch.filter(readings["9.1.0"].documents.specs, glob)] == []
+    assert [glob for glob in named if not fnmatch.filter(specs, glob)] == []
 
 
 def without_taken(spec):
