@@ -121,4 +121,4 @@ class OnCubes(Described):
         return _cube_dtypes(spec, args, promoted, product)
 
     def data(self, spec: Spec, args: Args, filling: Filling) -> Array:
-        return _on_grid(filling.ordinary)
+        return _on_grid(super().data(spec, args, filling))

@@ -171,7 +171,7 @@ class _EntryReader:
         rules = rulemaking.merged({product: found.rules for product, found in claims.items()})
         order = {source: position for position, source in enumerate(errors)}
         kept = [rule for rule in rules if rule.when not in self.correction.drop] + self._restated()
-        other_faults = self._other_faults()
+        other_faults = self.correction.other_faults or self._other_faults()
         kept = [replace(rule, status=other_faults) if rule.inferred and rule.kind == "shape" else rule for rule in kept]
         kept = [replace(r, status=None, inferred=False) if r.when in self.correction.open else r for r in kept]
         self._report_unread(claims.values(), errors, kept)

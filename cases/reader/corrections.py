@@ -30,6 +30,7 @@ class Correction(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     open: tuple[str, ...] = ()  # conditions of rules that the page also denies, so that such a call has no status
     updated: tuple[str, ...] = ()  # parameters that the table calls inputs, though the formula also writes them
     dtypes: dict[str, str] = {}  # a parameter whose list is misread: that of every product, or "" for none
+    other_faults: int = 0  # the status that the error list gives to faults of shape in general
 
 
 @cache
@@ -61,4 +62,5 @@ def for_api(api: str) -> Correction:
         tuple(when for correction in found for when in correction.open),
         tuple(name for correction in found for name in correction.updated),
         {name: listed for correction in found for name, listed in correction.dtypes.items()},
+        max((correction.other_faults for correction in found), default=0),
     )

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from aclnn_cts.cases.families.described import Calls, need, stated
+from aclnn_cts.cases.families.described import Calls, modelled, need, stated
 from aclnn_cts.cases.families.matmul import OnCubes
 from aclnn_cts.cases.families.traits import Input
 from aclnn_cts.cases.model.case import Shape, Tensor
@@ -18,11 +18,10 @@ from aclnn_cts.oracles.operators.layers.windows import Window
 
 _X, _MODES = Input(), coefficient(0, 1, 2, 3)
 _MASKS = Input(arrays=((True, True, True), (True, False, False), (False, True, False), (False, True, True)))
-# The narrowest of the limits that the pages give product by product.
-_MOST_KERNEL, _MOST_STRIDE = 255, 63
+_MOST_PADDING = 1 << 28  # elements, which the reference holds in memory
 
 
-def _window(weight: Shape, stride: Shape, padding: Shape, dilation: Shape) -> Window:
+def window_of(weight: Shape, stride: Shape, padding: Shape, dilation: Shape) -> Window:
     """The padding has a value for each axis, or for each side."""
     before, after = (padding[::2], padding[1::2]) if len(padding) == 2 * len(weight[2:]) else (padding, padding)
     return Window(weight[2:], stride, before, after, dilation)
@@ -32,10 +31,10 @@ def _shape(x: Shape, weight: Shape, window: Window, transposed: bool, extra: Sha
     need(len(x) == len(weight) and 3 <= len(x) <= 5, "input and weight do not both have 3, 4 or 5 axes")
     window.check(len(x) - 2)
     need(groups > 0 and x[1] == (weight[0] if transposed else weight[1] * groups), "the channels do not fit groups")
-    stated(all((*x[1:], *weight)))
+    modelled(all((*x[1:], *weight)), "an empty axis other than the batch")
     need(weight[0] % groups == 0, "groups does not divide the first axis of weight")
-    stated(max(*window.kernel, *window.before, *window.after, *window.dilation) <= _MOST_KERNEL)
-    stated(max(window.stride) <= _MOST_STRIDE)
+    padded = prod(map(sum, zip(x[2:], window.before, window.after, strict=True)))
+    modelled(prod(x[:2]) * (padded - prod(x[2:])) <= _MOST_PADDING, "a padding of more than 2^28 elements")
     if not transposed:
         need(min(window.positions(x[2:])) > 0, "the kernel is larger than the padded input")
         return (x[0], weight[0], *window.positions(x[2:]))
@@ -48,8 +47,8 @@ def _shape(x: Shape, weight: Shape, window: Window, transposed: bool, extra: Sha
     return (x[0], weight[1] * groups, *extents)
 
 
-def _due(x: Shape, weight: Shape, stride: Shape, padding: Shape, dilation: Shape, *rest: Any) -> Shape:
-    return _shape(x, weight, _window(weight, stride, padding, dilation), *rest[:3])
+def convolved_shape(x: Shape, weight: Shape, stride: Shape, padding: Shape, dilation: Shape, *rest: Any) -> Shape:
+    return _shape(x, weight, window_of(weight, stride, padding, dilation), *rest[:3])
 
 
 def _named_by_rank(*tensors: Tensor) -> None:
@@ -57,7 +56,7 @@ def _named_by_rank(*tensors: Tensor) -> None:
 
 
 def _forward_shape(x: Tensor, weight: Tensor, bias: Tensor | None, stride: Shape, padding: Shape, *rest: Any) -> Shape:
-    shape, axes = _due(x.shape, weight.shape, stride, padding, *rest), len(x.shape) - 2
+    shape, axes = convolved_shape(x.shape, weight.shape, stride, padding, *rest), len(x.shape) - 2
     need(len(padding) == axes or axes == 2 or (axes == 1 and not rest[1]), "padding has the wrong length")
     need(bias is None or bias.shape == shape[1:2], "bias does not have a value for each output channel")
     _named_by_rank(x, weight)
@@ -67,13 +66,13 @@ def _forward_shape(x: Tensor, weight: Tensor, bias: Tensor | None, stride: Shape
 
 def _gradient_shapes(grad: Tensor, x: Tensor, weight: Tensor, bias: Shape | None, *rest: Any) -> tuple[Shape, ...]:
     stride, padding, _, transposed, extra, _, mask, _ = rest
-    need(grad.shape == _due(x.shape, weight.shape, *rest), "gradOutput lacks the shape of the convolution")
+    need(grad.shape == convolved_shape(x.shape, weight.shape, *rest), "gradOutput lacks the shape of the convolution")
     need(len(padding) == len(stride) or len(stride) == 2, "padding has the wrong length")
     need(len(extra) == len(stride), "outputPadding has the wrong length")
     limits = stride if transposed else (1,) * len(stride)
     need(all(0 <= more < limit for more, limit in zip(extra, limits, strict=True)), "outputPadding is out of range")
     _named_by_rank(grad, x, weight)
-    stated(len(mask) == 3 and bias == grad.shape[1:2] and x.size)
+    stated(len(mask) == 3 and bias == grad.shape[1:2])
     return x.shape, weight.shape, grad.shape[1:2]
 
 
@@ -99,8 +98,8 @@ def _spread(window: Window, groups: int, extents: Shape, y: Array, weight: Array
 
 
 def _by_weight(window: Window, groups: int, x: Array, y: Array) -> Array:
-    padded, flat = _in_groups(window.padded(x), groups), _in_groups(y.reshape(*y.shape[:2], -1), groups)
-    met = window.contents(padded, y.shape[2:]).reshape(-1, *padded.shape[:3], flat.shape[-1])
+    padded, flat = _in_groups(window.padded(x), groups), _in_groups(y.reshape(*y.shape[:2], prod(y.shape[2:])), groups)
+    met = window.contents(padded, y.shape[2:]).reshape(prod(window.kernel), *padded.shape[:3], flat.shape[-1])
     by_tap: Array = (flat @ met.swapaxes(-1, -2)).sum(1)
     return np.moveaxis(by_tap, 0, -1).reshape(y.shape[1], -1, *window.kernel)
 
@@ -112,9 +111,12 @@ def _applied(x: Array, weight: Array, window: Window, spreads: bool, extents: Sh
     return answer._replace(open=~np.isfinite(answer.size) | ~np.isfinite(weight).all())
 
 
-def _convolution(x: Array, weight: Array, bias: Array | None, *rest: Any, dtypes: Dtypes) -> Sum:
+def convolution(x: Array, weight: Array, bias: Array | None, *rest: Any, dtypes: Dtypes) -> Sum:
     stride, padding, dilation, transposed, _, groups, mode = rest
-    window, extents = _window(weight.shape, stride, padding, dilation), _due(x.shape, weight.shape, *rest)[2:]
+    window, extents = (
+        window_of(weight.shape, stride, padding, dilation),
+        convolved_shape(x.shape, weight.shape, *rest)[2:],
+    )
     answer = _applied(x, weight, window, transposed, extents, groups, mode, dtypes.compute)
     if bias is None:
         return answer
@@ -122,9 +124,9 @@ def _convolution(x: Array, weight: Array, bias: Array | None, *rest: Any, dtypes
     return total._replace(open=either(answer.open, total.open))
 
 
-def _gradients(grad: Array, x: Array, weight: Array, _: Shape, *rest: Any, dtypes: Dtypes) -> tuple[Sum | None, ...]:
+def gradients(grad: Array, x: Array, weight: Array, _: Shape, *rest: Any, dtypes: Dtypes) -> tuple[Sum | None, ...]:
     stride, padding, dilation, transposed, _, groups, mask, mode = rest
-    window = _window(weight.shape, stride, padding, dilation)
+    window = window_of(weight.shape, stride, padding, dilation)
     large, small = (grad, x) if transposed else (x, grad)
     by_weight = bilinear(partial(_by_weight, window, groups), large, small, small[:, 0].size, mode, dtypes.compute)
     answers = (
@@ -135,7 +137,7 @@ def _gradients(grad: Array, x: Array, weight: Array, _: Shape, *rest: Any, dtype
     return tuple(answer if wanted else None for answer, wanted in zip(answers, mask, strict=True))
 
 
-def _torch_convolution(t: Any, x: Any, weight: Any, bias: Any, stride: Shape, padding: Shape, *rest: Any) -> Any:
+def torch_convolution(t: Any, x: Any, weight: Any, bias: Any, stride: Shape, padding: Shape, *rest: Any) -> Any:
     """torch pads both sides alike, so the padding is a step of its own."""
     dilation, transposed, extra, groups = rest[:4]
     before, after = (padding[::2], padding[1::2]) if len(padding) > len(stride) else (padding, padding)
@@ -149,11 +151,13 @@ def _torch_convolution(t: Any, x: Any, weight: Any, bias: Any, stride: Shape, pa
 
 
 def _torch_gradients(t: Any, grad: Any, x: Any, weight: Any, bias: Shape, *rest: Any) -> Any:
-    found = torch_gradients(t, lambda *each: _torch_convolution(t, *each, *rest), grad, x, weight, t.zeros(bias))
+    found = torch_gradients(t, lambda *each: torch_convolution(t, *each, *rest), grad, x, weight, t.zeros(bias))
     return [each if wanted else None for each, wanted in zip(found, rest[6], strict=True)]
 
 
-def _call(x: Shape, channels: int, kernel: Shape, stride: Any = 1, pad: Any = 0, gap: Any = 1, **more: Any) -> Any:
+def convolution_call(
+    x: Shape, channels: int, kernel: Shape, stride: Any = 1, pad: Any = 0, gap: Any = 1, **more: Any
+) -> Any:
     """`more` has `groups`, `extra` for a transposed convolution, and `bias`."""
     stride, pad, gap, extra = (
         (each,) * len(kernel) if isinstance(each, int) else each for each in (stride, pad, gap, more.get("extra", 0))
@@ -166,55 +170,75 @@ def _call(x: Shape, channels: int, kernel: Shape, stride: Any = 1, pad: Any = 0,
 _IMAGE = (2, 3, 7, 9)
 _CALLS = Calls(
     [
-        _call(_IMAGE, 4, (3, 2)),
-        _call((2, 6, 19), 4, (3,), 2, 1, groups=2),
-        _call((1, 17, 5, 6), 18, (3, 3), 2, 1, extra=1),
+        convolution_call(_IMAGE, 4, (3, 2)),
+        convolution_call((2, 6, 19), 4, (3,), 2, 1, groups=2),
+        convolution_call((1, 17, 5, 6), 18, (3, 3), 2, 1, extra=1),
     ],
     [
-        *(_call((1, channels, 5, 6), 3, (3, 3), pad=1, bias=False) for channels in (1, 15, 16, 17, 33, 129)),
-        *(_call((1, 3, 5, 6), channels, (1, 1)) for channels in (1, 16, 17, 129)),
-        *(_call((1, 2, 3, width), 2, (2, 3), pad=1) for width in (15, 16, 17, 127, 128, 129, 257)),
+        *(convolution_call((1, channels, 5, 6), 3, (3, 3), pad=1, bias=False) for channels in (1, 15, 16, 17, 33, 129)),
+        *(convolution_call((1, 3, 5, 6), channels, (1, 1)) for channels in (1, 16, 17, 129)),
+        *(convolution_call((1, 2, 3, width), 2, (2, 3), pad=1) for width in (15, 16, 17, 127, 128, 129, 257)),
         *(
-            _call(_IMAGE, 4, (3, 2), *each)
+            convolution_call(_IMAGE, 4, (3, 2), *each)
             for each in (((2, 3),), (5,), (1, (2, 0)), (1, (0, 2, 3, 1)), (2, 3, (2, 3)))
         ),
-        *(_call((2, 6, 7, 9), channels, (3, 3), groups=groups) for channels, groups in ((6, 6), (12, 6), (9, 3))),
-        *(_call(_IMAGE, 4, (7, 9)), _call((2, 3, 1, 1), 4, (1, 1)), _call((0, 3, 7, 9), 4, (3, 2))),
-        # Some windows lie wholly in the padding.
-        _call((3, 7, 1, 15), 7, (2, 3), pad=(9, 1), groups=7),
-        *(_call((2, 3, 19), 4, (3,), gap=4), _call((2, 3, 19), 4, (3,), 3, 1, extra=2, bias=False)),
-        *(_call((2, 3, 4, 5, 6), 4, (2, 3, 2)), _call((1, 4, 5, 5, 7), 6, (3, 2, 3), (2, 1, 3), 1, groups=2)),
         *(
-            _call((1, 3, 3, 4, 5), 2, (2, 2, 3), 2, extra=(1, 0, 1)),
-            _call((2, 4, 5, 6), 6, (3, 2), 1, 1, 2, extra=0, groups=2),
+            convolution_call((2, 6, 7, 9), channels, (3, 3), groups=groups)
+            for channels, groups in ((6, 6), (12, 6), (9, 3))
+        ),
+        *(
+            convolution_call(_IMAGE, 4, (7, 9)),
+            convolution_call((2, 3, 1, 1), 4, (1, 1)),
+            convolution_call((0, 3, 7, 9), 4, (3, 2)),
+        ),
+        # Some windows lie wholly in the padding.
+        convolution_call((3, 7, 1, 15), 7, (2, 3), pad=(9, 1), groups=7),
+        *(
+            convolution_call((2, 3, 19), 4, (3,), gap=4),
+            convolution_call((2, 3, 19), 4, (3,), 3, 1, extra=2, bias=False),
+        ),
+        *(
+            convolution_call((2, 3, 4, 5, 6), 4, (2, 3, 2)),
+            convolution_call((1, 4, 5, 5, 7), 6, (3, 2, 3), (2, 1, 3), 1, groups=2),
+        ),
+        *(
+            convolution_call((1, 3, 3, 4, 5), 2, (2, 2, 3), 2, extra=(1, 0, 1)),
+            convolution_call((2, 4, 5, 6), 6, (3, 2), 1, 1, 2, extra=0, groups=2),
         ),
     ],
     [
-        _call((1, 3, 64, 67), 16, (7, 7), 2, 3, bias=False),
-        _call((2, 259, 7, 7), 67, (3, 3), pad=1),
-        _call((49, 2, 4099), 2, (4,)),
+        convolution_call((1, 3, 64, 67), 16, (7, 7), 2, 3, bias=False),
+        convolution_call((2, 259, 7, 7), 67, (3, 3), pad=1),
+        convolution_call((49, 2, 4099), 2, (4,)),
     ],
-    [_call((8, 64, 56, 56), 64, (3, 3), pad=1, bias=False), _call((1, 3, 224, 224), 96, (16, 16), 16)],
+    [
+        convolution_call((8, 64, 56, 56), 64, (3, 3), pad=1, bias=False),
+        convolution_call((1, 3, 224, 224), 96, (16, 16), 16),
+    ],
 )
 _WRONG = [
-    *(_call(_IMAGE, 4, (3, 2), *each) for each in ((0,), (1, -1), (1, 0, 0), ((1,),), (1, (0, 0, 0)))),
-    *(_call(_IMAGE, 4, (8, 2)), _call(_IMAGE, 4, (3, 2), groups=2), _call(_IMAGE, 4, (3, 2), 2, extra=2)),
+    *(convolution_call(_IMAGE, 4, (3, 2), *each) for each in ((0,), (1, -1), (1, 0, 0), ((1,),), (1, (0, 0, 0)))),
+    *(
+        convolution_call(_IMAGE, 4, (8, 2)),
+        convolution_call(_IMAGE, 4, (3, 2), groups=2),
+        convolution_call(_IMAGE, 4, (3, 2), 2, extra=2),
+    ),
 ]
 _BACKWARD = _CALLS.each(
-    lambda x, weight, bias, *rest: ((due := _due(x, weight, *rest)), x, weight, due[1:2], *rest)
+    lambda x, weight, bias, *rest: ((due := convolved_shape(x, weight, *rest)), x, weight, due[1:2], *rest)
 )._replace(wrong=[((2, 4, 5, 8), x, weight, (4,), *rest) for x, weight, _, *rest in _WRONG])
 
 OPERATORS = (
     Operator(
         ("Convolution",),
-        _convolution,
-        _torch_convolution,
+        convolution,
+        torch_convolution,
         arithmetic(*[_X] * 9, _MODES),
         family=OnCubes("convolution", _forward_shape, _CALLS._replace(wrong=_WRONG), (0, 1)),
     ),
     Operator(
         ("ConvolutionBackward",),
-        _gradients,
+        gradients,
         _torch_gradients,
         arithmetic(*[_X] * 10, _MASKS, _MODES),
         family=OnCubes("convolution", _gradient_shapes, _BACKWARD, (0, 1, 2)),

@@ -1,0 +1,1 @@
+"""Operators that are built on products: special convolutions, fused matrix products and LSTM."""
