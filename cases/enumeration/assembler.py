@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from aclnn_cts.cases.enumeration.scalars import as_scalar
 from aclnn_cts.cases.enumeration.typings import Typing, Typings
-from aclnn_cts.cases.families.family import Args, Shapes
+from aclnn_cts.cases.families.family import Args, Sample, Shapes
 from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.case import Alias, Arg, Scalar, Shape, Tensor, tensors_in
 from aclnn_cts.cases.model.dtypes import ALL_DTYPES, CHANNELS_FIRST
@@ -49,8 +49,13 @@ def _placed(param: Param, dtype: str, shapes: Shapes | Alias | None, layout: str
 class Assembler(Typings):
     def __init__(self, spec: Spec, traits: Traits, product: str) -> None:
         super().__init__(spec, traits, product)
-        self.samples = list(traits.family.samples(spec))
+        self.samples = list(self.rules.family.samples(spec))
         self.first = self.samples[0].args
+        # Where samples fix the lead's dtype, each dtype has an everyday call of its own.
+        leads = ((sample.args.get(self.lead.name), sample.args) for sample in reversed(self.samples))
+        self._firsts = {lead.dtype: args for lead, args in leads if isinstance(lead, Tensor)}
+        named = [param for param in spec.tensors if "NCHW" in (param.formats or "") and self.rules.family.names_formats]
+        self._named = {param.name: replace(param, formats="NCHW") for param in named}
         # What no sample fixes is tried through all of its values.
         self.attributes = [
             param
@@ -58,10 +63,28 @@ class Assembler(Typings):
             if not param.holds_tensors and param.name not in self.first and base_type(param.ctype) != "aclDataType"
         ]
 
+    def samples_in(self, dtype: str) -> list[Sample]:
+        """Those that do not fix another dtype for the lead."""
+        return [each for each in self.samples if getattr(each.args.get(self.lead.name), "dtype", dtype) == dtype]
+
+    def first_in(self, typing: Typing) -> Args:
+        """The everyday sample, in these dtypes."""
+        if not self._firsts:
+            return self.first
+        first = self._firsts.get(typing[self.lead.name], self.first)
+        return {name: arg.shape if isinstance(arg, Tensor) else arg for name, arg in first.items()}
+
+    def _search(self, dtype: str) -> Typing | None:
+        if not self._firsts:
+            return super()._search(dtype)
+        first = self._firsts.get(dtype)
+        return {p.name: getattr(first.get(p.name), "dtype", dtype) for p in self.typed} if first else None
+
     def everyday(self, typing: Typing) -> dict[str, Arg]:
         """With the first setting of the attributes that is valid, since that can depend on the dtypes."""
-        usual = self.args(typing, self.first)
-        settings = (self.args(typing, {**setting, **self.first}) for setting in self.settings(typing)[:4])
+        first = self.first_in(typing)
+        usual = self.args(typing, first)
+        settings = (self.args(typing, {**setting, **first}) for setting in self.settings(typing)[:4])
         return usual if self.is_valid(usual) else next(filter(self.is_valid, settings), usual)
 
     def with_natural_outputs(self, typing: Typing) -> Typing:
@@ -96,7 +119,9 @@ class Assembler(Typings):
         for param in self.spec.inputs:
             name = param.name
             if param.holds_tensors:
-                args[name] = _placed(param, typing[name], sample[name], layouts.get(name, "dense"))
+                args[name] = _placed(
+                    self._named.get(name, param), typing[name], sample[name], layouts.get(name, "dense")
+                )
             else:
                 args[name] = self._attribute(param, typing, sample)
         for name, dtype in self.traits.family.chosen_dtypes(self.spec, args, typing).items():
@@ -107,7 +132,9 @@ class Assembler(Typings):
         for param in self.spec.outputs:
             if param.role == "out":
                 name = param.name
-                args[name] = _placed(param, typing[name], sample.get(name, due[name]), layouts.get(name, "dense"))
+                args[name] = _placed(
+                    self._named.get(name, param), typing[name], sample.get(name, due[name]), layouts.get(name, "dense")
+                )
         return args
 
     def _any_shapes(self, args: dict[str, Arg]) -> dict[str, Shapes]:

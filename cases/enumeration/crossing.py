@@ -22,7 +22,11 @@ def _settled(calls: Assembler, args: dict[str, Arg]) -> bool:
 
 def _sound_settings(calls: Assembler, typing: Typing) -> list[Args]:
     """Those for which the documents give outputs."""
-    sound = [each for each in calls.settings(typing) if _settled(calls, calls.args(typing, {**each, **calls.first}))]
+    sound = [
+        each
+        for each in calls.settings(typing)
+        if _settled(calls, calls.args(typing, {**each, **calls.first_in(typing)}))
+    ]
     return [*sound] or [{}]
 
 
@@ -35,7 +39,7 @@ def _samples(calls: Assembler, typing: Typing, settings: list[Args], level: Leve
     """The settings take turns, so that each meets shapes of every kind."""
     dtype = typing[calls.lead.name]
     takes_large = level == "nightly" or KIND[dtype] == "float" or dtype in calls.one_per_width
-    for turn, sample in enumerate(calls.samples):
+    for turn, sample in enumerate(calls.samples_in(dtype)):
         if LEVELS.index(sample.level) <= LEVELS.index(level) and (takes_large or not sample.large):
             yield from _with_data(calls, calls.args(typing, {**settings[turn % len(settings)], **sample.args}), sample)
 
@@ -53,13 +57,16 @@ def _layouts(calls: Assembler, typing: Typing, settings: list[Args], level: Leve
     choices = [
         {param.name: layout}
         for param in calls.spec.tensor_holders
-        for layout in (VIEWS[:_SMOKE_VIEWS] if level == "smoke" else VIEWS)
+        for layout in (VIEWS if level != "smoke" and calls.traits.family.crossed else VIEWS[:_SMOKE_VIEWS])
         if layout != "expanded" or param.role == "in"
     ]
     strided = [name for name in names if calls.spec.by_name[name].strided]
     if level != "smoke":
         choices += [dict.fromkeys(strided, "transposed"), dict(zip(strided, ("stepped", "sliced") * 9, strict=False))]
-    samples = [sample for sample in calls.samples if sample.level == "smoke" and not sample.recipes]
+        inputs = [name for name in strided if calls.spec.by_name[name].role == "in"]
+        for layout in () if calls.traits.family.crossed else VIEWS[_SMOKE_VIEWS:]:
+            choices.append(dict.fromkeys(inputs if layout == "expanded" else strided, layout))
+    samples = [each for each in calls.samples_in(typing[calls.lead.name]) if each.level == "smoke" and not each.recipes]
     for sample in samples[:1] if level == "smoke" else (samples[0], samples[-1]):
         for layouts in choices:
             yield calls.case(calls.args(typing, {**settings[0], **sample.args}, layouts))
@@ -67,14 +74,14 @@ def _layouts(calls: Assembler, typing: Typing, settings: list[Args], level: Leve
 
 def _dtypes(calls: Assembler, typing: Typing) -> Iterator[Case]:
     """Every dtype, listed or not, for one parameter at a time; then the valid choices for any two."""
-    others = [param.name for param in calls.typed if param is not calls.lead]
+    args = calls.everyday(typing)
+    others = [param.name for param in calls.typed if param is not calls.lead and args[param.name] is not None]
     for name, dtype in product(others, COMMON_DTYPES):
         yield calls.case(calls.everyday({**typing, name: dtype}))
-    for pair in combinations(others, 2):
+    for pair in combinations(others, 2) if calls.traits.family.crossed else ():
         for choice in product(*(calls.listed[name] for name in pair)):
-            if calls.is_valid(args := calls.everyday(typing | dict(zip(pair, choice, strict=True)))):
-                yield calls.case(args)
-    args = calls.everyday(typing)
+            if calls.is_valid(paired := calls.everyday(typing | dict(zip(pair, choice, strict=True)))):
+                yield calls.case(paired)
     for param in calls.spec.params:
         if param.kind == "tensor-list":
             leaf, last = [*tensors_in({param.name: args[param.name]}).items()][-1]
@@ -101,15 +108,15 @@ def _broken(calls: Assembler, typing: Typing) -> Iterator[dict[str, Arg]]:
             yield from (with_leaves(args, {leaf: Tensor(tensor.dtype, shape)}) for shape in _unlike(tensor.shape))
     yield with_leaves(args, {leaf: replace(tensor, format="NCHW") for leaf, tensor in tensors_in(args).items()})
     setting = _sound_settings(calls, typing)[0]
-    yield from (calls.args(typing, {**setting, **each.args}) for each in calls.traits.family.breakages(calls.spec))
+    yield from (calls.args(typing, {**setting, **each.args}) for each in calls.rules.family.breakages(calls.spec))
 
 
 def _sequences(calls: Assembler, typing: Typing, settings: list[Args]) -> Iterator[Case]:
-    lead, everyday = calls.lead.name, {**settings[0], **calls.first}
+    lead, everyday = calls.lead.name, {**settings[0], **calls.first_in(typing)}
     yield calls.case(calls.args(typing, everyday), sequence="then-data")
     if calls.lead.kind == "tensor" and calls.lead.role != "out":
         yield calls.case(calls.args(typing, everyday, {lead: "transposed"}), sequence="then-layout")
-    large = [sample for sample in calls.samples if sample.large and sample.level != "nightly"]
+    large = [sample for sample in calls.samples_in(typing[lead]) if sample.large and sample.level != "nightly"]
     for sample in large[-1:] if typing[lead] in calls.one_per_width else ():
         yield calls.case(calls.args(typing, {**settings[0], **sample.args}), sequence="repeated")
 

@@ -26,7 +26,7 @@ def _one_at_a_time(spec: Spec, traits: Traits, product: str, dtype: str, level: 
 
 def _in_combination(spec: Spec, traits: Traits, product: str, dtype: str, level: Level) -> Iterator[Case]:
     # Where the page promises nothing, they would judge nothing.
-    if level != "smoke" and spec.products.get(product):
+    if level != "smoke" and spec.products.get(product) and traits.family.crossed:
         yield from pairwise_cases(factors_for(spec, traits, product), dtype)
         yield from probing_cases(factors_for(spec, traits, product), dtype)
         if level == "nightly":

@@ -66,6 +66,9 @@ class Family(ABC):
     name: str = "custom"
     # Each output element depends on the matching input elements alone, so the reference may be computed in pieces.
     in_pieces: ClassVar[bool] = False
+    # False spares calls of very many tensors, or with dtypes from a table, the pairing of all that can vary.
+    crossed: bool = True
+    names_formats: bool = False  # enumerated tensors get the format of their rank even where ND is listed too
     small_dtypes: bool = False  # INT4 and the floats of 8 and 4 bits are enumerated where the page lists them
 
     @abstractmethod

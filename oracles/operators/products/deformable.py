@@ -233,6 +233,9 @@ def _offsets(between: bool, filling: Filling, *_: object) -> Array:
 
 
 class _Deformable(OnCubes):
+    names_formats = True  # one product takes nothing else
+    crossed = False
+
     def rare_recipes(self, traits: Traits, floats: bool) -> tuple[str, ...]:
         """Without special values: the pages do not say whether a corner of weight 0 counts."""
         return ("scaled",)

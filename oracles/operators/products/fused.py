@@ -9,6 +9,7 @@ from aclnn_cts.cases.families.family import Filling
 from aclnn_cts.cases.families.matmul import AROUND_TILES, OnCubes
 from aclnn_cts.cases.families.traits import Input
 from aclnn_cts.cases.model.case import Shape, Tensor
+from aclnn_cts.cases.model.convert import convert
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.oracles.operators.answers import Sum, is_whole, with_narrow_steps
 from aclnn_cts.oracles.operators.definition import Dtypes, Hazard, Operator, arithmetic, coefficient, composed
@@ -98,7 +99,7 @@ def _torch_fused(t: Any, a: Any, b: Any, bias: Any, other: Any, step: str, mode:
 
 def _near_the_bend(filling: Filling, a: Tensor, b: Tensor, bias: Tensor, other: Tensor, step: str, mode: int) -> Array:
     """Far from 0, Gelu is Relu."""
-    return np.ldexp(filling.ordinary.astype(np.float64), -(step in _GELUS) * (2 + a.shape[-1].bit_length() // 2))
+    return np.ldexp(convert(filling.ordinary, "DOUBLE"), -(step in _GELUS) * (2 + a.shape[-1].bit_length() // 2))
 
 
 def _fused_call(step: str, m: int, k: int, n: int, bias: int = 1, batch: Shape = ()) -> tuple[Any, ...]:

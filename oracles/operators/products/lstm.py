@@ -22,6 +22,10 @@ from aclnn_cts.oracles.operators.products.parts import Chained, chosen, joined, 
 from aclnn_cts.oracles.operators.quantised.parts.inexact import Inexact, exactly
 
 
+class Recurrent(Chained):
+    crossed = False
+
+
 class Network(NamedTuple):
     steps: int
     batch: int
@@ -274,7 +278,7 @@ OPERATORS = (
         _lstm,
         _torch_layers,
         arithmetic(_X, _X, _X, _SIZES),
-        family=Chained("recurrent", _shapes, calls_of(_lstm_call), fills={1: modest, 2: modest, 3: lstm_sizes}),
+        family=Recurrent("recurrent", _shapes, calls_of(_lstm_call), fills={1: modest, 2: modest, 3: lstm_sizes}),
     ),
     *(
         Operator(
@@ -282,7 +286,7 @@ OPERATORS = (
             _bidirection,
             _torch_bidirection,
             arithmetic(*[_X] * 11, _SIZES),
-            family=Chained(
+            family=Recurrent(
                 "recurrent", _bidirection_shapes, calls_of(partial(_bidirection_call, version)), fills=_ONE_LAYER
             ),
         )

@@ -15,6 +15,7 @@ from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.oracles.operators.definition import Dtypes, Operator, arithmetic, composed, torch_gradients
 from aclnn_cts.oracles.operators.products.lstm import (
     Network,
+    Recurrent,
     calls_of,
     lstm_sizes,
     modest,
@@ -30,7 +31,7 @@ from aclnn_cts.oracles.operators.products.lstm_cell import (
     torch_kept,
     torch_kept_gates,
 )
-from aclnn_cts.oracles.operators.products.parts import Chained, chosen, joined, matrix_product
+from aclnn_cts.oracles.operators.products.parts import chosen, joined, matrix_product
 from aclnn_cts.oracles.operators.quantised.parts.inexact import Inexact, exactly
 
 
@@ -151,6 +152,6 @@ OPERATORS = (
         _gradients,
         _torch_gradients,
         arithmetic(*[Input()] * 13, Input("index")),
-        family=Chained("recurrent", _shapes, calls_of(_call), fills={1: modest, 2: modest, **_KEPT, 13: lstm_sizes}),
+        family=Recurrent("recurrent", _shapes, calls_of(_call), fills={1: modest, 2: modest, **_KEPT, 13: lstm_sizes}),
     ),
 )
