@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from aclnn_cts.cases.enumeration.scalars import as_scalar
 from aclnn_cts.cases.enumeration.typings import Typing, Typings
-from aclnn_cts.cases.families.family import Args, Sample, Shapes
+from aclnn_cts.cases.families.family import Args, InFormat, Sample, Shapes
 from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.case import Alias, Arg, Scalar, Shape, Tensor, tensors_in
-from aclnn_cts.cases.model.dtypes import ALL_DTYPES, CHANNELS_FIRST
+from aclnn_cts.cases.model.dtypes import ALL_DTYPES, CHANNELS_FIRST, FORMAT_RANKS
 from aclnn_cts.cases.model.layouts import TILED, Laid, lay_out, splits_bytes
 from aclnn_cts.cases.model.parameters import Param, base_type
 from aclnn_cts.cases.specs.spec import Spec
@@ -20,8 +20,14 @@ _MOST_SETTINGS = 64
 _SCALARS_IN_A_LIST = 3
 
 
+def usual_format(param: Param, rank: int) -> str:
+    """Where the page does not list ND, it is named by rank as torch_npu does, unless the page lists only another."""
+    listed, named = (param.formats or "ND").split(), CHANNELS_FIRST.get(rank, "ND")
+    own = [each for each in listed if FORMAT_RANKS.get(each) == rank]
+    return "ND" if "ND" in listed else own[0] if own and named not in own else named
+
+
 def _tensor(param: Param, dtype: str, shape: Shape | Tensor, layout: str) -> Tensor:
-    """Where the page does not list ND, the format is named by rank, as torch_npu does."""
     if isinstance(shape, Tensor):
         dtype, shape = shape.dtype, shape.shape
     if isinstance(shape, Laid):
@@ -33,9 +39,8 @@ def _tensor(param: Param, dtype: str, shape: Shape | Tensor, layout: str) -> Ten
         return tensor
     if splits_bytes(tensor):
         tensor = lay_out(dtype, tuple(shape))
-    if param.formats is None or "ND" in param.formats.split():
-        return tensor
-    return replace(tensor, format=CHANNELS_FIRST.get(len(shape), "ND"))
+    format = shape.format if isinstance(shape, InFormat) else usual_format(param, len(shape))
+    return tensor if format == "ND" else replace(tensor, format=format)
 
 
 def _placed(param: Param, dtype: str, shapes: Shapes | Alias | None, layout: str) -> Arg:

@@ -31,6 +31,17 @@ def float_if_only_that(param: Param, result: str) -> str:
     return "FLOAT" if _listed(param) == {"FLOAT"} else result
 
 
+class InFormat(tuple[int, ...]):
+    """A shape, of a sample or an output, whose tensor has this format and not the usual one of its rank."""
+
+    format: str
+
+    def __new__(cls, shape: Iterable[int], format: str) -> "InFormat":
+        own = super().__new__(cls, shape)
+        own.format = format
+        return own
+
+
 class Sample(NamedTuple):
     """Shapes and attributes, by parameter. Outputs follow from them, and other attributes take their usual values."""
 
