@@ -1,0 +1,1 @@
+"""Operators that draw random numbers, or apply what was drawn."""
