@@ -14,7 +14,7 @@ from aclnn_cts.cases.model.call import Observation
 from aclnn_cts.cases.model.case import LEVELS, Case, Level
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.cases.model.environment import Environment
-from aclnn_cts.engine.loop import prepare
+from aclnn_cts.engine.loop import of_sequence, prepare_steps
 from aclnn_cts.oracles.judging.compare import Policy
 from aclnn_cts.oracles.judging.result import Result
 from aclnn_cts.oracles.judging.verdict import BuiltCase, judge
@@ -73,17 +73,20 @@ def _sound(built: BuiltCase) -> Observation:
     return Observation(status=0, outputs={leaf: each.values.copy() for leaf, each in outputs.items()})
 
 
-def _result(built: BuiltCase, defect: Defect | None = None) -> Result:
-    seen = _sound(built)
-    faulty = defect and defect.effect(built, seen.outputs or {})
-    return judge(built, faulty or seen, Policy(), _known())
+def _result(calls: list[BuiltCase], defect: Defect | None = None) -> Result:
+    judged = []
+    for built in calls:
+        seen = _sound(built)
+        faulty = defect and defect.when(built.case) and defect.effect(built, seen.outputs or {})
+        judged.append(judge(built, faulty or seen, Policy(), _known()))
+    return of_sequence(calls, judged)
 
 
 def results(defect: Defect, cases: Iterator[Case], oracle: Oracle) -> Iterator[tuple[Result, Callable[[], Result]]]:
     """With the fault, for each case that meets it; and a way to get the result without it."""
     for case in filter(defect.when, cases):
-        built = prepare(oracle, case, SEED)
-        yield _result(built, defect), partial(_result, built)
+        calls = prepare_steps(oracle, case, SEED)
+        yield _result(calls, defect), partial(_result, calls)
 
 
 def score(name: str, defect: Defect, highest: Level = "nightly") -> Score:

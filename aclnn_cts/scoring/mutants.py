@@ -43,9 +43,11 @@ class Mutant(NamedTuple):
 
 @cache
 def _by_family() -> dict[str, list[str]]:
+    """Random operators are left out, since one other element among their draws is no fault."""
     apis = defaultdict(list)
     for api, spec in sorted(load_documents(DOCS).specs.items()):
-        if (operator := operator_for(api)) and spec.products.get(PRODUCT) and operator.depth != "contract":
+        operator, random = operator_for(api), spec.named("seed", "seedtensor")
+        if operator and spec.products.get(PRODUCT) and operator.depth != "contract" and not random:
             apis[operator.traits.family.name].append(api)
     return dict(sorted(apis.items()))
 

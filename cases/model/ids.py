@@ -22,7 +22,7 @@ from aclnn_cts.cases.plumbing.errors import InputError
 RECIPES = ("random", "edges", "sweep", "patterns", "whole", "ties", "specials", "nans", "scaled", "zeros", "lowest")
 ROW_RECIPES = ("wide", "shifted", "small", "masked", "infinite", "lone")  # for families that combine elements
 ALL_RECIPES = (*RECIPES, *ROW_RECIPES, SAMPLED)  # that one suits only huge calls
-SEQUENCES = ("", "repeated", "then-data", "then-layout", "then-scalar")
+SEQUENCES = ("", "repeated", "then-data", "then-layout", "then-scalar", "then-seed", "then-offset")
 
 
 def shape_text(shape: Shape) -> str:

@@ -30,7 +30,7 @@ from aclnn_cts.oracles.operators.draws.streams import (
     unlike_any_draw,
 )
 
-# A permutation keeps k pairs of neighbours side by side with a chance under 2^k / k!, which is below a false alarm here.
+# A permutation keeps k pairs of neighbours side by side with a chance under 2^k / k!: for this k, no false alarm.
 _TOO_MANY_NEIGHBOURS = 23
 _MOST_IN_ORDER = 128  # of a row's draws without replacement, so many are held to their distribution
 _MOST_CATEGORIES = 1 << 24
@@ -51,7 +51,7 @@ def _bernoulli(x: Array, chance: Any, *seeding: Any, dtypes: Dtypes) -> Together
 
 
 def _torch_bernoulli(t: Any, x: Any, chance: Any, *seeding: Any) -> Any:
-    chance = chance if isinstance(chance, float) else chance.flatten()[: x.numel()].reshape(x.shape)
+    chance = chance.flatten()[: x.numel()].reshape(x.shape) if t.is_tensor(chance) else chance
     return seeded(t, seeding).empty(x.shape, dtype=x.dtype).bernoulli_(chance)
 
 
@@ -83,7 +83,7 @@ def _whole_numbers(x: Array, low: int, high: int, *seeding: Any, dtypes: Dtypes)
     count, largest, dtype = high - low, max(abs(low), abs(high - 1)), dtypes.output
     rounded = KIND[dtype] != "int" and largest > _last_exact(dtype)
     error = 2 * unit_roundoff(dtype) * largest if rounded else 0
-    grain = grain_of(dtype) + error / count
+    grain = grain_of(dtype) + 2 * error / count  # the range may first be narrowed to ends that the dtype holds
 
     def given(out: Array) -> None:
         own = out.real.astype(np.int64 if out.dtype.kind in "iub" else np.float64)
@@ -106,8 +106,9 @@ def _range_shape(x: Tensor, low: int, high: int, *seeding: object) -> Shape:
 
 
 def _torch_whole_numbers(t: Any, x: Any, low: int, high: int, *seeding: Any) -> Any:
-    """torch draws no complex numbers."""
-    return seeded(t, seeding).empty(x.shape, dtype=t.int64 if x.is_complex() else x.dtype).random_(low, high)
+    """torch draws no complex numbers, and warns of floats that it must round."""
+    exact = not x.is_complex() and (not x.is_floating_point() or max(-low, high) * t.finfo(x.dtype).eps <= 2)
+    return seeded(t, seeding).empty(x.shape, dtype=x.dtype if exact else t.int64).random_(low, high)
 
 
 def _permutation(count: int, *seeding: Any, dtypes: Dtypes) -> Together:

@@ -157,6 +157,7 @@ _CHANCES = of_all_sizes((0.3,), [(0.875,), (0.1,), (0.5,), (0.0,), (1.0,)], [(-0
 _SCALES = of_all_sizes((1.25,), [(1 / 0.9,), (2.0,), (8.0,), (1.0,), (0.0,)], [(0.5,), (-2.0,)])
 _TRAINING = _CHANCES.each(lambda shape, p: (shape, p, True))
 _MASKS = _CHANCES.each(lambda shape, p: (shape, p) if shape else None)
+_MASKS = _MASKS._replace(smoke=[*_MASKS.smoke, ((129,), 0.0), ((129,), 1.0), ((16, 128), 0.5)])
 
 
 def _typed(seeding: int) -> Calls:

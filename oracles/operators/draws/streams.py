@@ -10,8 +10,9 @@ import numpy as np
 
 from aclnn_cts.cases.data import noise
 from aclnn_cts.cases.data.sequences import RESEEDED, STREAM_STEP
-from aclnn_cts.cases.families.described import Calls, Described, Inputs
+from aclnn_cts.cases.families.described import Calls, Inputs
 from aclnn_cts.cases.families.family import Args, Filling, Sample, Shapes
+from aclnn_cts.cases.families.fitted import Fitted
 from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.case import Level, Shape
 from aclnn_cts.cases.model.dtypes import Array
@@ -65,7 +66,7 @@ def _word(name: str) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Drawn(Described):
+class Drawn(Fitted):
     """`calls` leave out the seed and the offset, which take turns through a few values."""
 
     reseeded: int = 1  # so many of the smoke calls are also held against another seed and another offset
@@ -88,12 +89,6 @@ class Drawn(Described):
     def breakages(self, spec: Spec) -> Iterator[Sample]:
         yield from super().breakages(spec)
         yield Sample({**next(self.samples(spec)).args, "offset": STREAM_STEP // 2})
-
-    def recipes(self, traits: Traits) -> tuple[str, ...]:
-        return ("random",)
-
-    def rare_recipes(self, traits: Traits, floats: bool) -> tuple[str, ...]:
-        return ()
 
     def data(self, spec: Spec, args: Args, filling: Filling) -> Array:
         if _word(filling.name):

@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from aclnn_cts.cases.families.described import Calls, Described, need, stated
+from aclnn_cts.cases.families.described import Calls, need, stated
 from aclnn_cts.cases.families.family import Filling
+from aclnn_cts.cases.families.fitted import Fitted
 from aclnn_cts.cases.model.case import Shape, Tensor
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.oracles.operators.answers import AnyOf
@@ -196,17 +197,17 @@ def _call_v2(x: Shape, k: Shape, p: Shape, q: Shape | None, *others: Any) -> tup
 
 
 _CALLS = Calls(
-    [_call((19, 67)), _call((9, 257), noisy=False), _call((33, 17), wanted=False)],
-    [_call((1, 1)), _call((49, 16)), _call((5, 1025)), _call((5, 2051), guess=1), _call((3, 8193), guess=1024)],
-    [_call((4, 32003))],
-    [_call((8, 151936))],
+    [_call((5, 67)), _call((3, 257), noisy=False), _call((7, 17), wanted=False)],
+    [_call((1, 1)), _call((49, 16)), _call((3, 1025), guess=1), _call((2, 2051), guess=1024)],
+    [_call((2, 8209))],
+    [_call((5, 32003)), _call((8, 151936))],
     [_call((3, 5), guess=0)],
 )
 _V2 = _CALLS.each(_call_v2)
 _V2_MODES = [
-    ((19, 131), (19,), (19,), None, (19,), 1e-8, False, 32, _LARGEST_K, True, True),
-    ((19, 131), (19,), (19,), (19, 131), None, 1e-8, True, 32, 48, False, False),
-    ((19, 131), (19,), (19,), None, None, 1e-8, True, 32, _LARGEST_K, False, True),
+    ((5, 131), (5,), (5,), None, (5,), 1e-8, False, 32, _LARGEST_K, True, True),
+    ((5, 131), (5,), (5,), (5, 131), None, 1e-8, True, 32, 48, False, False),
+    ((5, 131), (5,), (5,), None, None, 1e-8, True, 32, _LARGEST_K, False, True),
 ]
 _KS, _PS = (1, 2, 7, 16, 17, 50, 1024, 1025, 1 << 21, 1 << 21), (0.125, 0.5, 0.75, 0.9, 0.95, 1, 1)
 _FILLS = {0: _peaked, 1: _one_of(*_KS), 2: _one_of(*_PS), 3: lambda filling, *_: 2.0**-6 + 2 * filling.chance**2}
@@ -218,7 +219,7 @@ OPERATORS = (
         _sample,
         _torch_sample,
         DRAWING,
-        family=Described("sample", _shapes, _CALLS, fills=_FILLS),
+        family=Fitted("sample", _shapes, _CALLS, fills=_FILLS),
         depth="properties",
     ),
     Operator(
@@ -226,7 +227,7 @@ OPERATORS = (
         _sample_v2,
         _torch_sample_v2,
         DRAWING,
-        family=Described("sample", _shapes_v2, _V2._replace(smoke=[*_V2.smoke, *_V2_MODES]), fills=_V2_FILLS),
+        family=Fitted("sample", _shapes_v2, _V2._replace(smoke=[*_V2.smoke, *_V2_MODES]), fills=_V2_FILLS),
         depth="properties",
     ),
 )
