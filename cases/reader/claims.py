@@ -131,6 +131,8 @@ class _EntryReader:
         params = [replace(param, optional=True) if param.name in either else param for param in self.params]
         params = parameters.with_references([parameters.with_fields(param, statements) for param in params], statements)
         params = [replace(param, rank=self.correction.ranks.get(param.name, param.rank)) for param in params]
+        params = [replace(p, formats=self.correction.formats.get(p.name, p.formats)) for p in params]
+        params = [replace(param, strided=True) if param.name in self.correction.strided else param for param in params]
         lists = {product: self._lists(params, read_as) for product, read_as in products.items()}
         for product, other in self.correction.notes_of.items():
             if product in lists:

@@ -31,6 +31,8 @@ class Correction(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     updated: tuple[str, ...] = ()  # parameters that the table calls inputs, though the formula also writes them
     dtypes: dict[str, str] = {}  # a parameter whose list is misread: that of every product, or "" for none
     other_faults: int = 0  # the status that the error list gives to faults of shape in general
+    strided: tuple[str, ...] = ()  # parameters that the text lets be non-contiguous
+    formats: dict[str, str] = {}  # a parameter whose formats cannot be meant: those that are
 
 
 @cache
@@ -63,4 +65,6 @@ def for_api(api: str) -> Correction:
         tuple(name for correction in found for name in correction.updated),
         {name: listed for correction in found for name, listed in correction.dtypes.items()},
         max((correction.other_faults for correction in found), default=0),
+        tuple(name for correction in found for name in correction.strided),
+        {name: listed for correction in found for name, listed in correction.formats.items()},
     )

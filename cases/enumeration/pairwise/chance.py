@@ -41,9 +41,7 @@ def random_cases(factors: Factors, dtype: str, chance: Random) -> Iterator[Case]
     """Without end, unless the dtype has no valid call."""
     misses = 0
     while dtype in factors.valid_dtypes and misses < _MOST_MISSES:
-        sample = factors.traits.family.random_sample(
-            factors.spec, [*factors.samples_in(dtype), *factors.probes], chance
-        )
+        sample = factors.rules.family.random_sample(factors.spec, [*factors.samples_in(dtype), *factors.probes], chance)
         case = _elements(sample, factors.spec) <= _MOST_ELEMENTS and factors.made(
             dtype, _row(factors, dtype, chance), sample
         )

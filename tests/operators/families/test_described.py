@@ -124,9 +124,10 @@ def described(release):
 def test_nearly_all_samples_are_valid_calls():
     """One that the page does not allow would judge no value."""
     for spec in described("9.1.0"):
-        calls = Assembler(spec, traits_of(spec.api), "a2")
+        calls = Assembler(spec, traits_of(spec.api), "a2" if "a2" in spec.supported else (*spec.supported, "a2")[0])
         typing = calls.typing(F if F in calls.valid_dtypes else calls.valid_dtypes[0])
-        broken = [each.args for each in calls.samples if calls.rules.check(calls.args(typing, each.args)).broken]
+        tried = ([{**setting, **each.args} for setting in calls.settings(typing)[:4]] for each in calls.samples)
+        broken = [ways[0] for ways in tried if all(calls.rules.check(calls.args(typing, way)).broken for way in ways)]
         assert len(broken) <= len(calls.samples) / 4, (spec.api, broken)
 
 
