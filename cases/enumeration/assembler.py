@@ -121,6 +121,7 @@ class Assembler(Typings):
     def args(self, typing: Typing, sample: Args, layouts: Mapping[str, str] | None = None) -> dict[str, Arg]:
         """Outputs that the sample leaves out get the shapes that are due, or where none are, the lead's."""
         layouts, args = layouts or {}, dict[str, Arg].fromkeys(self.spec.by_name)
+        sample = self.traits.family.for_dtypes(self.spec, sample, typing, self.product)
         for param in self.spec.inputs:
             name = param.name
             if param.holds_tensors:

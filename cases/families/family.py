@@ -159,6 +159,10 @@ class Family(ABC):
         listed = _listed(param)
         return "INT64" if param.name.startswith("indices") or (listed and listed <= _POSITION_DTYPES) else result
 
+    def for_dtypes(self, spec: Spec, sample: Args, typing: Mapping[str, str], product: str) -> Args:
+        """For enumeration: a sample's arguments, where these dtypes or this product need others."""
+        return sample
+
     def chosen_dtypes(self, spec: Spec, args: Args, typing: Mapping[str, str]) -> Mapping[str, str]:
         """For enumeration: outputs whose dtype an input names, or whose dtype `output_shapes` must see."""
         return {}

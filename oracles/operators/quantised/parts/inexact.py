@@ -11,7 +11,6 @@ from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.oracles.operators.answers import Sum
 
 FLOAT_UNIT = 2.0**-24
-_DIVISION = 4  # roundings: it may be a product with a reciprocal, and each may be a whole step off
 
 
 @dataclass(frozen=True)
@@ -50,9 +49,11 @@ class Inexact:
         return self._result(self.values * other.values, error)
 
     def __truediv__(self, other: Any) -> "Inexact":
+        """It may be a product with a reciprocal, and a kernel's division in FLOAT may be a whole step off."""
         other = self._other(other)
         values, least = self.values / other.values, np.maximum(np.abs(other.values) - other.error, 0)
-        return self._result(values, (self.error + np.abs(values) * other.error) / least, _DIVISION)
+        carried = (self.error + np.abs(values) * other.error) / least
+        return self._result(values, carried + 2 * FLOAT_UNIT * np.abs(values), roundings=2)
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -63,6 +64,13 @@ class Inexact:
     def through(self, function: Callable[[Array], Array], slope: Array | float, error: Array | float = 0) -> "Inexact":
         """A function that is nowhere near steeper than `slope`, and that a kernel computes to within `error`."""
         return Inexact(function(self.values), slope * self.error + error, self.unit)
+
+    def clipped(self, low: Array | float, high: Array | float) -> "Inexact":
+        return self.through(lambda values: np.clip(values, low, high), 1)
+
+    def open_where(self, mask: Array) -> "Inexact":
+        """Whatever follows from these elements may be anything."""
+        return Inexact(self.values, np.where(mask, np.nan, self.error), self.unit)
 
     def greatest(self, axes: tuple[int, ...]) -> "Inexact":
         """The axes are kept at extent 1."""
