@@ -1,8 +1,8 @@
 """The loop that joins the four layers: case, expectation and observation, result."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, TypeAlias
 from zlib import crc32
 
 from aclnn_cts.backends.protocol import Backend
@@ -31,6 +31,9 @@ class Task(NamedTuple):
     case: Case
 
 
+Prepare: TypeAlias = Callable[[Oracle, Case, int], BuiltCase]
+
+
 def shuffled(cases: Iterable[Case], seed: int) -> list[Case]:
     """An order that the seed alone fixes, so that state leaks between unlike calls show, and show again."""
     return sorted(cases, key=lambda case: crc32(case.id.encode(), seed) * 0x9E3779B1 % (1 << 32))
@@ -41,13 +44,13 @@ def prepare(oracle: Oracle, case: Case, seed: int) -> BuiltCase:
     return BuiltCase(oracle, case, inputs, oracle.expect(case, inputs))
 
 
-def prepare_steps(oracle: Oracle, case: Case, seed: int) -> list[BuiltCase]:
-    first = prepare(oracle, case, seed)
+def prepare_steps(oracle: Oracle, case: Case, seed: int, build: Prepare = prepare) -> list[BuiltCase]:
+    first = build(oracle, case, seed)
     return [first if step is case else prepare(oracle, step, seed) for step in steps(case)]
 
 
-def reference_result(oracle: Oracle, case: Case, seed: int) -> Result:
-    expectation = prepare(oracle, case, seed).expectation
+def reference_result(oracle: Oracle, case: Case, seed: int, build: Prepare = prepare) -> Result:
+    expectation = build(oracle, case, seed).expectation
     result = unjudged(case, expectation, "reference")
     if expectation.outputs:
         result.digest = digest({name: output.values for name, output in expectation.outputs.items()})
@@ -65,11 +68,12 @@ class Loop:
         seed: int,
         spare_the_card: bool,
         huge: bool = False,
+        build: Prepare = prepare,
     ) -> None:
         """Without `huge`, sampled cases over 1 GiB are left out even where there is no card to spare."""
         self.backend, self.policy, self.known, self.seed = backend, policy, known, seed
         self.spare_the_card, self.huge = spare_the_card, huge
-        self.library = ""
+        self.library, self._build = "", build
 
     def results(self, tasks: Iterable[Task]) -> Iterator[Result]:
         """One for each task, in order."""
@@ -107,7 +111,7 @@ class Loop:
         # Asked without data first, so that nothing is allocated for a case that will not run.
         if (self.spare_the_card or (sampled and not self.huge)) and (unbuilt := oracle.expect(case)).hazardous:
             return _spared(unjudged(case, unbuilt, "unsupported"))
-        calls = prepare_steps(oracle, case, self.seed)
+        calls = prepare_steps(oracle, case, self.seed, self._build)
         if calls[0].expectation.unmodelled:
             why = calls[0].expectation.why
             return Result(case.id, "unsupported", why=why, kind="unmodelled", detail=Detail(why.partition(": ")[2]))

@@ -14,6 +14,7 @@ from aclnn_cts.engine.explore import explore
 from aclnn_cts.engine.loop import Loop, Task, reference_result, shuffled
 from aclnn_cts.engine.rerun import PREDECESSORS, RerunBudget, label_failures
 from aclnn_cts.engine.schedule import Schedule
+from aclnn_cts.engine.shared import SharedCases
 from aclnn_cts.oracles.judging.compare import Policy
 from aclnn_cts.oracles.judging.result import REFERENCE_BACKEND, Detail, Result
 from aclnn_cts.oracles.known.deviations import KnownDeviations, deviations_for
@@ -32,6 +33,7 @@ class Runner:
         self._last_tasks: dict[str, list[Task]] = {}
         self._rerun_budgets: defaultdict[str, RerunBudget] = defaultdict(RerunBudget)
         self._dead_cards: list[Device] = []
+        self._shared = SharedCases()
 
     def loop(self, name: str, product: str) -> Loop:
         if name in self._loops and self._loops[name][0] == product:
@@ -46,7 +48,9 @@ class Runner:
         )
         policy = Policy(plan.precision, product in environment.saturating, known.allowed_kinds(product))
         spare_the_card = (name == "npu" or environment.hardware) and not plan.hazardous
-        loop = Loop(open_backend(name, options), policy, known, plan.seed, spare_the_card, huge=plan.hazardous)
+        loop = Loop(
+            open_backend(name, options), policy, known, plan.seed, spare_the_card, plan.hazardous, self._shared.build
+        )
         self._loops[name] = product, loop
         return self._loops[name][1]
 
@@ -67,8 +71,10 @@ class Runner:
         if not runnable:
             return Batch(item, results)
         oracle = self.oracle(item.api, item.product)
+        self._shared.begin(item._replace(backend=""), wanted_again=item.backend != self.plan.backends[-1])
         if item.backend == REFERENCE_BACKEND:
-            return Batch(item, results + [reference_result(oracle, case, self.plan.seed) for case in runnable])
+            shown = [reference_result(oracle, case, self.plan.seed, self._shared.build) for case in runnable]
+            return Batch(item, results + shown)
         loop = self.loop(item.backend, item.product)
         loop.library = ""
         tasks = [Task(oracle, case) for case in shuffled(runnable, self.plan.seed)]

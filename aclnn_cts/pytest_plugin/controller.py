@@ -23,6 +23,7 @@ from aclnn_cts.engine.briefing import Briefing, item_name
 from aclnn_cts.engine.host import Host, disagreement, probe
 from aclnn_cts.engine.planning import UNFINISHED, new_briefing, now, request_for, resumed_briefing
 from aclnn_cts.pytest_plugin import narrowing, remote
+from aclnn_cts.pytest_plugin.items import CallOnly, phases_matter
 from aclnn_cts.pytest_plugin.worker import DELIVERY, Delivery, Executor
 from aclnn_cts.reports.run.store import Run, RunWriter, claim_folder, locked
 from aclnn_cts.reports.text import one_line, printable, whole_line
@@ -167,6 +168,8 @@ class Controller:
             remote.survive_lost_hosts(dsession, self._notices)
         elif self.briefing:
             self.config.pluginmanager.register(Executor(self.briefing, *self._seat("")))
+            if not phases_matter(self.config):
+                self.config.pluginmanager.register(CallOnly())
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self) -> None:
@@ -186,6 +189,7 @@ class Controller:
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
         node.workerinput["aclnn_cts"] = (self._encoded, *self._seat(remote.address(node.gateway)))
+        node.workerinput["aclnn_cts_call_only"] = not phases_matter(self.config)
 
     def pytest_report_header(self) -> list[str]:
         if self.briefing is None:

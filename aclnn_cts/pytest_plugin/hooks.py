@@ -66,8 +66,11 @@ def pytest_configure(config: pytest.Config) -> None:
         config.pluginmanager.register(_controller(config))
     elif workerinput and "aclnn_cts" in workerinput:
         from aclnn_cts.engine.briefing import Briefing
+        from aclnn_cts.pytest_plugin.items import CallOnly, phases_matter
         from aclnn_cts.pytest_plugin.worker import Executor
 
         _collect_garbage_rarely(config)
         briefing, devices, log_folder = workerinput["aclnn_cts"]
         config.pluginmanager.register(Executor(Briefing.decode(briefing), tuple(devices), log_folder))
+        if workerinput.get("aclnn_cts_call_only") and not phases_matter(config):
+            config.pluginmanager.register(CallOnly())

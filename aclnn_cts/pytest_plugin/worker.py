@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Generator
-from functools import partial
 from typing import Any
 
 import msgspec
@@ -10,9 +9,10 @@ import pytest
 
 from aclnn_cts.cases.model.environment import Device
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
-from aclnn_cts.engine.briefing import Briefing, item_name
+from aclnn_cts.engine.briefing import Briefing
 from aclnn_cts.engine.runner import Runner
 from aclnn_cts.oracles.judging.result import FAILING
+from aclnn_cts.pytest_plugin.items import TEST_NAME, items_of
 from aclnn_cts.reports.run.records import Batch, Item
 from aclnn_cts.reports.run.store import pack
 from aclnn_cts.reports.text import one_line, printable
@@ -43,14 +43,13 @@ def _complaint(batch: Batch) -> str:
 
 class Executor:
     def __init__(self, briefing: Briefing, devices: tuple[int, ...], log_folder: str | None) -> None:
-        self._items = briefing.items
+        self._briefing = briefing
         self._runner = Runner(briefing, devices, log_folder)
         self._delivery: Delivery | None = None
 
-    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
-        if metafunc.function.__name__ == "test_conforms":
-            tests = [partial(self.conform, item) for item in self._items]
-            metafunc.parametrize("run_and_judge", tests, ids=list(map(item_name, self._items)))
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pycollect_makeitem(self, collector: pytest.Collector, name: str, obj: Any) -> list[pytest.Item] | None:
+        return [*items_of(collector, obj, self._briefing, self.conform)] if name == TEST_NAME else None
 
     def conform(self, item: Item) -> None:
         try:

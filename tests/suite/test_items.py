@@ -1,0 +1,50 @@
+"""The suite's items under pytest: markers, the phases that other plugins rely on, and cases built once."""
+
+from collections import Counter
+
+import pytest
+
+from aclnn_cts import Run, run_suite
+from aclnn_cts.engine import shared
+from tests.suite.command import cts
+
+SMALL = ("--docs=9.1.0", "--level=smoke", "--op=Abs,Sort", "--backend=numpy")
+WATCHER = """
+import pytest
+def pytest_runtest_logreport(report):
+    with open("phases", "a") as file:
+        print(report.when, file=file)
+"""
+
+
+def collected(tmp_path, *options):
+    output = cts("run", *SMALL, "--product=a2,950", "--collect-only", "-q", *options, cwd=tmp_path)
+    names = (line.partition("[")[2][:-1].split("-") for line in output.splitlines() if "::test_conforms[" in line)
+    return {(api, product) for api, product, *_ in names}
+
+
+def test_markers_select_by_family_product_and_backend(tmp_path):
+    assert collected(tmp_path, "--strict-markers", "-m", "sort and 950 and numpy") == {("aclnnSort", "950")}
+
+
+def test_a_keyword_does_not_match_a_marker(tmp_path):
+    assert collected(tmp_path, "-k", "pointwise or Sort-a2") == {("aclnnSort", "a2")}
+
+
+@pytest.mark.parametrize("workers", ["0", "1"])
+def test_another_plugin_sees_every_phase(tmp_path, workers):
+    (tmp_path / "watcher.py").write_text(WATCHER)
+    options = ("--product=a2", "-k", "Abs-a2-INT8", "-p", "watcher", "-n", workers)
+    cts("run", *SMALL, *options, cwd=tmp_path, env={"PYTHONPATH": str(tmp_path)})
+    assert set((tmp_path / "phases").read_text().split()) == {"setup", "call", "teardown"}
+
+
+def test_backends_share_a_built_case(tmp_path, monkeypatch):
+    built, prepare = Counter(), shared.prepare
+    monkeypatch.setattr(shared, "prepare", lambda *given: built.update([given[1].id]) or prepare(*given))
+    monkeypatch.chdir(tmp_path)
+    backends = "--backend=numpy,tests.suite.fakes:Honest"
+    assert run_suite([backends, "--product=a2", "--op=BitwiseNot", "--level=smoke", "-kINT8", "--out=run", "-q"]) == 0
+    results = Counter(result.id for batch in Run("run").batches() for result in batch.results)
+    assert set(results.values()) == {2}
+    assert built == dict.fromkeys(results, 1)
