@@ -159,8 +159,18 @@ def _in_stretches(observations: Iterable[Observation]) -> Iterator[Observation]:
 
 def _call(built: BuiltCase, whole: Case, seed: int) -> Call:
     oracle, group = built.oracle, whole.id if whole.sequence else ""
-    resized = oracle.rules.family.resized(oracle.spec)
-    call = Call(built.case, oracle.product, oracle.spec.params, built.inputs, built.expectation.launch, group, resized)
+    family = oracle.rules.family
+    call = Call(
+        built.case,
+        oracle.product,
+        oracle.spec.params,
+        built.inputs,
+        built.expectation.launch,
+        group,
+        family.resized(oracle.spec),
+        preparer=family.preparer,
+        needs_executor=family.needs_executor,
+    )
     return sampled_call(call, oracle, seed) if whole.recipe == SAMPLED else call
 
 

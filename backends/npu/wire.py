@@ -35,6 +35,7 @@ Buffer: TypeAlias = tuple[str, int, int, int, bool, tuple[Any, ...]]
 # numbers; or for each member of a list None, a tensor's start and description, or a scalar's value and aclDataType.
 Compound: TypeAlias = tuple[int, str, str, Any]
 Slot: TypeAlias = tuple[int, int | None]  # a position, and the index within the list if the argument is one
+Preparation: TypeAlias = tuple[str, int]  # an entry point that rewrites one tensor in place, and that one's position
 Shapes: TypeAlias = tuple[tuple[int, ...], ...]
 Job: TypeAlias = tuple[
     str,  # entry point
@@ -51,6 +52,8 @@ Job: TypeAlias = tuple[
     bool,  # launch
     int,  # the group's number, or 0
     list[Fill],  # the tall tensors, of which the windows hold only samples
+    list[Preparation],
+    bool,  # whether the second phase needs an executor
     int,  # bytes that the call works on, for its deadline
 ]
 # State, status, phase, message, stray writes, library, and the resized outputs' shapes: None if nothing was launched.

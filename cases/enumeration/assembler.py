@@ -32,8 +32,10 @@ def _tensor(param: Param, dtype: str, shape: Shape | Tensor, layout: str) -> Ten
         dtype, shape = shape.dtype, shape.shape
     if isinstance(shape, Laid):
         layout = shape.layout
-    elif param.formats == "FRACTAL_NZ" and len(shape) > 1:
+    elif param.formats == "FRACTAL_NZ" and layout not in TILED:
         layout = "nz"
+    if layout in TILED and len(shape) < 2:
+        layout = "dense"
     tensor = lay_out(dtype, tuple(shape), layout if shape else "dense")
     if layout in TILED:
         return tensor
@@ -138,9 +140,10 @@ class Assembler(Typings):
         for param in self.spec.outputs:
             if param.role == "out":
                 name = param.name
-                args[name] = _placed(
-                    self._named.get(name, param), typing[name], sample.get(name, due[name]), layouts.get(name, "dense")
-                )
+                shapes, layout = sample.get(name, due[name]), layouts.get(name, "dense")
+                if isinstance(shapes, str):
+                    shapes, layout = due[name], shapes
+                args[name] = _placed(self._named.get(name, param), typing[name], shapes, layout)
         return args
 
     def _any_shapes(self, args: dict[str, Arg]) -> dict[str, Shapes]:

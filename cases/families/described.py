@@ -80,6 +80,7 @@ class Described(Family):
     checks_output: bool = True  # False: the page does not say what becomes of an output of another shape
     data_decides_shape: bool = False
     small_dtypes: bool = field(default=False, kw_only=True)
+    preparer: str = field(default="", kw_only=True)
     # By product, what takes the place of `shapes`.
     shapes_on: Mapping[str, Callable[..., Any]] = field(default_factory=dict, kw_only=True)
     row_calls: Callable[[int, int], Sequence[Inputs]] | None = field(default=None, kw_only=True)  # for `row_samples`

@@ -46,7 +46,7 @@ class Sample(NamedTuple):
     """Shapes and attributes, by parameter. Outputs follow from them, and other attributes take their usual values."""
 
     # A shape for a tensor, a list of shapes for a tensor list, None for a null pointer, else the value. A `Tensor` in
-    # the place of a shape also fixes the dtype.
+    # the place of a shape also fixes the dtype, and for an output a text names its layout.
     args: Args
     level: Level = "standard"  # the lowest that runs it
     recipes: tuple[str, ...] = ()  # in place of the family's own
@@ -81,6 +81,8 @@ class Family(ABC):
     crossed: bool = True
     names_formats: bool = False  # enumerated tensors get the format of their rank even where ND is listed too
     small_dtypes: bool = False  # INT4 and the floats of 8 and 4 bits are enumerated where the page lists them
+    preparer: str = ""  # these two are passed on to the backend: see `Call`
+    needs_executor: bool = True
 
     @abstractmethod
     def samples(self, spec: Spec) -> Iterable[Sample]:

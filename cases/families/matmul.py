@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from aclnn_cts.cases.families.described import Described
+from aclnn_cts.cases.families.described import Described, need, stated
 from aclnn_cts.cases.families.family import Args, Family, Filling, Sample, Shapes, tensor_inputs
 from aclnn_cts.cases.families.rows import along_rows, rows_of
 from aclnn_cts.cases.families.traits import Traits
@@ -45,6 +45,14 @@ def _on_grid(values: Array) -> Array:
     return np.asarray(np.rint(values.astype(np.float64) * _GRID) / _GRID)
 
 
+def product_shape(left: Shape, right: Shape) -> Shape:
+    stated(left and right)
+    need(left[-1] == right[-min(len(right), 2)], "the factors differ on the axis that is summed")
+    batch = broadcast((left[:-2], right[:-2]))
+    need(batch is not None, "the batches do not broadcast")
+    return (*(batch or ()), *left[-2:-1], *right[1:][-1:])
+
+
 class Matmul(Family):
     """The first two tensors are multiplied. One of rank 1 is a row on the left and a column on the right."""
 
@@ -57,12 +65,8 @@ class Matmul(Family):
         return tuple(tensor_inputs(spec))
 
     def output_shapes(self, spec: Spec, args: Args) -> Sequence[Shapes] | None:
-        left, right = (args[name].shape for name in tensor_inputs(spec))
-        batch = broadcast((left[:-2], right[:-2]))
-        if batch is None or left[-1] != right[-min(len(right), 2)]:
-            return None
         least_rank, _ = spec.outputs[0].rank or (0, 0)  # decides the shape of a product of two vectors
-        return [(*batch, *left[-2:-1], *right[1:][-1:]) or (1,) * least_rank]
+        return [product_shape(*(args[name].shape for name in tensor_inputs(spec))) or (1,) * least_rank]
 
     def _sample(self, spec: Spec, *shapes: Shape) -> dict[str, Shape]:
         return dict(zip(tensor_inputs(spec), shapes, strict=True))

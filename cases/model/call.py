@@ -34,6 +34,9 @@ class Call(Struct, frozen=True):
     # Outputs whose shape the operator sets. Each is described at its largest; report it in the shape that it is given.
     resized: tuple[str, ...] = ()
     sampling: Sampling | None = None  # only for a backend that declares `takes_samples`
+    # The entry point that puts each tensor of the layout "nz-prepared" into tiles, in place, before the call.
+    preparer: str = ""
+    needs_executor: bool = True  # False: the second phase is called even where the first has set no executor
 
 
 class Observation(Struct):

@@ -57,8 +57,10 @@ _LAYOUTS: dict[str, Callable[[Shape, int], _Placement]] = {
     "stride-2g": lambda shape, block: (_leading(shape, (1 << 31) + prod(shape[1:])), 0, 0),
 }
 LAYOUTS = ("dense", *_LAYOUTS)
-# The view, or its transpose, is a matrix in FRACTAL_NZ. Its tiles are a block wide, or 16 elements in any dtype.
-TILED = ("nz", "nz-swapped", "nz16", "nz16-swapped")
+# The view, or its transpose, is a matrix in FRACTAL_NZ. Its tiles are a block wide, or 16 elements in any dtype, or
+# 8 bytes. The suite puts it in that order itself, unless it is `PREPARED` on the device by the family's `preparer`.
+PREPARED = "nz-prepared"
+TILED = ("nz", "nz-swapped", "nz16", "nz16-swapped", "nz8b", "nz8b-swapped", PREPARED)
 # Those that every tensor is tried in.
 VIEWS = ("transposed", "stepped", "offset", "expanded", "sliced", "block-offset", "oversized", "flat")
 # Those that meet fewer shapes, since they differ from the others only at a higher rank or in their gaps.
@@ -90,7 +92,7 @@ def _per_block(dtype: str) -> int:
 
 
 def _tiled(dtype: str, shape: Shape, layout: str) -> Tensor:
-    width = 16 if layout.startswith("nz16") else _per_block(dtype)
+    width = {"nz": _per_block(dtype), "nz16": 16, "nz8b": max(64 // BITS[dtype], 1)}[layout.partition("-")[0]]
     swapped = Tensor(dtype, shape, last_swapped(dense_strides(last_swapped(shape))))
     # Strides cannot tell a single row or column from its transpose.
     if layout.endswith("swapped") and swapped.strided:

@@ -1,4 +1,4 @@
-"""Tensors that no numpy view describes: 4-bit ones, two to a byte, and matrices in the tiles of FRACTAL_NZ."""
+"""What no numpy view describes: 4-bit elements, packed scales, and matrices in the tiles of FRACTAL_NZ."""
 
 import numpy as np
 
@@ -6,6 +6,8 @@ from aclnn_cts.cases.model.call import JUNK, view_of
 from aclnn_cts.cases.model.case import TILE_ROWS, Tensor
 from aclnn_cts.cases.model.convert import computable, convert
 from aclnn_cts.cases.model.dtypes import BITS, NUMPY, Array
+
+_SCALE_BITS = np.uint32(0xFFFFE000)
 
 
 def _paired(nibbles: Array) -> Array:
@@ -27,8 +29,27 @@ def from_words(words: Array) -> Array:
     return computable(_parted(np.ascontiguousarray(words.astype(np.int32)).view(np.uint8)).view(NUMPY["INT4"]))
 
 
+def to_packed_scales(scale: Array, offset: Array | None = None) -> Array:
+    """As UINT64, the bit fields that quantised products take: a FLOAT's upper 19 bits, a flag, and a 9-bit offset."""
+    fields = (convert(scale, "FLOAT").view(np.uint32) & _SCALE_BITS).astype(np.int64) | 1 << 46
+    whole = 0 if offset is None else np.clip(np.rint(offset), -256, 255).astype(np.int64)
+    return np.asarray(fields | (whole & 0x1FF) << 37).astype(np.uint64)
+
+
+def from_packed_scales(fields: Array) -> tuple[Array, Array]:
+    """The scales and the offsets, as float64."""
+    scale = np.asarray(fields.astype(np.uint32) & _SCALE_BITS).view(np.float32)
+    offset = (fields.astype(np.int64) >> 37 & 0x1FF ^ 256) - 256
+    return scale.astype(np.float64), np.asarray(offset, np.float64)
+
+
 def is_packed(tensor: Tensor) -> bool:
     return BITS[tensor.dtype] < 8 or tensor.tiled
+
+
+def unprepared(tensor: Tensor) -> Tensor:
+    """A matrix before a preparing call puts it into tiles: in ND, at the start of a storage with room for them."""
+    return Tensor(tensor.dtype, tensor.shape, storage_shape=(tensor.storage_size,))
 
 
 def _elements(tensor: Tensor, raw: Array) -> Array:

@@ -181,7 +181,7 @@ CONSTANTS: dict[str, Any] = {
 ATTRIBUTES = {
     "dtype": "dtype",
     **dict.fromkeys(("shape", "rank", "size"), "shape"),
-    **dict.fromkeys(("format", "layout", "offset", "strided", "overlaps", "beyond_storage"), "view"),
+    **dict.fromkeys(("format", "layout", "offset", "strided", "tiled", "overlaps", "beyond_storage"), "view"),
     "value": "value",
     "dtypes": "dtype",
     "shapes": "shape",

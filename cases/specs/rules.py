@@ -63,7 +63,9 @@ def _list_rules(spec: Spec, param: Param, product: str) -> Iterator[Rule]:
 def _view_rules(param: Param) -> Iterator[Rule]:
     name, source = param.name, f"parameter {param.name}"
     if not param.strided:
-        yield implied("view", f"{name}.strided", f"{name} is not said to take a non-contiguous view", source, None)
+        # Strides are how a matrix in tiles is said to be transposed.
+        when = f"{name}.strided" + f" and not {name}.tiled" * (param.formats == "FRACTAL_NZ" and not param.is_list)
+        yield implied("view", when, f"{name} is not said to take a non-contiguous view", source, None)
     if param.empty is False and not param.is_list:
         yield implied("empty", f"{name}.size == 0", f"{name} may not be empty", source)
     yield implied("view", f"{name}.beyond_storage", f"{name} reaches beyond its storage", "rules on views", None)

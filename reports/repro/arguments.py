@@ -2,9 +2,21 @@
 
 import re
 
-from aclnn_cts.cases.model.case import Alias, Arg, Members, Scalar, Tensor, leaves, member_name, parameter_of
-from aclnn_cts.cases.model.dtypes import FORMATS, NUMPY, Array
+from aclnn_cts.cases.model.case import (
+    Alias,
+    Arg,
+    Members,
+    Scalar,
+    Tensor,
+    leaves,
+    member_name,
+    parameter_of,
+    tensors_in,
+)
+from aclnn_cts.cases.model.dtypes import BITS, FORMATS, NUMPY, Array
+from aclnn_cts.cases.model.layouts import PREPARED
 from aclnn_cts.cases.model.parameters import ARRAY_ELEMENTS, Param, base_type
+from aclnn_cts.cases.model.storage import is_packed, packed, unprepared
 from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.reports.repro.literals import acl_dtype, braces, c_type, comment, initialiser, number, parts, string
 
@@ -25,9 +37,21 @@ def _stem(leaf: str) -> str:
     return identifier(leaf.replace("[", "_").removesuffix("]"))
 
 
+def _view(tensor: Tensor) -> str:
+    shapes = ", ".join(map(braces, (tensor.shape, tensor.view_strides, tensor.storage_dims)))
+    return f"{{{shapes}, {tensor.offset}, {NUMPY[tensor.dtype].itemsize}}}"
+
+
+def _described(tensor: Tensor) -> str:
+    format_ = "ACL_FORMAT_ND" if tensor.format == "ND" else f"static_cast<aclFormat>({FORMATS[tensor.format]})"
+    return f"{acl_dtype(tensor.dtype)}, {format_}, {_view(tensor)}"
+
+
 class Arguments:
-    def __init__(self, params: tuple[Param, ...], args: dict[str, Arg], values: dict[str, Array]) -> None:
-        self._args, self._values = args, values
+    def __init__(
+        self, params: tuple[Param, ...], args: dict[str, Arg], values: dict[str, Array], preparer: str = ""
+    ) -> None:
+        self._args, self._values, self._preparer = args, values, preparer
         self.creation: list[str] = []
         self.destruction: list[str] = []
         made = {param.name: self._made(param, args[param.name]) for param in params}
@@ -44,9 +68,24 @@ class Arguments:
         name = parameter_of(leaf)
         return f"{_stem(self._owner(name) + leaf.removeprefix(name))}Arg"
 
+    def values(self, leaf: str) -> str:
+        """An expression for a buffer whose view holds the tensor's elements, each in whole bytes."""
+        name = parameter_of(leaf)
+        tensor = tensors_in({name: self._args[self._owner(name)]})[leaf]
+        if not is_packed(tensor):
+            return self.buffer(leaf)
+        flags = (BITS[tensor.dtype] == 4, tensor.dtype == "INT4", tensor.tiled, tensor.tiled and tensor.strided)
+        return f"Unpacked({self.buffer(leaf)}, {_view(tensor)}, {', '.join(str(flag).lower() for flag in flags)})"
+
     def _leaf(self, name: str, leaf: object) -> str:
         if not isinstance(leaf, Tensor | Scalar):
             return "nullptr"
+        if isinstance(leaf, Tensor) and leaf.layout == PREPARED and self._preparer:
+            tensor, api = self._leaf(name, unprepared(leaf)), identifier(self._preparer)
+            self.creation.append(f"Prepare({_stem(name)}Arg, {api}GetWorkspaceSize, {api}, stream);")
+            return tensor
+        if isinstance(leaf, Tensor) and is_packed(leaf):
+            return self._packed(name, leaf)
         stem, dtype = _stem(name), acl_dtype(leaf.dtype)
         data = initialiser(parts(self._values[name], leaf.dtype)) if name in self._values else "{}"
         host = f"std::vector<{c_type(leaf.dtype)}> {stem}HostData = {data};"
@@ -54,11 +93,17 @@ class Arguments:
             made = f"aclScalar* {stem}Arg = aclCreateScalar({stem}HostData.data(), {dtype});"
             self.creation += [f"{host}  // {comment(f'{leaf.dtype} {leaf.value}')}", made]
             return f"{stem}Arg"
-        shapes = ", ".join(map(braces, (leaf.shape, leaf.view_strides, leaf.storage_dims)))
-        view = f"{{{shapes}, {leaf.offset}, {NUMPY[leaf.dtype].itemsize}}}"
-        format_ = "ACL_FORMAT_ND" if leaf.format == "ND" else f"static_cast<aclFormat>({FORMATS[leaf.format]})"
-        made = f'Buffer* {stem}Arg = CreateAclTensor("{name}", {stem}HostData, {dtype}, {format_}, {view});'
+        made = f'Buffer* {stem}Arg = CreateAclTensor("{name}", {stem}HostData, {_described(leaf)});'
         self.creation += [host, made]
+        return f"{stem}Arg->tensor"
+
+    def _packed(self, name: str, leaf: Tensor) -> str:
+        stem = _stem(name)
+        data = initialiser(packed(leaf, self._values[name])) if name in self._values else "{}"
+        self.creation += [
+            f"std::vector<uint8_t> {stem}HostData = {data};  // the bytes of its storage",
+            f'Buffer* {stem}Arg = CreatePacked("{name}", {stem}HostData, {leaf.storage_bytes}, {_described(leaf)});',
+        ]
         return f"{stem}Arg->tensor"
 
     def _several(self, param: Param, members: Members) -> str:

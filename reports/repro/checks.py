@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from aclnn_cts.cases.model.convert import computable
-from aclnn_cts.cases.model.dtypes import KIND
+from aclnn_cts.cases.model.dtypes import BITS, KIND, NUMPY, SMALL_FLOATS
 from aclnn_cts.oracles.judging.compare import Policy, allowed_error
 from aclnn_cts.oracles.judging.verdict import BuiltCase
 from aclnn_cts.oracles.operators.answers import Positions
@@ -20,6 +20,13 @@ _DECODERS = {"FLOAT16": "FromHalf", "BFLOAT16": "FromBfloat16"}
 _EITHER_ZERO = 5e-324
 
 
+def _decoder(dtype: str) -> str:
+    if dtype not in SMALL_FLOATS:
+        return _DECODERS.get(part_of(dtype), "AsDouble")
+    table = computable(np.arange(1 << BITS[dtype]).astype(np.uint8).view(NUMPY[dtype])).astype(np.float64)
+    return f"[](uint8_t code) {{ static const double table[] = {initialiser(table)}; return table[code]; }}"
+
+
 def _values(buffer: str, expected: Expected, policy: Policy) -> str:
     values, real = expected.values, KIND[expected.dtype] in ("float", "complex")
     allowed = np.zeros(values.shape)
@@ -30,12 +37,11 @@ def _values(buffer: str, expected: Expected, policy: Policy) -> str:
     if expected.open is not None:
         allowed = np.where(expected.open, np.inf, allowed)
     flat = parts(values, expected.dtype)
-    want = initialiser(computable(flat).astype(np.float64) if real else flat)
+    want = initialiser(computable(flat).astype(np.float64) if real else computable(flat))
     errors = initialiser(np.repeat(allowed.reshape(-1), flat.size // max(values.size, 1)))
     if not real:
         return f"CheckIntegers<{c_type(expected.dtype)}>({buffer}, {want}, {errors});"
-    decoder = _DECODERS.get(part_of(expected.dtype), "AsDouble")
-    return f"CheckReals<{c_type(expected.dtype)}>({buffer}, {want}, {errors}, {decoder});"
+    return f"CheckReals<{c_type(expected.dtype)}>({buffer}, {want}, {errors}, {_decoder(expected.dtype)});"
 
 
 def _positions(buffer: str, dtype: str, answer: Positions) -> str:
@@ -65,7 +71,7 @@ def checks_by_reading(built: BuiltCase, arguments: Arguments, policy: Policy) ->
             readings.append(oracle.outputs(built.case, built.inputs, reading))
     resized = oracle.rules.family.resized(oracle.spec)
     checks = (
-        tuple(_check(arguments.buffer(leaf), output, policy, leaf in resized) for leaf, output in outputs.items())
+        tuple(_check(arguments.values(leaf), output, policy, leaf in resized) for leaf, output in outputs.items())
         for outputs in readings
     )
     return [list(each) for each in dict.fromkeys(checks)]

@@ -7,11 +7,12 @@ from textwrap import fill
 
 import numpy as np
 
-from aclnn_cts.cases.model.dtypes import NUMPY, REAL_PART, Array
+from aclnn_cts.cases.model.dtypes import NUMPY, REAL_PART, SMALL_DTYPES, SMALL_FLOATS, Array
 from aclnn_cts.cases.plumbing.errors import InputError
 
 MOST_LITERALS = 1 << 20
 _C_TYPES = {"FLOAT": "float", "DOUBLE": "double", "FLOAT16": "uint16_t", "BFLOAT16": "uint16_t", "BOOL": "uint8_t"}
+_C_TYPES |= {"INT4": "int8_t", **dict.fromkeys(SMALL_FLOATS, "uint8_t")}
 _PERIOD_GUESSES = 64
 
 
@@ -72,8 +73,8 @@ def one_period(flat: Array) -> Array:
 
 
 def initialiser(flat: Array) -> str:
-    """A braced list that the program repeats as often as it needs. 16-bit floats are written as their bits."""
-    flat = one_period(flat)
+    """A braced list that the program repeats as often as it needs. Narrow floats are written as their bits."""
+    flat = one_period(flat.view(np.uint8) if any(flat.dtype == NUMPY[each] for each in SMALL_DTYPES) else flat)
     if flat.dtype in (NUMPY["FLOAT16"], NUMPY["BFLOAT16"]):
         words = [f"0x{bits:04x}" for bits in flat.view(np.uint16).tolist()]
     elif flat.dtype == np.float32:

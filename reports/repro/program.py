@@ -17,12 +17,12 @@ from aclnn_cts.reports.repro.literals import comment
 __all__ = ["comment", "cpp_program"]
 
 # The template holds these only for a program that calls them.
-_RARE_FUNCTIONS = ("CheckPositions", "CheckWritten", "TakeShape")
+_RARE_FUNCTIONS = ("CheckPositions", "CheckWritten", "TakeShape", "CreatePacked", "Unpacked", "Prepare")
 
 
 def _call(built: BuiltCase, policy: Policy) -> dict[str, Any]:
-    args, expectation = built.case.args, built.expectation
-    arguments = Arguments(built.oracle.spec.params, args, built.inputs)
+    args, expectation, family = built.case.args, built.expectation, built.oracle.rules.family
+    arguments = Arguments(built.oracle.spec.params, args, built.inputs, family.preparer)
     trailing = ["nullptr" if name in args else f"&{name}" for name in TRAILING]
     checks, *other_readings = checks_by_reading(built, arguments, policy)
     return {
@@ -32,7 +32,8 @@ def _call(built: BuiltCase, policy: Policy) -> dict[str, Any]:
         "why": comment(expectation.why),
         "statuses": [] if expectation.status is None else [expectation.status, *expectation.also_allowed],
         "launch": expectation.launch,
-        "wants_executor": "executor" not in args,
+        "wants_executor": "executor" not in args and family.needs_executor,
+        "needs_executor": family.needs_executor,
         "checks": checks,
         "other_readings": other_readings,
     }
@@ -43,6 +44,10 @@ def cpp_program(trials: Sequence[BuiltCase], policy: Policy, padding: tuple[int,
     specs = {built.oracle.spec.api: built.oracle.spec for built in trials}
     distinct = {id(built.case): built for built in trials}
     calls = [_call(built, policy) for built in distinct.values()]
+    statements = [each for call in calls for each in (*call["arguments"].creation, *call["checks"])]
+    prototypes = {identifier(api): ", ".join(map(declared, spec.params)) for api, spec in specs.items()}
+    for preparer in filter(None, (built.oracle.rules.family.preparer for built in trials)):
+        prototypes[identifier(preparer)] = "aclTensor* tensor"
     template: jinja2.Template = jinja2.Template(
         Path(__file__).with_name("program.cpp.j2").read_text(),
         trim_blocks=True,
@@ -52,9 +57,9 @@ def cpp_program(trials: Sequence[BuiltCase], policy: Policy, padding: tuple[int,
     )
     return template.render(
         heading=map(comment, heading),
-        prototypes={identifier(api): ", ".join(map(declared, spec.params)) for api, spec in specs.items()},
+        prototypes=prototypes,
         calls=calls,
-        uses={name for name in _RARE_FUNCTIONS for call in calls for check in call["checks"] if name in check},
+        uses={name for name in _RARE_FUNCTIONS if any(name in each for each in statements)},
         order=[list(distinct).index(id(built.case)) + 1 for built in trials],
         spare_padding=padding[0],
         zeroed_padding=padding[1],

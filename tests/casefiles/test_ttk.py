@@ -205,3 +205,21 @@ def test_rows_and_cells_outside_the_table_are_named(tmp_path):
     assert 'the column "strides" is not read' in load(tmp_path, table({"strides": "((1, 2),)"})).notices[0]
     assert "a column without a name" in load(tmp_path, f'{header},\n{row},"((1, 2),)"').notices[0]
     assert "the output out are not read" in load(tmp_path, table({"attributes": "{'out': 1}"})).notices[0]
+
+
+def test_attributes_for_the_vendors_reference_get_a_notice(tmp_path):
+    loaded = load(tmp_path, table({"attributes": "{'transposeWeight': True}"}))
+    assert only_case(loaded).args == args_of(tmp_path)
+    assert "transposeWeight is not read" in "".join(loaded.notices)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "cell", "draw"),
+    [
+        ("float8_e8m0", "((-1, 4),)", Draw("uniform", 2.0**-127, 4.0)),
+        ("float8_e4m3fn", "((-inf, inf),)", Draw("uniform", -448.0, 448.0)),
+        ("int4", "((-128, 127),)", Draw("uniform", -8, 7)),
+    ],
+)
+def test_ranges_of_small_dtypes(tmp_path, dtype, cell, draw):
+    assert args_of(tmp_path, tensor_dtypes=f"('{dtype}',)", input_data_ranges=cell)["self"].draw == draw

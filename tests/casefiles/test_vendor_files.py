@@ -20,6 +20,7 @@ from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.cases.specs.releases import bundled_releases
 from aclnn_cts.oracles.operators import traits_of
 from tests.casefiles.helpers import jsonl, tensor
+from tests.suite.command import cts, outcomes
 
 
 @pytest.fixture(scope="module")
@@ -100,3 +101,12 @@ def test_either_name_of_an_argument_gives_one_case(documents):
         read(equal_nan=True, equalNan=True)
     with pytest.raises(InputError, match="Did you mean"):
         read(equalnan=True)
+
+
+@pytest.mark.parametrize("name", ["mat_mul_v3", "weight_quant_batch_matmul_v2"])
+def test_the_matmul_files_pass_on_torch(reference, tmp_path, name):
+    pytest.importorskip("torch")
+    path = reference / "vendor-cases" / f"ttk_aclnn_{name}_basic_st.csv"
+    cts("run", "--backend=torch", "--docs=9.1.0", "--product=950", f"--cases={path}", "--out=run", cwd=tmp_path)
+    rows = len(path.read_text(encoding="utf-8").splitlines()) - 1
+    assert outcomes(tmp_path / "run") == {"pass": rows}

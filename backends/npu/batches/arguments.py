@@ -15,7 +15,9 @@ from aclnn_cts.backends.npu.wire import FRONT_GUARD, IN_LIST
 from aclnn_cts.cases.model.call import Call
 from aclnn_cts.cases.model.case import Alias, Arg, Members, Scalar, Tensor, leaves, member_name, parameter_of
 from aclnn_cts.cases.model.dtypes import ALL_DTYPES
+from aclnn_cts.cases.model.layouts import PREPARED
 from aclnn_cts.cases.model.parameters import ARRAY_ELEMENTS, Param, base_type
+from aclnn_cts.cases.model.storage import unprepared
 
 Place = tuple[int, Footprint]  # where a leaf's storage starts in shared memory
 
@@ -61,11 +63,15 @@ class Arguments:
         self.compounds: list[wire.Compound] = []
         self.places: dict[str, Place] = {}  # of each leaf that has a buffer of its own
         self.outputs: dict[str, Place] = {}
+        self.preparations: list[wire.Preparation] = []
         self.size = self.work = 0
         self.sparse = aliased = False
         for position, name, kind, written in rows:
             arg = args[name]
             if kind == "tensor" and isinstance(arg, Tensor):
+                if arg.layout == PREPARED and call.preparer:
+                    self.preparations.append((call.preparer, position))
+                    arg = unprepared(arg)
                 self._add_buffer(name, position, arg, written)
             elif kind == "scalar" and isinstance(arg, Scalar) and name in values:
                 self.scalars.append((position, values[name].tobytes(), ALL_DTYPES[arg.dtype].code))

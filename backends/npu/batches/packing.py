@@ -87,6 +87,8 @@ class PackedCalls:
                 call.launch,
                 group,
                 list(fills(places, call.values, sampling, image)) if sampling else [],
+                packed.preparations,
+                call.needs_executor,
                 packed.work,
             )
         )

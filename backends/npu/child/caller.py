@@ -94,7 +94,8 @@ class Caller:
     def _attempt(
         self, job: Job, bound: tuple[Any, Any, str], shared: memoryview, shared_address: int, progress: memoryview
     ) -> Result:
-        _, _, _, buffers, _, _, _, resized, nulls, image_start, windows, launch, group, fills, work = job
+        _, _, _, buffers, _, _, _, resized, nulls, image_start, windows, launch, group, fills = job[:14]
+        preparations, needs_executor, work = job[14:]
         no_size, no_executor = nulls
         first, second, library = bound
         memory, runtime = self._memory, self._runtime
@@ -106,6 +107,13 @@ class Caller:
             memory.repeat(device, shared_address + image_start, fill)
         memory.upload(device, shared_address + image_start, windows)
         arguments = self._descriptors.describe(job, device)
+        image, stray = shared[image_start : image_start + image_size], []
+        for api, position in preparations:
+            if refusal := self._prepare(api, arguments[position], work, progress):
+                return refusal
+            # From now on the image holds the prepared tensor, which the call itself may not change.
+            only_that = [(*each[:4], each[1] == position, each[5]) for each in buffers]
+            stray += [f"{api}: {each}" for each in memory.read_back(device, image, windows, only_that, True)]
         self._size.value, self._executor.value = 0, None
 
         progress[PHASE] = FIRST
@@ -113,7 +121,8 @@ class Caller:
             *arguments, None if no_size else self._size_address, None if no_executor else self._executor_address
         )
         accepted = not (status or no_size or no_executor)
-        no_plan = accepted and not self._executor.value  # it has logged an error, perhaps, and forgotten the status
+        # Then it has logged an error, perhaps, and forgotten the status.
+        no_plan = accepted and needs_executor and not self._executor.value
         message = runtime.error_text() if status or no_plan else ""
         if status and _poisons(status):
             raise Poisoned((_state(status), status, FIRST, message, (), library, None))
@@ -126,7 +135,7 @@ class Caller:
             self._drop_executor()
 
         progress[PHASE] = READ_BACK
-        stray = memory.read_back(device, shared[image_start : image_start + image_size], windows, buffers, launched)
+        stray += memory.read_back(device, image, windows, buffers, launched)
         if workspace:
             stray += memory.check_workspace(workspace, size)
         if group:
@@ -136,6 +145,24 @@ class Caller:
             return "returned", 0, 0, "", wire.abridged(stray), library, shapes
         state = "no-executor" if no_plan else _state(status)
         return state, status, FIRST if status or no_plan else 0, message, wire.abridged(stray), library, None
+
+    def _prepare(self, api: str, tensor: int, work: int, progress: memoryview) -> Result | None:
+        """Both phases on the very descriptor that the call then gets. A result where that fails."""
+        bound = self._libraries.bind(api, ("pointer",))
+        if bound is None:
+            raise Undescribable(self._libraries.absence(api)[: wire.MESSAGE_CHARACTERS])
+        first, second, library = bound
+        self._size.value, self._executor.value = 0, None
+        status = first(tensor, self._size_address, self._executor_address)
+        if status or not self._executor.value:
+            message = f"{api}, which prepares an input, failed. {self._runtime.error_text()}".strip()
+            result = _state(status) if status else "no-executor", status, PREPARE, message, (), library, None
+            if _poisons(status):
+                raise Poisoned(result)
+            return result
+        size = self._size.value
+        self._launch(second, self._workspace(size, progress) if size else 0, size, work, progress, library)
+        return None
 
     def _drop_executor(self) -> None:
         if self._destroy_executor and self._executor.value:

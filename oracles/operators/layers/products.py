@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from aclnn_cts.cases.families.described import Calls, need, stated
-from aclnn_cts.cases.families.matmul import AROUND_TILES, Matmul, OnCubes
+from aclnn_cts.cases.families.described import Calls, need
+from aclnn_cts.cases.families.matmul import AROUND_TILES, Matmul, OnCubes, product_shape
 from aclnn_cts.cases.families.traits import Input
 from aclnn_cts.cases.model.case import Shape, Tensor
 from aclnn_cts.cases.model.dtypes import KIND, Array, Number
@@ -33,7 +33,7 @@ def bilinear(
     return Sum(np.asarray(multiply(a, b)), size, length + lowered * _HF32_ROUNDINGS, whole, reach=reach)
 
 
-def _product(a: Array, b: Array, mode: int = 0, *, dtypes: Dtypes) -> Sum:
+def multiplied(a: Array, b: Array, mode: int = 0, *, dtypes: Dtypes) -> Sum:
     return bilinear(np.matmul, a, b, a.shape[-1], mode, dtypes.compute)
 
 
@@ -53,14 +53,14 @@ def _ignored_at_0(x: Array, factor: Number) -> Array:
     return x if factor else np.zeros_like(x)
 
 
-def _add_product(x: Array, a: Array, b: Array, beta: Number, alpha: Number, mode: int, *, dtypes: Dtypes) -> Sum:
+def add_product(x: Array, a: Array, b: Array, beta: Number, alpha: Number, mode: int, *, dtypes: Dtypes) -> Sum:
     """Only the pages for batches say that a factor of 0 makes its tensor count for nothing, even a NaN."""
     x = _ignored_at_0(x, beta) if a.ndim == 3 else x
-    return plus(_product(a, b, mode, dtypes=dtypes), x, dtypes.compute, alpha, beta)
+    return plus(multiplied(a, b, mode, dtypes=dtypes), x, dtypes.compute, alpha, beta)
 
 
 def _add_products(x: Array, a: Array, b: Array, beta: Number, alpha: Number, mode: int, *, dtypes: Dtypes) -> Sum:
-    each = _product(a, b, mode, dtypes=dtypes)
+    each = multiplied(a, b, mode, dtypes=dtypes)
     total = Sum(each.values.sum(0), each.size.sum(0), each.length + len(each.values), each.whole)
     return plus(total, _ignored_at_0(x, beta), dtypes.compute, alpha, beta, np.abs(each.values).sum(0))
 
@@ -68,32 +68,24 @@ def _add_products(x: Array, a: Array, b: Array, beta: Number, alpha: Number, mod
 def _add_outer(x: Array, a: Array, b: Array, beta: Number | None, alpha: Number | None, *, dtypes: Dtypes) -> Sum:
     if beta is None or alpha is None:
         raise LeftOpen("a factor is a null pointer")
-    return plus(_product(a[:, None], b[None], dtypes=dtypes), x, dtypes.compute, alpha, beta)
+    return plus(multiplied(a[:, None], b[None], dtypes=dtypes), x, dtypes.compute, alpha, beta)
 
 
 def _gemm(a: Array, b: Array, c: Array, alpha: float, beta: float, *flags: int, dtypes: Dtypes) -> Sum:
-    return _add_product(c, a.T if flags[0] else a, b.T if flags[1] else b, beta, alpha, flags[2], dtypes=dtypes)
+    return add_product(c, a.T if flags[0] else a, b.T if flags[1] else b, beta, alpha, flags[2], dtypes=dtypes)
 
 
-def _shape(left: Shape, right: Shape) -> Shape:
-    stated(left and right)
-    need(left[-1] == right[-min(len(right), 2)], "the factors differ on the axis that is summed")
-    batch = broadcast((left[:-2], right[:-2]))
-    need(batch is not None, "the batches do not broadcast")
-    return (*(batch or ()), *left[-2:-1], *right[1:][-1:])
+def _factors_shape(a: Tensor, b: Tensor, *_: object) -> Shape:
+    return product_shape(a.shape, b.shape)
 
 
-def _product_shape(a: Tensor, b: Tensor, *_: object) -> Shape:
-    return _shape(a.shape, b.shape)
-
-
-def _taking(x: Tensor, shape: Shape) -> Shape:
+def taking(x: Tensor, shape: Shape) -> Shape:
     need(broadcast((x.shape, shape)) == shape, "the addend does not broadcast to the product")
     return shape
 
 
 def _sum_shape(x: Tensor, a: Tensor, b: Tensor, *_: object) -> Shape:
-    return _taking(x, _shape(a.shape, b.shape))
+    return taking(x, product_shape(a.shape, b.shape))
 
 
 def _outer_shape(a: Tensor, b: Tensor) -> Shape:
@@ -101,7 +93,7 @@ def _outer_shape(a: Tensor, b: Tensor) -> Shape:
 
 
 def _gemm_shape(a: Tensor, b: Tensor, c: Tensor, alpha: float, beta: float, *flags: int) -> Shape:
-    return _taking(c, _shape(a.shape[:: -1 if flags[0] else 1], b.shape[:: -1 if flags[1] else 1]))
+    return taking(c, product_shape(a.shape[:: -1 if flags[0] else 1], b.shape[:: -1 if flags[1] else 1]))
 
 
 def promoted_in_torch(t: Any, *tensors: Any) -> list[Any]:
@@ -112,11 +104,11 @@ def promoted_in_torch(t: Any, *tensors: Any) -> list[Any]:
     return [each.to(dtype) for each in tensors]
 
 
-def _torch_product(name: str) -> Callable[..., Any]:
+def torch_product(name: str) -> Callable[..., Any]:
     return lambda t, a, b, mode=0: getattr(t, name)(*promoted_in_torch(t, a, b))
 
 
-def _torch_sum(name: str) -> Callable[..., Any]:
+def torch_sum(name: str) -> Callable[..., Any]:
     def torch(t: Any, x: Any, a: Any, b: Any, beta: Any, alpha: Any, mode: int = 0) -> Any:
         if a.dim() == b.dim() == 3:
             a, b = (each.expand(*t.broadcast_shapes(a.shape[:1], b.shape[:1]), -1, -1) for each in (a, b))
@@ -161,8 +153,8 @@ def _products(shapes: Callable[..., Shape], calls: Calls, operands: int = 2) -> 
     return OnCubes("matmul", shapes, calls, tuple(range(operands)))
 
 
-_TWO, _SCALED = arithmetic(_X, _X, CUBE_MODES), arithmetic(_X, _X, _X, _BETA, _ALPHA, CUBE_MODES)
-_ADDED = _with_addend(_MATRICES, _shape)
+_TWO, SCALED = arithmetic(_X, _X, CUBE_MODES), arithmetic(_X, _X, _X, _BETA, _ALPHA, CUBE_MODES)
+_ADDED = _with_addend(_MATRICES, product_shape)
 _FLAGS = [(0, 0), (0, 1), (1, 0), (2, 1)]
 _GEMMS = Calls(
     *(
@@ -174,58 +166,58 @@ _GEMMS = Calls(
     )
 )
 OPERATORS = (
-    Operator(("Matmul",), _product, _torch_product("matmul"), _TWO, family=Matmul()),
-    Operator(("Mm",), _product, _torch_product("mm"), _TWO, family=_products(_product_shape, _MATRICES)),
-    Operator(("BatchMatMul",), _product, _torch_product("matmul"), _TWO, family=_products(_product_shape, _BATCHES)),
-    Operator(("Mv",), _product, _torch_product("mv"), _TWO, family=_products(_product_shape, _COLUMNS)),
+    Operator(("Matmul",), multiplied, torch_product("matmul"), _TWO, family=Matmul()),
+    Operator(("Mm",), multiplied, torch_product("mm"), _TWO, family=_products(_factors_shape, _MATRICES)),
+    Operator(("BatchMatMul",), multiplied, torch_product("matmul"), _TWO, family=_products(_factors_shape, _BATCHES)),
+    Operator(("Mv",), multiplied, torch_product("mv"), _TWO, family=_products(_factors_shape, _COLUMNS)),
     Operator(
         ("Dot",),
-        _product,
+        multiplied,
         "dot",
         arithmetic(),
-        family=_products(_product_shape, _COLUMNS.each(lambda matrix, column: (matrix[1:], column))),
+        family=_products(_factors_shape, _COLUMNS.each(lambda matrix, column: (matrix[1:], column))),
     ),
     Operator(("Ger",), np.outer, "outer", arithmetic(), family=_products(_outer_shape, _ROWS_AND_COLUMNS)),
-    Operator(("Addmm",), _add_product, _torch_sum("addmm"), _SCALED, family=_products(_sum_shape, _ADDED, 3)),
+    Operator(("Addmm",), add_product, torch_sum("addmm"), SCALED, family=_products(_sum_shape, _ADDED, 3)),
     Operator(
         ("Baddbmm",),
-        _add_product,
-        _torch_sum("baddbmm"),
-        _SCALED,
-        family=_products(_sum_shape, _with_addend(_BATCHES, _shape), 3),
+        add_product,
+        torch_sum("baddbmm"),
+        SCALED,
+        family=_products(_sum_shape, _with_addend(_BATCHES, product_shape), 3),
     ),
     Operator(
         ("Addbmm",),
         _add_products,
-        _torch_sum("addbmm"),
-        _SCALED,
+        torch_sum("addbmm"),
+        SCALED,
         family=_products(
-            lambda x, a, b, *_: _taking(x, _shape(a.shape, b.shape)[1:]),
-            _with_addend(_BATCHES, lambda a, b: _shape(a, b)[1:]),
+            lambda x, a, b, *_: taking(x, product_shape(a.shape, b.shape)[1:]),
+            _with_addend(_BATCHES, lambda a, b: product_shape(a, b)[1:]),
             3,
         ),
     ),
     Operator(
         ("Addmv",),
-        lambda x, a, b, alpha, beta, mode, *, dtypes: _add_product(x, a, b, beta, alpha, mode, dtypes=dtypes),
-        lambda t, x, a, b, alpha, beta, mode: _torch_sum("addmv")(t, x, a, b, beta, alpha),
+        lambda x, a, b, alpha, beta, mode, *, dtypes: add_product(x, a, b, beta, alpha, mode, dtypes=dtypes),
+        lambda t, x, a, b, alpha, beta, mode: torch_sum("addmv")(t, x, a, b, beta, alpha),
         arithmetic(_X, _X, _X, _ALPHA, _BETA, CUBE_MODES),
-        family=_products(_sum_shape, _with_addend(_COLUMNS, _shape), 3),
+        family=_products(_sum_shape, _with_addend(_COLUMNS, product_shape), 3),
     ),
     Operator(
         ("Addr",),
         _add_outer,
-        _torch_sum("addr"),
+        torch_sum("addr"),
         arithmetic(_X, _X, _X, _BETA, _ALPHA),
         family=_products(
-            lambda x, a, b, *_: _taking(x, _outer_shape(a, b)), _with_addend(_ROWS_AND_COLUMNS, tuple.__add__), 3
+            lambda x, a, b, *_: taking(x, _outer_shape(a, b)), _with_addend(_ROWS_AND_COLUMNS, tuple.__add__), 3
         ),
     ),
     Operator(
         ("Gemm",),
         _gemm,
         composed(
-            lambda t, a, b, c, alpha, beta, left, right, mode: _torch_sum("addmm")(
+            lambda t, a, b, c, alpha, beta, left, right, mode: torch_sum("addmm")(
                 t, c, a.t() if left else a, b.t() if right else b, beta, alpha
             )
         ),

@@ -1,0 +1,1 @@
+"""Operators that take or make tensors in a private format."""
