@@ -22,6 +22,7 @@ from aclnn_cts.oracles.operators.definition import (
     torch_gradients,
 )
 from aclnn_cts.oracles.operators.pointwise.activation import gelu, sigmoid
+from aclnn_cts.oracles.operators.pointwise.gradients import gelu_slope
 
 _X, _APPROXIMATIONS = Input(), coefficient(0, 1)
 _STEPS = 8  # roundings in one element's formula
@@ -62,7 +63,7 @@ def _fatrelu_mul(x: Array, threshold: Array) -> Partial:
     return _product(np.where(a < threshold.item(), 0, a), b, a, b)
 
 
-def _halves_gradient(dim: int, values: tuple[Array, Array], sizes: tuple[Array, Array]) -> Sum:
+def _halves_gradient(dim: int, values: tuple[Array, ...], sizes: tuple[Array, ...]) -> Sum:
     size = np.abs(np.concatenate(sizes, dim))
     return Sum(np.concatenate(values, dim), size, _STEPS, open=~np.isfinite(size))
 
@@ -79,6 +80,14 @@ def _glu_gradient(grad: Array, x: Array, dim: int) -> Sum:
     a, b = np.split(x, 2, dim)
     by_a = grad * sigmoid(b)
     return _halves_gradient(dim, (by_a, by_a * a * sigmoid(-b)), (by_a, by_a * a))
+
+
+def _geglu_gradient(grad: Array, x: Array, activated: Array, dim: int, approximate: int, left: bool = False) -> Sum:
+    """The formula takes the activated half as it is given."""
+    order = slice(None, None, 1 if left else -1)
+    gate, other = np.split(x, 2, dim)[order]
+    by_gate, by_other = grad * other * gelu_slope(gate, "tanh" if approximate else "none"), grad * activated
+    return _halves_gradient(dim, (by_gate, by_other)[order], (grad * other * (1 + abs(gate)), by_other)[order])
 
 
 def _torch_halves(t: Any, x: Any, dim: int) -> Any:
@@ -98,6 +107,13 @@ def _torch_geglu(t: Any, x: Any, dim: int, approximate: int, left: bool = False)
     gate, other = _torch_halves(t, x, dim)[:: 1 if left else -1]
     activated = t.nn.functional.gelu(gate, approximate="tanh" if approximate else "none")
     return activated * other, activated
+
+
+@composed
+def _torch_geglu_gradient(t: Any, grad: Any, x: Any, activated: Any, dim: int, approximate: int, *left: bool) -> Any:
+    gate, other = _torch_halves(t, x, dim)[:: 1 if any(left) else -1]
+    by_gate = t.ops.aten.gelu_backward(grad * other, gate, approximate="tanh" if approximate else "none")
+    return t.cat([by_gate, grad.float() * activated][:: 1 if any(left) else -1], dim)
 
 
 @composed
@@ -223,6 +239,16 @@ OPERATORS = (
         _torch_geglu,
         arithmetic(_X, _X, _APPROXIMATIONS),
         family=_gated(lambda *inputs: (_halved(*inputs),) * 2, _HALVES),
+    ),
+    Operator(
+        ("GeGluBackward", "GeGluV3Backward"),
+        _geglu_gradient,
+        _torch_geglu_gradient,
+        arithmetic(_X, _X, _X, _X, coefficient(1, 0, 2)),
+        family=_gated(
+            lambda grad, x, _, dim, *rest: _gradient_shape(grad, x, dim),
+            _ANY.each(lambda half, x, dim: (half, x, half, dim)),
+        ),
     ),
     Operator(
         ("GeluMul",),

@@ -3,19 +3,19 @@
 from collections.abc import Callable
 from fractions import Fraction
 from functools import partial
-from math import ceil, floor
+from math import ceil, floor, inf, isfinite
 from typing import Any
 
 import numpy as np
 
 from aclnn_cts.cases.families.axes import LENGTHS
 from aclnn_cts.cases.families.described import Calls, Described, need, stated
-from aclnn_cts.cases.families.traits import Traits
+from aclnn_cts.cases.families.traits import Input, Traits
 from aclnn_cts.cases.model.case import Scalar, Shape
 from aclnn_cts.cases.model.convert import from_numbers, to_numbers
 from aclnn_cts.cases.model.dtypes import KIND, Array, Number
-from aclnn_cts.oracles.operators.answers import Sum, is_whole
-from aclnn_cts.oracles.operators.definition import Dtypes, LeftOpen, Operator
+from aclnn_cts.oracles.operators.answers import Sum, is_whole, with_narrow_steps
+from aclnn_cts.oracles.operators.definition import Dtypes, LeftOpen, Operator, coefficient
 from aclnn_cts.oracles.operators.moving.places import filler
 
 _CONVERTED = Traits(result="converted", exact=False)
@@ -77,6 +77,28 @@ def _counted(start: Scalar, end: Scalar, count: int) -> Shape:
     return (count,)
 
 
+def _powers(start: Number, end: Number, count: int, base: float, *, dtypes: Dtypes) -> Sum:
+    if not (0 < base < inf and isfinite(start.real + end.real)):
+        raise LeftOpen("the base is not positive, or a number is not finite")
+    if count == 1 and start != end:
+        raise LeftOpen("one element cannot be both ends")
+    values = base ** np.linspace(start.real, end.real, count)
+    # What the exponent loses to rounding grows with the logarithm of the base.
+    size = values * (1 + abs(np.log(base)) * (abs(start) + abs(end)))
+    return with_narrow_steps(Sum(values, size, np.arange(count) + 4), 1, size, dtypes.compute)
+
+
+def _powers_shape(start: Scalar, end: Scalar, count: int, base: float) -> Shape:
+    need(count >= 0, "steps is negative")
+    return (count,)
+
+
+_POWERS = Calls(
+    [(0, 3, 7), (1, 2, 67), (4, 0, 17)],
+    [*((0, 4, length) for length in LENGTHS), (2, 2, 1), (1, 3, 2), (0, 1, 0), (-2.5, 1.25, 34)],
+    [(0, 1, 70001)],
+    wrong=[(0, 1, -1)],
+)
 _RANGES = Calls(
     [(1, 20, 3), (0, 67, 1), (9, -24, -2)],
     [
@@ -119,5 +141,12 @@ OPERATORS = (
         for name, closed in (("Arange", False), ("Range", True))
     ),
     Operator(("Linspace",), _evenly, _torch_evenly, _CONVERTED, family=Described("create", _counted, _SPACINGS, ())),
+    Operator(
+        ("LogSpace",),
+        _powers,
+        lambda t, start, end, count, base: t.logspace(start + 0, end + 0, count, base, dtype=t.float64),
+        Traits((Input(), Input(), Input(), coefficient(10, 2, 0.5)), "converted", exact=False),
+        family=Described("create", _powers_shape, _POWERS, ()),
+    ),
     Operator(("Eye",), np.eye, "eye", Traits(result="converted"), family=Described("create", _eye_shape, _EYES, ())),
 )

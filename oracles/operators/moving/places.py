@@ -4,10 +4,11 @@ from math import isfinite
 
 import numpy as np
 
+from aclnn_cts.cases.data.noise import between
 from aclnn_cts.cases.families.family import Filling
 from aclnn_cts.cases.families.traits import Input
 from aclnn_cts.cases.model.convert import computable, convert, float_limits
-from aclnn_cts.cases.model.dtypes import KIND, REAL_PART, Array, Number
+from aclnn_cts.cases.model.dtypes import INT_RANGE, KIND, REAL_PART, Array, Number
 from aclnn_cts.cases.specs.conditions import fits
 from aclnn_cts.oracles.operators.answers import AnyOf, Sum, is_whole, magnitudes, with_narrow_steps
 from aclnn_cts.oracles.operators.definition import Hazard, LeftOpen, Partial
@@ -38,6 +39,11 @@ def distinct_indices(filling: Filling, length: int, axis: int | None = None) -> 
     order = np.argsort(filling.chance, axis, kind="stable").reshape(filling.chance.shape)
     count = order.size if axis is None else order.shape[axis]
     return np.asarray(length - 1 - order * max((length - 1) // max(count - 1, 1), 1) % max(length, 1))
+
+
+def in_domain(filling: Filling, *_: object) -> Array:
+    """All over the domain of the `Input`, whatever the recipe: for an argument that takes no special values."""
+    return between(*filling.hint.domain, filling.chance)
 
 
 def filler(value: Number, dtype: str) -> Array:
@@ -90,3 +96,15 @@ def added(x: Array, places: Array, terms: Array, compute: str) -> Sum:
     count = count.reshape(x.shape)
     answer = Sum(_totals(x, places, terms), size, count + 1, is_whole(x, terms), open=(count > 1) & ~np.isfinite(size))
     return with_narrow_steps(answer, 2 * count, size, compute)
+
+
+def multiplied(x: Array, places: Array, factors: Array, compute: str) -> Sum:
+    places, factors = (each.ravel() for each in np.broadcast_arrays(places, factors))
+    values, size, reach = x.copy(), magnitudes(x).copy(), np.abs(np.log2(magnitudes(x) + (x == 0)))
+    np.multiply.at(values.reshape(-1), places, factors)
+    np.multiply.at(size.reshape(-1), places, magnitudes(factors))
+    np.add.at(reach.reshape(-1), places, np.abs(np.log2(magnitudes(factors) + (factors == 0))))
+    count = np.bincount(places, minlength=x.size).reshape(x.shape)
+    # In some order a partial product could leave the range of the narrowest float.
+    doubtful = None if compute in INT_RANGE else (count > 1) & ~(reach < 14)
+    return with_narrow_steps(Sum(values, size, 3 * count, open=doubtful), count, size, compute)

@@ -83,7 +83,7 @@ def _mish_in_steps(g: Array, x: Array, *, dtypes: Dtypes) -> Leeway:
     return _sloping(g, _mish_slope(x), x, dtypes, np.tanh(softplus(x)))
 
 
-def _gelu_slope(x: Array, approximate: str) -> Array:
+def gelu_slope(x: Array, approximate: str) -> Array:
     if approximate == "none":
         return np.asarray(special("ndtr")(x) + x * np.exp(-x * x / 2) / sqrt(2 * pi))
     if approximate != "tanh":
@@ -94,12 +94,12 @@ def _gelu_slope(x: Array, approximate: str) -> Array:
 
 
 def _gelu(g: Array, x: Array, approximate: str = "none") -> Array:
-    return np.asarray(g * _gelu_slope(x, approximate))
+    return np.asarray(g * gelu_slope(x, approximate))
 
 
 def _gelu_in_steps(g: Array, x: Array, approximate: str = "none", *, dtypes: Dtypes) -> Leeway:
     """Both formulas add 1/2 to a function that nears -1/2."""
-    return _sloping(g, _gelu_slope(x, approximate), x, dtypes, 0.5)
+    return _sloping(g, gelu_slope(x, approximate), x, dtypes, 0.5)
 
 
 def _softplus_slope(z: Array, threshold: Array) -> Array:

@@ -1,5 +1,6 @@
 """Operators that read whole slices, or single elements, at the places that another tensor gives."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,7 @@ from aclnn_cts.cases.families.family import Filling
 from aclnn_cts.cases.families.traits import Input, Traits
 from aclnn_cts.cases.model.case import Shape, Tensor
 from aclnn_cts.cases.model.dtypes import Array
-from aclnn_cts.cases.specs.promotion import broadcast
-from aclnn_cts.oracles.operators.definition import LeftOpen, Operator, composed
+from aclnn_cts.oracles.operators.definition import LeftOpen, Operator, coefficient, composed
 from aclnn_cts.oracles.operators.moving.places import INDEX, any_indices, within
 
 _X, _DEEP = (3, 5, 7), (2, 3, 4, 19)
@@ -39,6 +39,39 @@ SLICES = Calls(
     [((70001, 2), 0, (67,)), ((5, 3), 0, (4099,)), ((131, 1031), 0, (2, 33))],
     [((151936, 16), 0, (4, 1024)), ((67, 5120), 0, (257,))],
     [(_X, 3, (2,)), (_X, -4, (2,))],
+)
+
+
+def _batches_shape(x: Tensor, dim: int, index: Tensor, batches: int, mode: int) -> Shape:
+    axis = axis_of(dim, len(x.shape))
+    need(0 <= batches <= min(axis, len(index.shape)), "batchDims is out of range")
+    need(index.shape[:batches] == x.shape[:batches], "index does not have the batches of self")
+    stated(mode == 1)  # the page describes three modes, and then supports this one alone
+    return _slices_shape(x, dim, Tensor(index.dtype, index.shape[batches:]))
+
+
+def _gather_in_batches(x: Array, dim: int, index: Array, batches: int, mode: int) -> Array:
+    axis, index = dim % x.ndim, within(index, x.shape[dim])
+    own = index.shape[batches:]
+    index = index.reshape(*x.shape[:batches], *(1,) * (axis - batches), prod(own), *(1,) * (x.ndim - axis - 1))
+    return np.take_along_axis(x, index, axis).reshape(with_extent(x.shape, axis, *own))
+
+
+@composed
+def _torch_gather_in_batches(t: Any, x: Any, dim: int, index: Any, batches: int, mode: int = 1) -> Any:
+    axis = range(x.dim())[dim]
+    if batches > 0:
+        pairs = zip(x, index, strict=True)
+        return t.stack([_torch_gather_in_batches(t, part, axis - 1, own, batches - 1) for part, own in pairs])
+    return t.index_select(x, axis, index.flatten()).reshape(x.shape[:axis] + index.shape + x.shape[axis + 1 :])
+
+
+_BATCHES = SLICES.each(lambda *call: (*call, 0))
+_BATCHES = _BATCHES._replace(
+    smoke=[*_BATCHES.smoke, (_DEEP, 2, (2, 5), 1)],
+    standard=[*_BATCHES.standard, (_X, 1, (3, 4), 1), (_X, 2, (3, 2, 33), 1), (_DEEP, -1, (2, 3, 17), 2)],
+    large=[*_BATCHES.large, ((49, 131, 17), 1, (49, 67), 1)],
+    wrong=[*_BATCHES.wrong, (_X, 0, (3, 4), 1), (_X, 1, (2, 4), 1), (_X, 1, (3, 4), -1)],
 )
 
 
@@ -72,43 +105,6 @@ COORDINATES = Calls(
     [((70001, 2), (67, 1)), ((131, 67), (4099, 2)), ((67, 8, 128), (33, 1))],
     [((4096, 8, 64), (1025, 1))],
     [(_X, (2, 4))],
-)
-
-
-def indexed_shape(x: Tensor, indices: tuple[Tensor, ...]) -> Shape:
-    """Of `x[indices]`. With a mask among them it depends on the data, and no call can be made that fits."""
-    need(len(indices) <= len(x.shape), "there are more indices than axes")
-    stated(indices and all(index.dtype in ("INT32", "INT64") and index.size for index in indices))
-    shape = broadcast(tuple(index.shape for index in indices))
-    need(shape is not None, "the indices do not broadcast")
-    stated(all(x.shape[: len(indices)]))
-    return (*(shape or ()), *x.shape[len(indices) :])
-
-
-def indexed(x: Array, indices: list[Array]) -> Array:
-    return np.asarray(x[tuple(within(index, extent) for index, extent in zip(indices, x.shape, strict=False))])
-
-
-def torch_indices(t: Any, indices: list[Any]) -> list[Any]:
-    if any(index.dtype == t.uint8 for index in indices):
-        raise TypeError("masks of UINT8 are deprecated")
-    return indices
-
-
-def indices_for_each_axis(filling: Filling, x: Tensor, *_: object) -> Array:
-    return any_indices(filling, x.shape[filling.member])
-
-
-INDICES = Calls(
-    [((5, 3), [(4,)]), ((17, 67), [(33,), (33,)]), (_DEEP, [(2, 1), (1, 3)])],
-    [
-        *((_X, [index] * count) for index in ((1,), (67,), (2, 3)) for count in (1, 2, 3)),
-        *(((5, length), [(3,)]) for length in LENGTHS),
-        *((_X, [(4, 1, 1), (2, 1), (3,)]), (RANK_8, [(3,)] * 8)),
-    ],
-    [((70001, 2), [(67,)]), ((131, 67), [(4099,)] * 2), ((67, 8, 128), [(33,)])],
-    [((151936, 16), [(4096,)])],
-    [((5,), [(2,), (2,)]), (_X, [(2,), (3,)])],
 )
 
 
@@ -208,11 +204,13 @@ OPERATORS = (
         family=Described("gather", coordinates_shape, COORDINATES, fills={1: any_coordinates}),
     ),
     Operator(
-        ("Index",),
-        indexed,
-        lambda t, x, indices: t.ops.aten.index(x, torch_indices(t, indices)),
-        _INDEXED,
-        family=Described("gather", indexed_shape, INDICES, fills={1: indices_for_each_axis}, checks_output=False),
+        ("GatherV3",),
+        _gather_in_batches,
+        _torch_gather_in_batches,
+        Traits((Input(), Input(), INDEX, Input(), coefficient(1))),
+        family=Described(
+            "gather", _batches_shape, _BATCHES, fills={2: lambda to, x, dim, *_: any_indices(to, x.shape[dim])}
+        ),
     ),
     Operator(
         ("MaskedSelect",),

@@ -10,9 +10,9 @@ from aclnn_cts.cases.families.described import Calls, Described, axis_of, need, 
 from aclnn_cts.cases.families.family import Filling
 from aclnn_cts.cases.families.traits import Input, Traits
 from aclnn_cts.cases.model.case import Shape, Tensor
-from aclnn_cts.cases.model.dtypes import INT_RANGE, Array, Number
+from aclnn_cts.cases.model.dtypes import Array, Number
 from aclnn_cts.cases.specs.promotion import broadcast
-from aclnn_cts.oracles.operators.answers import AnyOf, Sum, magnitudes, with_narrow_steps
+from aclnn_cts.oracles.operators.answers import AnyOf, Sum
 from aclnn_cts.oracles.operators.definition import (
     Dtypes,
     Hazard,
@@ -22,13 +22,14 @@ from aclnn_cts.oracles.operators.definition import (
     coefficient,
     composed,
 )
-from aclnn_cts.oracles.operators.moving import lookup
+from aclnn_cts.oracles.operators.indexing import lookup
 from aclnn_cts.oracles.operators.moving.places import (
     INDEX,
     added,
     any_indices,
     distinct_indices,
     filler,
+    multiplied,
     numbered,
     replaced,
     within,
@@ -39,23 +40,11 @@ _REPLACE, _ADD, _MULTIPLY = range(3)
 _MODES, _VALUE = coefficient(_REPLACE, _ADD, _MULTIPLY), coefficient(2, -3, 0.5, 0)
 
 
-def _multiplied(x: Array, places: Array, factors: Array, compute: str) -> Sum:
-    places, factors = (each.ravel() for each in np.broadcast_arrays(places, factors))
-    values, size, reach = x.copy(), magnitudes(x).copy(), np.abs(np.log2(magnitudes(x) + (x == 0)))
-    np.multiply.at(values.reshape(-1), places, factors)
-    np.multiply.at(size.reshape(-1), places, magnitudes(factors))
-    np.add.at(reach.reshape(-1), places, np.abs(np.log2(magnitudes(factors) + (factors == 0))))
-    count = np.bincount(places, minlength=x.size).reshape(x.shape)
-    # In some order a partial product could leave the range of the narrowest float.
-    doubtful = None if compute in INT_RANGE else (count > 1) & ~(reach < 14)
-    return with_narrow_steps(Sum(values, size, 3 * count, open=doubtful), count, size, compute)
-
-
 def _written(x: Array, places: Array, values: Array, mode: int, compute: str) -> Partial | AnyOf | Sum:
     values = values.astype(x.dtype)
     if mode == _REPLACE:
         return replaced(x, places, values)
-    return (_multiplied if mode == _MULTIPLY else added)(x, places, values, compute)
+    return (multiplied if mode == _MULTIPLY else added)(x, places, values, compute)
 
 
 def _scattered_shape(x: Tensor, dim: int, index: Tensor, source: object, mode: int = _ADD) -> Shape:
@@ -134,6 +123,12 @@ def _index_add(x: Array, dim: int, index: Array, source: Array, alpha: Number, *
     return added(x, _slices(x, dim, index), source * filler(alpha, dtypes.compute).astype(x.dtype), dtypes.compute)
 
 
+def _index_add_in_mode(*inputs: Any, dtypes: Dtypes) -> Sum:
+    """The fast mode leaves alpha out, unless the context asks for deterministic results."""
+    x, dim, index, source, alpha, mode = inputs
+    return _index_add(x, dim, index, source, alpha if mode else 1, dtypes=dtypes)
+
+
 def _filled_shape(x: Tensor, dim: int, index: Tensor | Shape, value: object) -> Shape:
     extent = x.shape[axis_of(dim, len(x.shape))]
     if isinstance(index, tuple):
@@ -186,19 +181,6 @@ def _put_shape(x: Tensor, index: Tensor, source: Tensor, accumulate: bool) -> Sh
 
 def _put(x: Array, index: Array, source: Array, accumulate: bool, *, dtypes: Dtypes) -> Any:
     return _written(x, within(index.ravel(), x.size), source.ravel(), accumulate, dtypes.compute)
-
-
-def _index_put_shape(x: Tensor, indices: tuple[Tensor, ...], values: Tensor, *_: bool) -> Shape:
-    shape = lookup.indexed_shape(x, indices)
-    stated(broadcast((shape, values.shape)) == shape)
-    return x.shape
-
-
-def _index_put(x: Array, indices: list[Array], values: Array, accumulate: bool, _: bool, *, dtypes: Dtypes) -> Any:
-    return _written(x, lookup.indexed(numbered(x), indices), values, accumulate, dtypes.compute)
-
-
-_PUTS = lookup.INDICES.each(lambda x, indices: (x, indices, (broadcast(indices) or ()) + x[len(indices) :]))
 
 
 def _masked_shape(x: Tensor, mask: Tensor, source: Tensor) -> Shape:
@@ -268,6 +250,15 @@ OPERATORS = (
         family=_scattering(_sliced_shape, _SLICES, 2, _along_an_axis),
     ),
     Operator(
+        ("IndexAddV2",),
+        _index_add_in_mode,
+        lambda t, x, dim, index, source, alpha, mode: x.index_add(dim, index, source, alpha=alpha if mode else 1),
+        arithmetic(_ANY, _ANY, INDEX, _ANY, _VALUE, coefficient(1, 0)),
+        {"deterministic": lambda *inputs, dtypes: _index_add(*inputs[:5], dtypes=dtypes)},
+        readings=("deterministic",),
+        family=_scattering(_sliced_shape, _SLICES, 2, _along_an_axis),
+    ),
+    Operator(
         ("IndexCopy",),
         lambda x, dim, index, source: replaced(x, _slices(x, dim, index), source),
         lambda t, x, dim, index, source: x.index_copy(dim, index.long(), source),
@@ -279,7 +270,13 @@ OPERATORS = (
         _index_fill,
         _torch_index_fill,
         Traits((_ANY, _ANY, INDEX, coefficient(7))),
-        family=_scattering(_filled_shape, _FILLS, 2, lambda to, x, dim, *_: any_indices(to, x.shape[dim] + 1, True)),
+        family=Described(
+            "scatter",
+            _filled_shape,
+            _FILLS,
+            fills={2: lambda to, x, dim, *_: any_indices(to, x.shape[dim] + 1, True)},
+            row_calls=lambda rows, width: [((rows, width), 1, (67,))],
+        ),
     ),
     Operator(
         ("IndexFillTensor",),
@@ -308,20 +305,6 @@ OPERATORS = (
             lookup.SLICES.each(lambda x, dim, index: (x, index, index[::-1])),
             1,
             lambda to, x, *_: any_indices(to, x.size),
-        ),
-    ),
-    Operator(
-        ("IndexPutImpl",),
-        _index_put,
-        lambda t, x, indices, values, accumulate, unsafe: x.index_put(
-            lookup.torch_indices(t, indices), values, accumulate
-        ),
-        arithmetic(_ANY, INDEX),
-        family=_scattering(
-            _index_put_shape,
-            _PUTS._replace(standard=[*_PUTS.standard, (_X, [(4,)], (7,)), (_X, [(4,)], (1,))]),
-            1,
-            lookup.indices_for_each_axis,
         ),
     ),
     Operator(

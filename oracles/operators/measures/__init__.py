@@ -1,0 +1,1 @@
+"""Operators that measure tensors: distances, equality, counts and sums over stretches."""

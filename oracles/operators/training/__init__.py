@@ -1,0 +1,1 @@
+"""Optimisers, and what keeps the state of a training or decoding loop."""
