@@ -39,8 +39,8 @@ _NO_KERNEL: tuple[str, ...] = (
 _NO_KERNEL += ("all() received an invalid combination", "any() received an invalid combination", "all: You passed")
 _ADVICE = "install it, or leave it out with --backend"
 _JUNK_BYTES = 1 << 28
-# A function of the inputs, of the output view or None for a fresh output, and of each parameter's first leaf.
-_Function = Callable[[list[Any], Any, list[Any]], Any]
+# A function of the inputs, of the output view or None for a fresh output, and of the call.
+_Function = Callable[[list[Any], Any, Call], Any]
 
 
 class _Unsupported(Exception):
@@ -83,6 +83,11 @@ def _counterpart(api: str) -> tuple[_Function, Traits]:
     return _function(operator and operator.torch), operator.traits if operator else Traits()
 
 
+def _first_leaves(call: Call) -> list[Any]:
+    args = call.case.resolved()
+    return [next((leaf for _, leaf in leaves("", args[param.name])), None) for param in call.params]
+
+
 def _function(call: object) -> _Function:
     torch = _torch()
     if isinstance(call, str) and hasattr(torch, call):
@@ -91,9 +96,11 @@ def _function(call: object) -> _Function:
     if not callable(call):
         raise _Unsupported("torch has no counterpart")
     if "dtypes" in signature(call).parameters:
-        return lambda inputs, out, own: call(torch, *inputs, dtypes=tuple(leaf and leaf.dtype for leaf in own))
+        return lambda inputs, out, own: call(torch, *inputs, dtypes=tuple(x and x.dtype for x in _first_leaves(own)))
     if "out_shape" in signature(call).parameters:  # for an operator whose last output alone says what to make
-        return lambda inputs, out, own: call(torch, *inputs, out_shape=own[-1].shape)
+        return lambda inputs, out, own: call(torch, *inputs, out_shape=_first_leaves(own)[-1].shape)
+    if "call" in signature(call).parameters:  # for one whose formula depends on a format or on the product
+        return lambda inputs, out, own: call(torch, *inputs, call=own)
     if "out" in signature(call).parameters:
         return lambda inputs, out, _: call(torch, *inputs, out=out)
     return lambda inputs, out, _: call(torch, *inputs)
@@ -109,7 +116,7 @@ def _view(tensor: Tensor, storage: Array) -> Any:
     return flat.as_strided(tensor.shape, tensor.view_strides, tensor.offset)
 
 
-def _apply(function: _Function, inputs: list[Any], out: Any, result: str) -> None:
+def _apply(call: Call, function: _Function, inputs: list[Any], out: Any, result: str) -> None:
     """Many of torch's operators write only their result's own dtype, so any other output gets a copy.
 
     The form is chosen beforehand: a refusal is never tried again in the other.
@@ -117,7 +124,7 @@ def _apply(function: _Function, inputs: list[Any], out: Any, result: str) -> Non
     own_dtype = result == "same" and all(
         each.dtype == out.dtype for each in inputs if isinstance(each, _torch().Tensor)
     )
-    answer = function(inputs, out if own_dtype else None, [])
+    answer = function(inputs, out if own_dtype else None, call)
     if answer is not out:
         if not (result == "converted" or _torch().can_cast(answer.dtype, out.dtype)):
             raise TypeError(f"the result type {answer.dtype} cannot be cast to the output type {out.dtype}")
@@ -177,7 +184,7 @@ def _pointwise(call: Call, function: _Function, arguments: _Arguments, inputs: l
     # torch would resize the output instead.
     if shapes.count(shape) < len(shapes) and broadcast(tuple(shapes)) != shape:
         raise ValueError("the inputs do not broadcast to the output's shape")
-    _apply(function, inputs, arguments.passed[written], _counterpart(call.case.api)[1].result)
+    _apply(call, function, inputs, arguments.passed[written], _counterpart(call.case.api)[1].result)
     return {written: arguments.held(written)}
 
 
@@ -193,9 +200,7 @@ def _copy(answer: Any, out: Any, converted: bool) -> None:
 
 def _whole(call: Call, function: _Function, arguments: _Arguments, inputs: list[Any]) -> dict[str, Array]:
     """torch makes its own outputs, which are then copied into the views."""
-    args = call.case.resolved()
-    own = [next((leaf for _, leaf in leaves("", args[param.name])), None) for param in call.params]
-    params, given = [param for param in call.params if param.role != "in"], function(inputs, None, own)
+    params, given = [param for param in call.params if param.role != "in"], function(inputs, None, call)
     outputs = {}
     for param, answer in zip(params, given if len(params) > 1 else [given], strict=True):
         name, out = param.name, arguments.passed[param.name]

@@ -43,6 +43,7 @@ class Dtypes(NamedTuple):
     inputs: tuple[str | None, ...]  # as passed; None for a plain argument or a null pointer
     output: str
     outputs: tuple[str | None, ...] = ()  # of all, unless the operator is pointwise; None for a null pointer
+    formats: tuple[str | None, ...] = ()  # of the inputs, unless the operator is pointwise
 
     def working(self) -> tuple[str, ...]:
         """What a kernel may round its steps to: the compute dtype, or the FLOAT that it widens 16 bits to."""
@@ -78,7 +79,8 @@ class Operator:
     variants: dict[str, Formula] = field(default_factory=dict)  # other formulas, named by deviations and below
     leeway: Callable[..., Leeway] | None = None
     readings: tuple[str, ...] = ()  # variants that the page allows as well as `reference`
-    stated: dict[str, str] = field(default_factory=dict)  # {"910 310p": the variant that the page states for them}
+    # {"910 310p": the variant that the page states for them}. A reading there is "stated+reading", if that exists.
+    stated: dict[str, str] = field(default_factory=dict)
     exact_on_complex: bool = True  # False: exact on real numbers, but arithmetic on complex ones
     documents: Path | str | None = None  # for an operator from a plugin: its page or spec file
     family: Family | None = None  # short for giving it to `traits`; without either it is pointwise

@@ -35,7 +35,10 @@ def _rounds(scalar: Scalar, compute: str) -> bool:
 @lru_cache(maxsize=4096)
 def _readings(operator: Operator, product: str, compute: str, wide: bool) -> tuple[Reading, ...]:
     own = next((variant for products, variant in operator.stated.items() if holds_on(products, product)), "")
-    readings = [Reading(compute, own), *(Reading(compute, name, f"formula {name}") for name in operator.readings)]
+    readings = [Reading(compute, own)]
+    for name in operator.readings:
+        both = f"{own}+{name}"
+        readings.append(Reading(compute, both if both in operator.variants else name, f"formula {name}"))
     if wide:
         readings += [
             Reading(compute, each.variant, ", ".join(filter(None, (each.name, "scalars kept wide"))), True)

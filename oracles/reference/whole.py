@@ -157,7 +157,9 @@ def whole_outputs(
         for params in (spec.inputs, spec.outputs)
     )
     output = next((tensor.dtype for tensor in tensors_in({"": args[rules.output]}).values()), compute)
-    formula = bound(operator.variants.get(reading.variant, operator.reference), Dtypes(compute, read, output, written))
+    formats = tuple(getattr(args[param.name], "format", None) for param in spec.inputs)
+    dtypes = Dtypes(compute, read, output, written, formats)
+    formula = bound(operator.variants.get(reading.variant, operator.reference), dtypes)
     result = result_dtype(operator.traits, compute) or output
     special = any(not np.isfinite(computable(each)).all() for each in inputs.values() if each.ndim)
 

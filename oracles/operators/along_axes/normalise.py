@@ -70,7 +70,7 @@ def rms_norm(axes: Shape, x: Array, gamma: Array, epsilon: float) -> tuple[Sum, 
     return Sum(values, np.abs(values), rstd.length + STEPS, open=rstd.open), rstd
 
 
-def _fused(names: tuple[str, ...], order: tuple[int, ...], outputs: tuple[Like, ...]) -> Operator:
+def added_rms_norm(names: tuple[str, ...], order: tuple[int, ...], outputs: tuple[Like, ...]) -> Operator:
     """A sum and its RMS norm. `order` arranges the norm, its statistic and the sum as the outputs are."""
 
     def reference(*inputs: Any, rounds: bool = False, statistic: bool = True, dtypes: Dtypes) -> tuple[Any, ...]:
@@ -114,33 +114,32 @@ def layer_norm(
     return answers[0]._replace(open=infinite), answers[1]._replace(open=infinite), answers[2]._replace(open=infinite)
 
 
-def _layer_norm_gradients(
-    axes: Shape,
-    grad: Array,
-    x: Array,
-    centre: Array,
-    rstd: Array,
-    weight: Array | None,
-    bias: Any,
-    mask: tuple[bool, ...],
-) -> tuple[Sum | None, ...]:
+def norm_gradients(
+    axes: Shape, shared: Shape, grad: Array, x: Array, centre: Array, rstd: Array, weight: Array | None
+) -> tuple[Sum, ...]:
+    """By x, the weight and the bias, of a norm over `axes` whose weight and bias are the same along `shared`."""
     normal, scaled = (x - centre) * rstd, grad if weight is None else grad * weight
-    plain, crossed = summed(scaled, axes), summed(scaled * normal, axes)
-    length, rows = count(x, axes), tuple(range(axes[0]))
+    plain, crossed, length = summed(scaled, axes), summed(scaled * normal, axes), count(x, axes)
     values = rstd * (scaled - (plain.values + normal * crossed.values) / length)
     # A kernel may multiply out x - mean, so that the two cancel only in the end.
     reach = (np.abs(x) + np.abs(centre)) * np.abs(rstd)
     size = np.abs(rstd) * (np.abs(scaled) + (plain.size + reach * summed(scaled * reach, axes).size) / length)
-    by_weight = summed(grad * normal, rows)._replace(size=summed(grad * reach, rows).size)
+    by_weight = summed(grad * normal, shared)._replace(size=summed(grad * reach, shared).size)
     answers = (
         Sum(values, size, length + STEPS),
         by_weight._replace(length=by_weight.length + STEPS),
-        summed(grad, rows),
+        summed(grad, shared),
     )
-    return tuple(
-        answer._replace(open=~np.isfinite(answer.size)) if wanted else None
-        for answer, wanted in zip(answers, mask, strict=True)
-    )
+    return tuple(answer._replace(open=~np.isfinite(answer.size)) for answer in answers)
+
+
+def as_masked(answers: tuple[Sum, ...], mask: tuple[bool, ...]) -> tuple[Sum | None, ...]:
+    return tuple(answer if wanted else None for answer, wanted in zip(answers, mask, strict=True))
+
+
+def _layer_norm_gradients(axes: Shape, *inputs: Any) -> tuple[Sum | None, ...]:
+    *tensors, _, mask = inputs
+    return as_masked(norm_gradients(axes, tuple(range(axes[0])), *tensors), mask)
 
 
 def torch_rms_norm(t: Any, x: Any, gamma: Any, epsilon: float) -> Any:
@@ -150,7 +149,7 @@ def torch_rms_norm(t: Any, x: Any, gamma: Any, epsilon: float) -> Any:
     return t.nn.functional.rms_norm(wide, gamma.shape, gamma.float(), epsilon).to(x.dtype), rstd
 
 
-def _torch_layer_norm_gradients(t: Any, grad: Any, x: Any, shape: Shape, *rest: Any) -> Any:
+def torch_masked_gradients(t: Any, grad: Any, x: Any, shape: Shape, *rest: Any) -> Any:
     """In FLOAT, with parameters in the place of those that are left out: torch takes few mixtures of dtypes."""
     *tensors, mask = rest
     centre, rstd, weight, bias = (t.ones(shape) if each is None else each.float().contiguous() for each in tensors)
@@ -178,10 +177,10 @@ OPERATORS = (
         family=Softmax(),
     ),
     Operator(("RmsNorm",), rms_norm, torch_rms_norm, arithmetic(_X, _X, EPSILON), family=Norm()),
-    _fused(("AddRmsNorm",), (0, 1, 2), ("x", "statistic", "x")),
-    _fused(("InplaceAddRmsNorm",), (0, 2, 1), ("x", "x", "statistic")),
+    added_rms_norm(("AddRmsNorm",), (0, 1, 2), ("x", "statistic", "x")),
+    added_rms_norm(("InplaceAddRmsNorm",), (0, 2, 1), ("x", "x", "statistic")),
     Operator(
-        ("LayerNorm", "LayerNormWithImplMode"),
+        ("LayerNorm", "LayerNormWithImplMode", "FastLayerNorm"),
         layer_norm,
         lambda t, x, shape, weight, bias, epsilon, mode=0: t.native_layer_norm(x, shape, weight, bias, epsilon),
         arithmetic(_X, _X, _X, _X, EPSILON, coefficient(0, 1, 2, 3)),
@@ -190,7 +189,7 @@ OPERATORS = (
     Operator(
         ("LayerNormBackward",),
         _layer_norm_gradients,
-        _torch_layer_norm_gradients,
+        torch_masked_gradients,
         arithmetic(_X, _X, _X, _X, Input(domain=(0.25, 2)), _X, _X, _MASKS),
         family=Norm(("x", "x", "statistic", "statistic", "weight", "weight"), ("x", "weight", "weight")),
     ),

@@ -1,0 +1,1 @@
+"""Norms over rows, batches and groups of channels, their gradients, and their quantised forms."""
