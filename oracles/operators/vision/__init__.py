@@ -1,0 +1,1 @@
+"""Images, volumes and boxes: resampling, regions of interest and their gradients."""

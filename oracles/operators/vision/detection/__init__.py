@@ -1,0 +1,1 @@
+"""Boxes, and what an image holds within them."""
