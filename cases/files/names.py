@@ -3,10 +3,23 @@
 from aclnn_cts.cases.specs.spec import Spec
 
 # Listed one by one, because a looser match would let a typo through.
-_SAME_ARGUMENT = {"aclnnIsClose": ("equalNan", "equal_nan"), "aclnnMaskedScale": ("out", "y")}
+_SAME_ARGUMENTS = {
+    "aclnnAddRmsNormDynamicQuantV2": [("outputMask", "outputMaskOptional")],
+    "aclnnConfusionTranspose": [("transpose_first", "transposeFirst")],
+    "aclnnConvTbc": [("output", "out")],
+    "aclnnCtcLoss": [("targetlengths", "targetLengths")],
+    "aclnnGroupNormSiluQuant": [("gamma", "gammaOptional"), ("beta", "betaOptional")],
+    "aclnnIsClose": [("equalNan", "equal_nan")],
+    "aclnnLayerNormQuant": [("gammma", "gamma")],
+    "aclnnLstmBackward": [("g", "j")],
+    "aclnnMaskedScale": [("out", "y")],
+    "aclnnQuantBatchMatmulInplaceAdd": [("x1ScaleOptional", "x1Scale")],
+    "aclnnRmsNormQuantV3": [("offset", "offsetOptional"), ("beta", "betaOptional")],
+    "aclnnScaledMaskedSoftmax": [("fixedTriuMask", "fixTriuMask")],
+}
 
 
 def parameter_names(spec: Spec) -> dict[str, str]:
     """Each accepted name with the spec's own."""
-    same = _SAME_ARGUMENT.get(spec.api, ())
-    return {written: own for own in spec.by_name for written in (same if own in same else (own,))}
+    same = {name: names for names in _SAME_ARGUMENTS.get(spec.api, ()) for name in names}
+    return {written: own for own in spec.by_name for written in same.get(own, (own,))}
