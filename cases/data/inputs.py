@@ -1,5 +1,6 @@
 """The input data of a case: a function of its id and the seed, the same on every host, product and numpy version."""
 
+from contextlib import suppress
 from functools import lru_cache
 from itertools import pairwise
 from math import ceil, floor, frexp, inf, isfinite, prod
@@ -16,7 +17,7 @@ from aclnn_cts.cases.families.family import Filling
 from aclnn_cts.cases.families.pointwise import Pointwise
 from aclnn_cts.cases.families.traits import Input, Traits
 from aclnn_cts.cases.model.call import through_storage
-from aclnn_cts.cases.model.case import Alias, Arg, Case, Draw, Scalar, Shape, Tensor, leaves, parameter_of
+from aclnn_cts.cases.model.case import Alias, Arg, Case, Draw, Scalar, Shape, Tensor, leaves, parameter_of, tensors_in
 from aclnn_cts.cases.model.convert import convert, float_limits, from_numbers, without_small
 from aclnn_cts.cases.model.dtypes import BITS, INT_RANGE, KIND, NUMPY, REAL_PART, SMALL_FLOATS, Array, Number
 from aclnn_cts.cases.model.sampling import PERIOD, SAMPLED, sampling_of, tall_tensors, with_rows
@@ -236,6 +237,29 @@ def _is_given(arg: Arg) -> bool:
     return not isinstance(arg, Tensor) or arg.values is not None or arg.draw is not None
 
 
+def _made_by_family(spec: Spec, traits: Traits, case: Case, seed: int) -> dict[str, Array]:
+    made: dict[str, Array] = {}
+    tensors = tensors_in(case.args)
+
+    def keep(leaf: str, values: Array) -> Array:
+        name = parameter_of(leaf)
+        if isinstance(alias := case.args[name], Alias):
+            leaf = alias.same_as + leaf.removeprefix(name)
+        arg = tensors[leaf]
+        if leaf not in made and _is_given(arg):
+            made[leaf] = _tensor_values(arg, case, traits, _Slot(spec, leaf, _hints(spec, traits)[name], 0), seed)
+        elif leaf not in made:
+            own = convert(values.reshape(arg.shape), arg.dtype)
+            if 0 in arg.view_strides:
+                own = np.broadcast_to(own[tuple(slice(None if step else 1) for step in arg.view_strides)], arg.shape)
+            made[leaf] = through_storage(arg, own) if arg.layout in _MAY_OVERLAP and arg.overlaps else own
+        return made[leaf]
+
+    with suppress(*NO_VALUE), np.errstate(all="ignore"):  # as in `_fitted`
+        traits.family.make_data(spec, case.resolved(), crc32(case.id.encode()) + (seed << 32), keep)
+    return made
+
+
 @lru_cache(maxsize=64)
 def _hints(spec: Spec, traits: Traits) -> dict[str, Input]:
     return {param.name: traits.input(position) for position, param in enumerate(spec.inputs)}
@@ -261,7 +285,7 @@ def input_values(spec: Spec, traits: Traits, case: Case, seed: int = 0) -> dict[
     """
     if case.recipe == SAMPLED:
         return _sampled_values(spec, traits, case, seed)
-    values: dict[str, Array] = {}
+    values = _made_by_family(spec, traits, case, seed) if traits.family.makes_data else {}
     hints, aliases = _hints(spec, traits), {}
     if Alias in map(type, case.args.values()):
         aliases = {name: arg.same_as for name in hints if isinstance(arg := case.args[name], Alias)}
@@ -273,13 +297,14 @@ def input_values(spec: Spec, traits: Traits, case: Case, seed: int = 0) -> dict[
         if isinstance(arg, Scalar):
             values[name] = _scalar(arg.dtype, arg.value, repr(arg.value))
         elif isinstance(arg, Tensor):
-            values[name] = _tensor_values(arg, case, traits, _Slot(spec, name, hint, operand), seed)
+            if name not in values:
+                values[name] = _tensor_values(arg, case, traits, _Slot(spec, name, hint, operand), seed)
             operand += 1
         elif isinstance(arg, tuple):
             for leaf, member in leaves(name, arg):
                 if isinstance(member, Scalar):
                     values[leaf] = _scalar(member.dtype, member.value, repr(member.value))
-                else:
+                elif leaf not in values:
                     values[leaf] = _tensor_values(member, case, traits, _Slot(spec, leaf, hint, operand), seed)
             operand += 1
     for dividend, divisor in pairwise(hints) if traits.inputs and case.recipe != "lowest" else ():

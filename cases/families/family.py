@@ -1,7 +1,7 @@
 """What a family says of its operators. Subclass `Family` for arguments that fit together in a new way."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from random import Random
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
@@ -83,6 +83,8 @@ class Family(ABC):
     small_dtypes: bool = False  # INT4 and the floats of 8 and 4 bits are enumerated where the page lists them
     preparer: str = ""  # these two are passed on to the backend: see `Call`
     needs_executor: bool = True
+    makes_data: ClassVar[bool] = False  # its inputs depend on each other's values: see `make_data`
+    widens: ClassVar[bool] = True  # False: the reference gets floats as float32 at least, and widens what it reads
 
     @abstractmethod
     def samples(self, spec: Spec) -> Iterable[Sample]:
@@ -187,6 +189,13 @@ class Family(ABC):
     def data(self, spec: Spec, args: Args, filling: Filling) -> Array:
         """Values that suit the argument, such as indices in range. They must be the same on every host."""
         return filling.ordinary
+
+    def make_data(self, spec: Spec, args: Args, seed: int, keep: Callable[[str, Array], Array]) -> None:
+        """Under `makes_data`, before `data`, which fills the leaves that this leaves out.
+
+        `keep` takes a leaf and its values, and returns what the leaf will hold: rounded, or given by the case.
+        """
+        return
 
     def arguments(self, spec: Spec, args: Args, inputs: Args) -> Sequence[Any]:
         """What the reference is given. `inputs` holds each input's values, in the prototype's order."""

@@ -161,6 +161,7 @@ def whole_outputs(
     dtypes = Dtypes(compute, read, output, written, formats)
     formula = bound(operator.variants.get(reading.variant, operator.reference), dtypes)
     result = result_dtype(operator.traits, compute) or output
+    narrow = exact or not family.widens
     special = any(not np.isfinite(computable(each)).all() for each in inputs.values() if each.ndim)
 
     def expect(answers: Any) -> dict[str, Expected]:
@@ -176,7 +177,7 @@ def whole_outputs(
     with np.errstate(all="ignore"):
         values = {
             param.name: _value(
-                param, args[param.name], inputs, reading if param.name in rules.operands else None, exact
+                param, args[param.name], inputs, reading if param.name in rules.operands else None, narrow
             )
             for param in spec.inputs
         }
