@@ -6,11 +6,13 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path, PurePosixPath
 
+from msgspec.structs import replace
+
 from aclnn_cts.cases.enumeration.selection import matches_op
 from aclnn_cts.cases.plumbing.errors import InputError, did_you_mean
 from aclnn_cts.cases.specs import specfile
 from aclnn_cts.cases.specs.borrowing import with_borrowed
-from aclnn_cts.cases.specs.releases import BUNDLED, bundled_releases, nearest_release
+from aclnn_cts.cases.specs.releases import BUNDLED, LATER, bundled_releases, nearest_release, release_number
 from aclnn_cts.cases.specs.spec import Documents
 from aclnn_cts.moved import former_names
 
@@ -72,14 +74,35 @@ def load_stated(docs: str, bundling: bool = False) -> Documents:
     return read_pages(path, bundling).documents
 
 
+def _with_later(documents: Documents) -> Documents:
+    later = _bundled(LATER)
+    return replace(
+        documents,
+        specs=documents.specs | {api: spec for api, spec in later.specs.items() if api not in documents.documented},
+        documented=later.documented | documents.documented,
+        later=tuple(api for api in later.documented if api not in documents.documented),
+    )
+
+
+def _marked_as_later(documents: Documents) -> Documents:
+    """Pages of no known release cannot promise a symbol that only the later pages document."""
+    later = tuple(api for api in _bundled(LATER).documented if api in documents.specs)
+    marked = {api: replace(documents.specs[api], later=True) for api in later}
+    return replace(documents, specs=documents.specs | marked, later=later)
+
+
 @cache
 def load_documents(docs: str) -> Documents:
     """`baseline`, a bundled release, a folder of pages, a checkout, one page or a spec file.
 
     If the documents are those of a CANN release, the nearest bundled release fills in the products that they omit.
+    A bundled release is joined by the pages of ops-transformer.
     """
-    documents = load_stated(docs)
-    return with_borrowed(documents, _donors(documents.release))
+    stated = load_stated(docs)
+    documents = with_borrowed(stated, _donors(stated.release))
+    if bundled_name(docs):
+        return _with_later(documents) if release_number(stated.release) else documents
+    return documents if release_number(stated.release) else _marked_as_later(documents)
 
 
 __getattr__ = former_names(__name__)

@@ -22,7 +22,7 @@ from aclnn_cts.cases.reader import headers
 from aclnn_cts.cases.reader.findings import Finding
 from aclnn_cts.cases.reader.folder import ReadPages, read_pages, read_release
 from aclnn_cts.cases.specs import specdiff, specfile
-from aclnn_cts.cases.specs.releases import BUNDLED, release_number
+from aclnn_cts.cases.specs.releases import BUNDLED, LATER, release_number
 from aclnn_cts.cases.specs.spec import Documents, Spec
 from aclnn_cts.oracles.operators import all_entry_points, extension_documents, operator_for
 from aclnn_cts.oracles.operators.plugins import plugin_operators
@@ -259,14 +259,18 @@ def lint(docs: str, home: Path | None, unread: bool, globs: Sequence[str], as_js
 )
 @click.option("--check", is_flag=True, help="Write nothing, and exit with 1 if a file would change.")
 def generate(pages: Path, into: Path, check: bool) -> None:
-    """Write the bundled specs. PAGES has a folder for each release, named like 9.1.0, and cv for ops-cv at 9.1.0."""
+    """Write the bundled specs. PAGES has a folder for each release, named like 9.1.0, and cv and transformer."""
     releases = [folder for folder in sorted(pages.iterdir()) if folder.is_dir() and release_number(folder.name)]
     if not releases:
         raise InputError(f"{pages}: holds no folder that is named after a CANN release")
     foreign = [operator for _, operator in plugin_operators()]
     runnable, stale = {api for api in all_entry_points() if operator_for(api) not in foreign}, False
-    for folder in releases:
+    for folder in (*releases, *filter(Path.is_dir, [pages / LATER])):
         documents = read_release(folder)
+        if folder.name == LATER:
+            release = f"after {releases[-1].name}"
+            marked = {api: replace(spec, release=release, later=True) for api, spec in documents.specs.items()}
+            documents = replace(documents, release=release, specs=marked)
         kept = {api: spec for api, spec in documents.specs.items() if api in runnable}
         text = specfile.dump(replace(documents, specs=kept)).encode()
         file = into / f"{folder.name}.json"

@@ -245,6 +245,11 @@ def new_briefing(options: Namespace, host: Host) -> Briefing:
         specs={api: spec for api, spec in documents.specs.items() if api in used},
         documented={api: " ".join(products) for api, products in documents.supported_products().items()},
     )
+    if later := used.intersection(documents.later):
+        notices.append(
+            f"The pages of {some_of(sorted(later))} are later than CANN {bundled_releases()[-1]}: where a library lacks"
+            " one, it is unsupported, not missing."
+        )
     notes = tuple(dict.fromkeys(notices))
     manifest = Manifest(
         FORMAT_VERSION,

@@ -17,6 +17,7 @@ from aclnn_cts.engine.schedule import Schedule
 from aclnn_cts.engine.shared import SharedCases
 from aclnn_cts.oracles.judging.compare import Policy
 from aclnn_cts.oracles.judging.result import REFERENCE_BACKEND, Detail, Result
+from aclnn_cts.oracles.judging.verdict import LATER_SYMBOL
 from aclnn_cts.oracles.known.deviations import KnownDeviations, deviations_for
 from aclnn_cts.oracles.operators import operator_for
 from aclnn_cts.oracles.reference.expectation import Oracle, oracle_for
@@ -105,7 +106,9 @@ class Runner:
         for api, library in loop.backend.symbols(self.schedule.documented(item.product)).items():
             # Finding a symbol says nothing about the operator, so it is no pass.
             result = Result(f"{api}/{SYMBOLS}", "observed", why=why, reading=library)
-            if not library:
+            if not library and api in self.briefing.documents.later:
+                result.outcome, result.why, result.detail = "unsupported", LATER_SYMBOL, Detail(LATER_SYMBOL)
+            elif not library:
                 result.known = tuple(loop.known.known_missing(api, item.product, result.id))
                 result.outcome = "known" if result.known else "missing"
                 result.detail = Detail("no library exports both phases of this documented entry point")

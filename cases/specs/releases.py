@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 BUNDLED = Path(__file__).parent / "bundled"
+LATER = "transformer"  # the bundle, and the folder of pages, that belong to no release
 
 _RELEASE = re.compile(r"(?:cann[-_ ]?)?v?(\d{1,2})\.(\d{1,2})(?:\.(?:(\d{1,3})|rc\d+|t\d+))?(?:[-._+][\w.-]*)?", re.I)
 

@@ -77,6 +77,7 @@ class Spec(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, 
     borrowed: dict[str, str] = {}  # product: the release whose claims stand in where this one states none
     taken_from: dict[str, str] = {}  # field name: the other page that filled it
     other_faults: int = INVALID_STATUS  # the status for a broken requirement that has no error row of its own
+    later: bool = False  # its page is later than the release under test, which may rightly lack the symbol
 
     @cached_property
     def supported(self) -> tuple[str, ...]:
@@ -126,6 +127,7 @@ class Documents(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=T
     documented: dict[str, str] = {}  # every entry point, with a spec here or not: its supported products
     notices: tuple[str, ...] = ()  # for the user: borrowed products, pages that were not read
     broken: dict[str, str] = {}  # each page that was not read, with the cause
+    later: tuple[str, ...] = ()  # the entry points, with a spec here or not, whose pages are later than the release
 
     def supported_products(self) -> dict[str, tuple[str, ...]]:
         """For every entry point, with a spec here or not."""

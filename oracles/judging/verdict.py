@@ -29,6 +29,7 @@ from aclnn_cts.oracles.reference.expectation import Expectation, Oracle
 from aclnn_cts.oracles.reference.expected import Expected
 from aclnn_cts.oracles.reference.joint import due
 
+LATER_SYMBOL = "no library exports it, and its page is later than this release"
 _ERROR_TEXT_LIMIT = 2000
 _LOST = "have lost their digits, as the page's formula does step by step"
 _Bearing: TypeAlias = Literal["yes", "no", "undecided"]
@@ -99,6 +100,8 @@ def _mishap(built: BuiltCase, seen: Observation) -> tuple[Outcome, str, str] | N
             return "unsupported", "backend", "the backend does not offer this call"
         case "no-memory":
             return "not-run", "no-memory", "the device ran out of memory, which says nothing about the operator"
+        case "missing" if built.oracle.spec.later:
+            return "unsupported", "later", LATER_SYMBOL
         case "missing" if built.oracle.spec.products.get(built.oracle.product):
             return "missing", "", "no library exports this documented entry point"
         case "missing":

@@ -1,0 +1,1 @@
+"""The operators of ops-transformer, whose pages are later than every bundled release."""
