@@ -1,7 +1,9 @@
 """A backend from another package, held to the protocol so that its slips are named and never judged."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from math import inf
+from numbers import Real
 from typing import Any, get_args
 
 import msgspec
@@ -18,6 +20,7 @@ from aclnn_cts.cases.plumbing.errors import EnvironmentProblem, InputError
 
 _STATES = get_args(State)
 _TEXTS = ("phase", "message", "signal", "log", "library")
+_TIMES = ("times", "control_times", "first_phase_times", "second_phase_times")
 
 
 def _lent(values: Array) -> Array:
@@ -38,6 +41,11 @@ def _changed_inputs(call: Call, lent: dict[str, Array]) -> list[str]:
     ]
 
 
+def _are_seconds(times: Any) -> bool:
+    listed = isinstance(times, Sequence) or (isinstance(times, np.ndarray) and times.ndim == 1)
+    return times is None or (listed and all(isinstance(each, Real) and 0 <= float(each) < inf for each in times))
+
+
 def _flaw(seen: Any) -> str:
     if not isinstance(seen, Observation):
         return f"a {type(seen).__name__} in place of an Observation"
@@ -52,6 +60,11 @@ def _flaw(seen: Any) -> str:
     for leaf, output in (seen.outputs or {}).items():
         if not isinstance(output, np.ndarray | np.generic) or output.dtype.kind in "OSU":
             return f"an output {leaf} that is no numpy array of numbers"
+    for name in _TIMES:
+        if not _are_seconds(getattr(seen, name)):
+            return f"{name} that are no sequence of seconds, each finite and not negative"
+    if not isinstance(seen.workspace, int | np.integer | None) or not 0 <= (seen.workspace or 0) < 1 << 63:
+        return f"the workspace {seen.workspace!r}, which is no number of bytes"
     return ""
 
 
@@ -63,6 +76,8 @@ def _tidied(seen: Observation, changed: list[str]) -> Observation:
         outputs=seen.outputs and {leaf: np.asarray(output) for leaf, output in seen.outputs.items()},
         stray=(*map(plain_text, stray), *changed),
         **{name: plain_text(getattr(seen, name) or "") for name in _TEXTS},
+        **{name: () if (times := getattr(seen, name)) is None else tuple(map(float, times)) for name in _TIMES},
+        workspace=None if seen.workspace is None else int(seen.workspace),
     )
 
 

@@ -124,7 +124,7 @@ class Loop:
             prepared = [self._built(*task) for task in stretch]
             waiting.extend(prepared)
             calls = [
-                _call(built, each[0].case, self.seed) for each in prepared if isinstance(each, list) for built in each
+                call_of(built, each[0].case, self.seed) for each in prepared if isinstance(each, list) for built in each
             ]
             del prepared
             yield from calls
@@ -157,7 +157,7 @@ def _in_stretches(observations: Iterable[Observation]) -> Iterator[Observation]:
     yield from stretch
 
 
-def _call(built: BuiltCase, whole: Case, seed: int) -> Call:
+def call_of(built: BuiltCase, whole: Case, seed: int) -> Call:
     oracle, group = built.oracle, whole.id if whole.sequence else ""
     family = oracle.rules.family
     call = Call(

@@ -39,7 +39,7 @@ UNFINISHED = "Left unfinished: "
 _PLANNED = (
     *("backend", "product", "docs", "op", "case", "cases", "level", "out", "precision", "known", "no_known"),
     *("hazardous", "include_unsupported", "seed", "shard", "standin_fault", "each_case", "keyword", "max_case_size"),
-    *("no_rerun", "explore"),
+    *("no_rerun", "explore", "time"),
 )
 
 
@@ -172,6 +172,7 @@ def _plan(options: Namespace, host: Host, ops: tuple[str, ...], notices: list[st
         fault=_fault(options),
         rerun=not getattr(options, "no_rerun", False),
         max_case_size=options.max_case_size,
+        time=getattr(options, "time", False),
     )
 
 
@@ -196,6 +197,7 @@ def _exploring(options: Namespace, plan: Plan, documents: Documents, notices: li
         "--cases": options.cases,
         "--level": options.level,
         "--each-case": options.each_case,
+        "--time": plan.time,
     }
     if given := [flag for flag, value in others.items() if value]:
         raise InputError(f"--explore draws its own cases: leave out {', '.join(given)}")

@@ -1,6 +1,7 @@
 """Run the items of a briefing in this process, keeping each backend open from one to the next."""
 
 from collections import defaultdict
+from collections.abc import Container
 from contextlib import ExitStack
 from functools import partial
 
@@ -15,6 +16,7 @@ from aclnn_cts.engine.loop import Loop, Task, reference_result, shuffled
 from aclnn_cts.engine.rerun import PREDECESSORS, RerunBudget, label_failures
 from aclnn_cts.engine.schedule import Schedule
 from aclnn_cts.engine.shared import SharedCases
+from aclnn_cts.engine.timing import add_timings
 from aclnn_cts.oracles.judging.compare import Policy
 from aclnn_cts.oracles.judging.result import REFERENCE_BACKEND, Detail, Result
 from aclnn_cts.oracles.judging.verdict import LATER_SYMBOL
@@ -65,6 +67,13 @@ class Runner:
             return Batch(item, self._symbols(item))
         if self.plan.explore:
             return self._explored(item)
+        timed = self.schedule.timed(item.api, item.product, item.dtype)
+        batch = self._enumerated(item, timed)
+        for result in batch.results if timed else ():
+            result.for_timing = timed.get(result.id, False)
+        return batch
+
+    def _enumerated(self, item: Item, timed: Container[str]) -> Batch:
         cases = self.schedule.cases(item)
         withheld = self.schedule.is_withheld(item.api, item.product)
         results = [_listed(case, item) for case in cases if case.skip or withheld]
@@ -80,6 +89,7 @@ class Runner:
         loop.library = ""
         tasks = [Task(oracle, case) for case in shuffled(runnable, self.plan.seed)]
         by_id = {result.id: result for result in self._judged(item, tasks)}
+        add_timings(loop, [(task, by_id[task.case.id]) for task in tasks if task.case.id in timed])
         return Batch(item, results + [by_id[case.id] for case in runnable], loop.library)
 
     def _judged(self, item: Item, tasks: list[Task]) -> list[Result]:

@@ -125,6 +125,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "MINUTES",
         "help": "run random valid calls for so long instead",
     },
+    "--time": {**_FLAG, "help": "also time a few calls of each entry point, or every call of --cases, for `diff`"},
     "--each-case": {**_FLAG, "help": "one pytest item per case, for -k, --lf and --pdb"},
     "--out": {**_ONCE, "type": _path, "metavar": "DIR", "help": "the run's folder (default: a new one under results/)"},
     "--precision": {

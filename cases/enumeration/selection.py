@@ -10,6 +10,7 @@ from itertools import chain, islice
 from typing import Protocol
 
 from aclnn_cts.cases.enumeration.levels import enumerate_cases
+from aclnn_cts.cases.enumeration.timed import timed_cases
 from aclnn_cts.cases.enumeration.typings import lead_dtypes, lead_param
 from aclnn_cts.cases.families.traits import Traits, TraitsOf
 from aclnn_cts.cases.model.case import TRAILING, Case, Level, tensors_in
@@ -31,6 +32,8 @@ class Wanted(Protocol):
     def case_files(self) -> tuple[str, ...]: ...
     @property
     def include_unsupported(self) -> bool: ...
+    @property
+    def time(self) -> bool: ...
 
 
 @lru_cache(maxsize=4096)
@@ -92,10 +95,25 @@ class Selection:
                     named.append(case)
         return named
 
+    def _for_timing(self, api: str, product: str, dtype: str) -> Iterable[Case]:
+        spec, traits = self.documents.specs.get(api), self._traits_of(api)
+        if self._plan.time and not self._plan.case_files and spec and traits and spec.products.get(product):
+            return timed_cases(spec, traits, product, dtype)
+        return ()
+
+    def timed(self, api: str, product: str, dtype: str) -> dict[str, bool]:
+        """The ids of the cases to time, each with whether it runs for that alone."""
+        if not self._plan.time:
+            return {}
+        given = self._calls.get((api, dtype), []) if self._plan.case_files else self._named(api, dtype)
+        added = {case.id for case in self._for_timing(api, product, dtype)}
+        anyway = added and added & {case.id for case in self._enumerated(api, product, dtype)}
+        return {each: each not in anyway for each in added} | {case.id: False for case in given}
+
     def _selected(self, api: str, product: str, dtype: str) -> Iterator[Case]:
         given = (case for case in self._calls.get((api, dtype), ()) if case.product in (None, product))
         cases = chain(self._enumerated(api, product, dtype), given, self._named(api, dtype))
-        wanted = self._wanted
+        cases, wanted = chain(cases, self._for_timing(api, product, dtype)), self._wanted
         return cases if wanted is None else (case for case in cases if wanted(case.id))
 
     def _find_cases(self, api: str, product: str, dtype: str) -> list[Case]:

@@ -84,6 +84,7 @@ class Described(Family):
     # By product, what takes the place of `shapes`.
     shapes_on: Mapping[str, Callable[..., Any]] = field(default_factory=dict, kw_only=True)
     row_calls: Callable[[int, int], Sequence[Inputs]] | None = field(default=None, kw_only=True)  # for `row_samples`
+    counted: Callable[..., int] | None = field(default=None, kw_only=True)  # for `operations`
 
     def on(self, product: str) -> Family:
         return replace(self, shapes=self.shapes_on[product]) if product in self.shapes_on else self
@@ -105,6 +106,9 @@ class Described(Family):
 
     def row_samples(self, spec: Spec, rows: int, width: int) -> Iterator[Sample]:
         return self._samples(spec, self.row_calls(rows, width) if self.row_calls else (), "nightly", large=True)
+
+    def operations(self, spec: Spec, args: Args) -> int:
+        return self.counted(*(args[param.name] for param in spec.inputs)) if self.counted else 0
 
     def changed_share(self, chance: Random) -> float:
         """Extents often follow from each other here, so a call in which few change is likelier to fit."""

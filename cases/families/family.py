@@ -121,6 +121,14 @@ class Family(ABC):
         """
         return ()
 
+    def growing_axes(self) -> slice:
+        """For timed calls, where there are no `row_samples`: the axes whose extents grow to make a sample large."""
+        return slice(1)
+
+    def operations(self, spec: Spec, args: Args) -> int:
+        """The multiplications and additions of a valid call. 0 where its bytes say more about its time."""
+        return 0
+
     def misfit(self, spec: Spec) -> str:
         """Why this prototype cannot be one of the family; empty when it can."""
         return "" if spec.outputs and spec.inputs else "it lacks an input or an output"

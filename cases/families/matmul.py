@@ -1,6 +1,7 @@
 """Products of matrices, with batches that broadcast."""
 
 from collections.abc import Iterator, Sequence
+from math import prod
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from aclnn_cts.cases.families.described import Described, need, stated
 from aclnn_cts.cases.families.family import Args, Family, Filling, Sample, Shapes, tensor_inputs
 from aclnn_cts.cases.families.rows import along_rows, rows_of
 from aclnn_cts.cases.families.traits import Traits
-from aclnn_cts.cases.model.case import Shape
+from aclnn_cts.cases.model.case import Shape, Tensor
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.cases.specs.promotion import broadcast
 from aclnn_cts.cases.specs.rules import required
@@ -53,6 +54,10 @@ def product_shape(left: Shape, right: Shape) -> Shape:
     return (*(batch or ()), *left[-2:-1], *right[1:][-1:])
 
 
+def product_operations(left: Tensor, right: Tensor) -> int:
+    return 2 * prod(product_shape(left.shape, right.shape)) * left.shape[-1]
+
+
 class Matmul(Family):
     """The first two tensors are multiplied. One of rank 1 is a row on the left and a column on the right."""
 
@@ -93,6 +98,12 @@ class Matmul(Family):
         for left, right in (((5, 67, 259), (5, 259, 35)), ((3, 43, 131), (131, 259)), ((128, 512), (512, 256))):
             yield Sample(self._sample(spec, left, right), large=True)
 
+    def growing_axes(self) -> slice:
+        return slice(-2, None)
+
+    def operations(self, spec: Spec, args: Args) -> int:
+        return product_operations(*(args[name] for name in tensor_inputs(spec)))
+
     def breakages(self, spec: Spec) -> Iterator[Sample]:
         return (Sample(self._sample(spec, *shapes)) for shapes in _MISFITS)
 
@@ -120,6 +131,9 @@ class Matmul(Family):
 
 class OnCubes(Described):
     """Sums of products, which `cubeMathType` may lower."""
+
+    def growing_axes(self) -> slice:
+        return slice(-2, None) if self.name == Matmul.name else slice(2)
 
     def compute_dtypes(self, spec: Spec, args: Args, promoted: str, product: str) -> tuple[str, ...]:
         return _cube_dtypes(spec, args, promoted, product)

@@ -37,6 +37,7 @@ class Call(Struct, frozen=True):
     # The entry point that puts each tensor of the layout "nz-prepared" into tiles, in place, before the call.
     preparer: str = ""
     needs_executor: bool = True  # False: the second phase is called even where the first has set no executor
+    repeats: int = 0  # above 0: also give that many timings of the call, after a warm-up
 
 
 class Observation(Struct):
@@ -52,6 +53,12 @@ class Observation(Struct):
     log: str = ""  # the path of the log that covers the call
     library: str = ""  # the file that supplied the entry point
     origin: Origin | None = None  # from a backend with cards
+    # For `Call.repeats`, in seconds, warm-up left out. A backend gives what it can measure: see docs/timing.md.
+    times: tuple[float, ...] = ()  # device time of one call each
+    control_times: tuple[float, ...] = ()  # of a fixed kernel that is no part of the library under test
+    first_phase_times: tuple[float, ...] = ()  # on the host, as are the next
+    second_phase_times: tuple[float, ...] = ()
+    workspace: int | None = None  # bytes
 
 
 def is_unwritten(output: Array) -> bool:

@@ -61,6 +61,25 @@ class Detail(Struct, omit_defaults=True):
     seen: tuple[Seen, ...] = ()
 
 
+class Estimate(Struct, frozen=True, array_like=True):
+    """What is kept of repeated timings, which are taken in a few rounds."""
+
+    median: float  # seconds
+    spread: float  # the standard deviation of their logarithms, estimated so that stalls do not count
+    best: float  # the median of the fastest round
+    samples: int
+
+
+class Timing(Struct, frozen=True, omit_defaults=True):
+    device: Estimate
+    control: Estimate | None = None  # measured between the samples of `device`
+    first_phase: Estimate | None = None
+    second_phase: Estimate | None = None
+    workspace: int | None = None
+    bytes: int = 0  # of the tensors; one that is read and written counts twice
+    operations: int = 0  # where the family counts them
+
+
 class Result(Struct, omit_defaults=True, gc=False):
     id: str
     outcome: Outcome
@@ -84,3 +103,5 @@ class Result(Struct, omit_defaults=True, gc=False):
     curve: tuple[tuple[float, float], ...] = ()  # (input, worst ULP error near it), for sweeps
     detail: Detail | None = None
     origin: Origin | None = None  # for a call that reached a card
+    timing: Timing | None = None
+    for_timing: bool = False  # only `--time` adds this case to its level

@@ -23,7 +23,7 @@ def rerun_options(plan: Plan, backend: str) -> str:
         words += ["--max-case-size", str(plan.max_case_size)]
     if plan.timeout is not None:
         words += ["--timeout-per-case", f"{plan.timeout:g}"]
-    flags = {"--hazardous": plan.hazardous, "--include-unsupported": plan.include_unsupported}
+    flags = {"--hazardous": plan.hazardous, "--include-unsupported": plan.include_unsupported, "--time": plan.time}
     words += [flag for flag, given in (flags | {"--no-known": not plan.use_known}).items() if given]
     return shlex.join(words)
 

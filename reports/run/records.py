@@ -57,6 +57,7 @@ class Plan(Struct, frozen=True, omit_defaults=True):
     rerun: bool = True  # failures run again in a fresh process
     max_case_size: int | None = None  # in bytes; None is the default
     explore: Exploration | None = None
+    time: bool = False
 
 
 class DeviationRecord(Struct, frozen=True, omit_defaults=True):

@@ -75,6 +75,7 @@ def plan_settings(manifest: Manifest) -> dict[str, str]:
         "pytest filters": plan.deselection,
         "shard": "/".join(map(str, plan.shard or ())),
         "--no-known": "given" * (not plan.use_known),
+        "--time": "given" * plan.time,
         "--hazardous": "given" * plan.hazardous,
         "--include-unsupported": "given" * plan.include_unsupported,
         "--standin-fault": plan.fault or "",

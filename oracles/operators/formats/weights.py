@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import cycle
 
 from aclnn_cts.cases.families.described import Calls, need, stated
-from aclnn_cts.cases.families.matmul import AROUND_TILES, OnCubes, product_shape
+from aclnn_cts.cases.families.matmul import AROUND_TILES, OnCubes, product_operations, product_shape
 from aclnn_cts.cases.families.traits import Input
 from aclnn_cts.cases.model.case import Shape, Tensor
 from aclnn_cts.cases.model.dtypes import BITS
@@ -76,7 +76,14 @@ _ADDED = _WITH_ROW._replace(
 
 
 def _family(shapes: Callable[..., Shape], calls: Calls, operands: int = 2) -> OnCubes:
-    return OnCubes("matmul", shapes, calls, tuple(range(operands)), preparer="aclnnTransMatmulWeight")
+    return OnCubes(
+        "matmul",
+        shapes,
+        calls,
+        tuple(range(operands)),
+        preparer="aclnnTransMatmulWeight",
+        counted=lambda *inputs: product_operations(*inputs[operands - 2 : operands]),
+    )
 
 
 _TWO = arithmetic(Input(), Input(), CUBE_MODES)

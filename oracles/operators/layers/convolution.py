@@ -76,6 +76,16 @@ def _gradient_shapes(grad: Tensor, x: Tensor, weight: Tensor, bias: Shape | None
     return x.shape, weight.shape, grad.shape[1:2]
 
 
+def _operations(x: Tensor, weight: Tensor, bias: Any, *rest: Any) -> int:
+    """Each output element meets one filter; when transposed, each input element does."""
+    elements = x.size if rest[3] else prod(convolved_shape(x.shape, weight.shape, *rest))
+    return 2 * elements * prod(weight.shape[1:])
+
+
+def _gradient_operations(grad: Tensor, *forward: Any) -> int:
+    return _operations(*forward) * sum(map(bool, forward[-2][:2]))
+
+
 def _in_groups(x: Array, groups: int, axis: int = 1) -> Array:
     return x.reshape(*x.shape[:axis], groups, x.shape[axis] // groups, *x.shape[axis + 1 :])
 
@@ -234,13 +244,13 @@ OPERATORS = (
         convolution,
         torch_convolution,
         arithmetic(*[_X] * 9, _MODES),
-        family=OnCubes("convolution", _forward_shape, _CALLS._replace(wrong=_WRONG), (0, 1)),
+        family=OnCubes("convolution", _forward_shape, _CALLS._replace(wrong=_WRONG), (0, 1), counted=_operations),
     ),
     Operator(
         ("ConvolutionBackward",),
         gradients,
         _torch_gradients,
         arithmetic(*[_X] * 10, _MASKS, _MODES),
-        family=OnCubes("convolution", _gradient_shapes, _BACKWARD, (0, 1, 2)),
+        family=OnCubes("convolution", _gradient_shapes, _BACKWARD, (0, 1, 2), counted=_gradient_operations),
     ),
 )

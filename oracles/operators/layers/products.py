@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from aclnn_cts.cases.families.described import Calls, need
-from aclnn_cts.cases.families.matmul import AROUND_TILES, Matmul, OnCubes, product_shape
+from aclnn_cts.cases.families.matmul import AROUND_TILES, Matmul, OnCubes, product_operations, product_shape
 from aclnn_cts.cases.families.traits import Input
 from aclnn_cts.cases.model.case import Shape, Tensor
 from aclnn_cts.cases.model.dtypes import KIND, Array, Number
@@ -149,8 +149,14 @@ def _with_addend(calls: Calls, shape: Callable[[Shape, Shape], Shape]) -> Calls:
     )
 
 
-def _products(shapes: Callable[..., Shape], calls: Calls, operands: int = 2) -> OnCubes:
-    return OnCubes("matmul", shapes, calls, tuple(range(operands)))
+def _products(shapes: Callable[..., Shape], calls: Calls, operands: int = 2, counted: Any = None) -> OnCubes:
+    """Unless `counted` says otherwise, the last two operands are multiplied."""
+    counted = counted or (lambda *inputs: product_operations(*inputs[operands - 2 : operands]))
+    return OnCubes("matmul", shapes, calls, tuple(range(operands)), counted=counted)
+
+
+def _gemm_operations(a: Tensor, b: Tensor, c: Tensor, alpha: float, beta: float, left: int, right: int, *_: int) -> int:
+    return 2 * a.size * b.shape[0 if right else 1]
 
 
 _TWO, SCALED = arithmetic(_X, _X, CUBE_MODES), arithmetic(_X, _X, _X, _BETA, _ALPHA, CUBE_MODES)
@@ -177,7 +183,9 @@ OPERATORS = (
         arithmetic(),
         family=_products(_factors_shape, _COLUMNS.each(lambda matrix, column: (matrix[1:], column))),
     ),
-    Operator(("Ger",), np.outer, "outer", arithmetic(), family=_products(_outer_shape, _ROWS_AND_COLUMNS)),
+    Operator(
+        ("Ger",), np.outer, "outer", arithmetic(), family=_products(_outer_shape, _ROWS_AND_COLUMNS, 2, lambda *_: 0)
+    ),
     Operator(("Addmm",), add_product, torch_sum("addmm"), SCALED, family=_products(_sum_shape, _ADDED, 3)),
     Operator(
         ("Baddbmm",),
@@ -210,7 +218,10 @@ OPERATORS = (
         torch_sum("addr"),
         arithmetic(_X, _X, _X, _BETA, _ALPHA),
         family=_products(
-            lambda x, a, b, *_: taking(x, _outer_shape(a, b)), _with_addend(_ROWS_AND_COLUMNS, tuple.__add__), 3
+            lambda x, a, b, *_: taking(x, _outer_shape(a, b)),
+            _with_addend(_ROWS_AND_COLUMNS, tuple.__add__),
+            3,
+            lambda *_: 0,
         ),
     ),
     Operator(
@@ -222,6 +233,6 @@ OPERATORS = (
             )
         ),
         arithmetic(_X, _X, _X, _ALPHA, _BETA, _X, _X, CUBE_MODES),
-        family=_products(_gemm_shape, _GEMMS, 3),
+        family=_products(_gemm_shape, _GEMMS, 3, _gemm_operations),
     ),
 )

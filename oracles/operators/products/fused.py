@@ -6,7 +6,7 @@ import numpy as np
 
 from aclnn_cts.cases.families.described import Calls, need, stated
 from aclnn_cts.cases.families.family import Filling
-from aclnn_cts.cases.families.matmul import AROUND_TILES, OnCubes
+from aclnn_cts.cases.families.matmul import AROUND_TILES, OnCubes, product_operations
 from aclnn_cts.cases.families.traits import Input
 from aclnn_cts.cases.model.case import Shape, Tensor
 from aclnn_cts.cases.model.convert import convert
@@ -198,7 +198,14 @@ OPERATORS = (
         _fused,
         _torch_fused,
         arithmetic(*[_X] * 5, coefficient(0, 3, 1, 2, 4, 5)),
-        family=OnCubes("matmul", _fused_shape, _FUSED, (0, 1), {1: _near_the_bend}),
+        family=OnCubes(
+            "matmul",
+            _fused_shape,
+            _FUSED,
+            (0, 1),
+            {1: _near_the_bend},
+            counted=lambda a, b, *_: product_operations(a, b),
+        ),
     ),
     Operator(
         ("AddLora",),
