@@ -53,6 +53,15 @@ def _placed(param: Param, dtype: str, shapes: Shapes | Alias | None, layout: str
     return (_tensor(param, dtype, shapes, layout),) if param.is_list else _tensor(param, dtype, shapes, layout)
 
 
+def _fixed_dtype(arg: object, otherwise: str = "") -> str:
+    """That which a sample gives a tensor, or the members of a list."""
+    return getattr(arg[0] if isinstance(arg, list) and arg else arg, "dtype", otherwise)
+
+
+def _untyped(arg: Any) -> Any:
+    return [*map(_untyped, arg)] if isinstance(arg, list) else arg.shape if isinstance(arg, Tensor) else arg
+
+
 class Assembler(Typings):
     def __init__(self, spec: Spec, traits: Traits, product: str) -> None:
         super().__init__(spec, traits, product)
@@ -60,7 +69,7 @@ class Assembler(Typings):
         self.first = self.samples[0].args
         # Where samples fix the lead's dtype, each dtype has an everyday call of its own.
         leads = ((sample.args.get(self.lead.name), sample.args) for sample in reversed(self.samples))
-        self._firsts = {lead.dtype: args for lead, args in leads if isinstance(lead, Tensor)}
+        self._firsts = {_fixed_dtype(lead): args for lead, args in leads if _fixed_dtype(lead)}
         named = [param for param in spec.tensors if "NCHW" in (param.formats or "") and self.rules.family.names_formats]
         self._named = {param.name: replace(param, formats="NCHW") for param in named}
         # What no sample fixes is tried through all of its values.
@@ -72,20 +81,20 @@ class Assembler(Typings):
 
     def samples_in(self, dtype: str) -> list[Sample]:
         """Those that do not fix another dtype for the lead."""
-        return [each for each in self.samples if getattr(each.args.get(self.lead.name), "dtype", dtype) == dtype]
+        return [each for each in self.samples if _fixed_dtype(each.args.get(self.lead.name), dtype) == dtype]
 
     def first_in(self, typing: Typing) -> Args:
         """The everyday sample, in these dtypes."""
         if not self._firsts:
             return self.first
         first = self._firsts.get(typing[self.lead.name], self.first)
-        return {name: arg.shape if isinstance(arg, Tensor) else arg for name, arg in first.items()}
+        return {name: _untyped(arg) for name, arg in first.items()}
 
     def _search(self, dtype: str) -> Typing | None:
         if not self._firsts:
             return super()._search(dtype)
         first = self._firsts.get(dtype)
-        return {p.name: getattr(first.get(p.name), "dtype", dtype) for p in self.typed} if first else None
+        return {p.name: _fixed_dtype(first.get(p.name), dtype) for p in self.typed} if first else None
 
     def everyday(self, typing: Typing) -> dict[str, Arg]:
         """With the first setting of the attributes that is valid, since that can depend on the dtypes."""
