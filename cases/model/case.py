@@ -109,6 +109,12 @@ class Tensor(Struct, frozen=True, cache_hash=True):
         return any(extent > 1 and step != dense for extent, step, dense in axes)
 
     @property
+    def strided_axes(self) -> int:
+        """How many axes come before those that are contiguous."""
+        axes = enumerate(zip(self.shape, self.view_strides, dense_strides(self.shape), strict=True), 1)
+        return max((count for count, (extent, step, dense) in axes if extent > 1 and step != dense), default=0)
+
+    @property
     def overlaps(self) -> bool:
         """Two elements may share an address."""
         if self.strides is None or 0 in self.shape:

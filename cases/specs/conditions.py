@@ -182,6 +182,7 @@ ATTRIBUTES = {
     "dtype": "dtype",
     **dict.fromkeys(("shape", "rank", "size"), "shape"),
     **dict.fromkeys(("format", "layout", "offset", "strided", "tiled", "overlaps", "beyond_storage"), "view"),
+    "strided_axes": "view",
     "value": "value",
     "dtypes": "dtype",
     "shapes": "shape",

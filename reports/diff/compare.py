@@ -110,7 +110,8 @@ class Diff:
 
     def _compare(self, api: str, olds: dict[_Key, tuple[Item, Result]], news: dict[_Key, tuple[Item, Result]]) -> None:
         same_data, same_judge = self._same("seed"), self._same("suite", "precision") and not self._across_releases
-        varies = (spec := self.new.documents.specs.get(api)) is not None and spec.deterministic is False
+        specs = (run.documents.specs.get(api) for run in (self.old, self.new))
+        varies = any(spec is not None and spec.deterministic is False for spec in specs)
         regressed: defaultdict[Item, list[Result]] = defaultdict(list)
         for key, (item, new) in news.items():
             old = olds[key][1] if key in olds else None

@@ -211,6 +211,9 @@ def test_without_determinism_only_more_than_rounding_is_a_change(clean, tmp_path
     assert Diff(edited("old", before), edited("new", after)).entries
     entries = Diff(edited("old2", before, documents=varying), edited("new2", after, documents=varying)).entries
     assert {entry.category for entry in entries} == {listed} - {""}
+    # The older run's bits were a matter of chance, whatever a later page promises.
+    entries = Diff(edited("old3", before, documents=varying), edited("new3", after)).entries
+    assert {entry.category for entry in entries} == {listed} - {""}
 
 
 def test_a_large_drift_holds_before_the_gate_trips_unless_the_data_differs(clean, tmp_path, cli):

@@ -1,6 +1,6 @@
 """The distinct elements or slices of a tensor, with where each went and how often it came."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from math import prod
 from typing import Any
 
@@ -15,6 +15,8 @@ from aclnn_cts.cases.model.case import Shape, Tensor
 from aclnn_cts.cases.model.convert import computable
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.cases.model.parameters import Param
+from aclnn_cts.cases.specs.rules import open_rule
+from aclnn_cts.cases.specs.spec import Rule, Spec
 from aclnn_cts.oracles.operators.answers import Together, confirm
 from aclnn_cts.oracles.operators.definition import Depth, LeftOpen, Operator, Partial
 
@@ -151,9 +153,15 @@ class _Unique(Fitted):
     def output_dtype(self, param: Param, result: str) -> str:
         return result if param.name == "valueOut" else "INT64"
 
+    def output_rules(self, spec: Spec) -> Iterator[Rule]:
+        """valueOut gets a new shape, so only its room counts."""
+        _, *others = super().output_rules(spec)
+        yield open_rule("shape", "valueOut.size < self.size", "valueOut lacks room for the worst case")
+        yield from others
+
 
 def _operator(name: str, reference: Any, torch: Any, shapes: Any, wanted: dict[int, str]) -> Operator:
-    """Room for the worst case is always enough. The pages' examples give less, or other shapes, so those are open."""
+    """Room for the worst case is always enough. The pages' examples give less, so that is open."""
     family = _Unique(
         "unique",
         shapes,
@@ -165,7 +173,8 @@ def _operator(name: str, reference: Any, torch: Any, shapes: Any, wanted: dict[i
         wanted=wanted,
     )
     depth: Depth = "values" if reference is _consecutive else "properties"
-    return Operator((name,), reference, torch, Traits((Input(), *[_ASKED] * 3), "converted"), family=family, depth=depth)
+    traits = Traits((Input(), *[_ASKED] * 3), "same" if reference is _consecutive else "converted")
+    return Operator((name,), reference, torch, traits, family=family, depth=depth)
 
 
 OPERATORS = (

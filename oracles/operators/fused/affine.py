@@ -42,7 +42,7 @@ def _scaled_shape(x: Tensor, scale: Tensor, bias: Tensor | None, dim: int, count
     need(axis + count <= len(x.shape), "numAxes reaches beyond x")
     due = x.shape[axis:][: (None if count < 0 else count) if counted else len(scale.shape)]
     # The page also says that scale broadcasts.
-    stated(scale.shape and (scale.shape == (due or (1,)) or 1 not in scale.shape))
+    stated((scale.shape or counted) and (scale.shape == (due or (1,)) or 1 not in scale.shape))
     need(scale.shape == (due or (1,)), "scale does not have the extents of its axes")
     return x.shape
 

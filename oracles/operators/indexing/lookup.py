@@ -20,7 +20,7 @@ _INDEXED = Traits((Input(), INDEX))
 
 def _slices_shape(x: Tensor, dim: int, index: Tensor) -> Shape:
     axis = axis_of(dim, len(x.shape))
-    stated(x.shape[axis] or not index.size)
+    need(x.shape[axis] or not index.size, "an index points into an empty axis")
     return with_extent(x.shape, axis, *index.shape)
 
 
@@ -76,7 +76,7 @@ _BATCHES = _BATCHES._replace(
 
 
 def _elements_shape(x: Tensor, index: Tensor) -> Shape:
-    stated(x.size or not index.size)
+    need(x.size or not index.size, "an index points into an empty tensor")
     return index.shape
 
 

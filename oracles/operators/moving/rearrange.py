@@ -59,7 +59,9 @@ _FLIPS = Calls(
 
 def _rolled(x: Tensor, shifts: Shape, dims: Shape) -> Shape:
     need(len(shifts) == max(len(dims), 1), "shifts and dims differ in length")
-    return _along_distinct_axes(x, dims)
+    for dim in dims:
+        axis_of(dim, len(x.shape))
+    return x.shape
 
 
 _ROLLS = Calls(
@@ -68,6 +70,7 @@ _ROLLS = Calls(
         *((_X, (shift,), (axis,)) for shift in (0, -1, 7, 23, -23) for axis in (0, 2)),
         *(((3, length), (17,), (1,)) for length in LENGTHS),
         *((_X, (11,), ()), (_X, (1, 2, 3), (2, 0, 1)), ((3, 0), (1,), (0,)), (RANK_8, (1, -3), (2, 7))),
+        (_X, (1, 3), (2, -1)),
     ],
     [((70001,), (65537,), (0,)), ((257, 259), (3, -130), (0, 1))],
     [((1025, 2049), (1024,), (1,))],

@@ -47,7 +47,9 @@ def _torch_rescaled(t: Any, scale: Any, streak: Any, found: Any, *rest: Any) -> 
 
 def _scale(filling: Filling, scale: Tensor, *_: object) -> Array:
     """A quarter cannot grow any more."""
-    return np.where(filling.chance < 0.25, 2.0 ** np.frexp(float_limits(scale.dtype)[3])[1] / 2, 1024 * filling.chance)
+    return np.where(
+        filling.chance < 0.25, 2.0 ** (np.frexp(float_limits(scale.dtype)[3])[1] - 1), 1024 * filling.chance
+    )
 
 
 def _streak(filling: Filling, *inputs: Any) -> Array:
