@@ -94,7 +94,7 @@ def with_fields(param: Param, statements: Sequence[Statement]) -> Param:
                 param, rank=(max(low, least), min(high, most)) if low <= most and least <= high else param.rank
             )
         elif fact.relation == "formats" and not param.formats:
-            spelled = re.split("[、/与或]", re.sub("(?:acl_)?格式_", "", fact.words[0]).upper())
+            spelled = re.split("[、,/与或]", re.sub("(?:acl_)?格式_", "", fact.words[0]).upper())
             names = {_FORMAT_SPELLINGS.get(name, name) for name in spelled}
             param = replace(param, formats=" ".join(name for name in FORMATS if name in names) or None)
         elif fact.relation in ("strided", "strided-but", "never-strided"):
