@@ -3,6 +3,7 @@
 from aclnn_cts.scoring.defects.draws import BROKEN_GENERATORS
 from aclnn_cts.scoring.defects.families import OF_FAMILIES, OF_LAYERS
 from aclnn_cts.scoring.defects.pointwise import POINTWISE
+from aclnn_cts.scoring.defects.pools import OF_POOLS
 from aclnn_cts.scoring.defects.wraps import unwritten_tail, wrapped_reads
 
 # Only the nightly level has tensors that reach these.
@@ -15,4 +16,4 @@ HUGE = {
     "huge-row-wrap:bytes": wrapped_reads("aclnnSoftmax", 31, in_bytes=True),
     "huge-tail-unwritten": unwritten_tail("aclnnAbs", 32),
 }
-DEFECTS = POINTWISE | OF_FAMILIES | OF_LAYERS | BROKEN_GENERATORS | HUGE
+DEFECTS = POINTWISE | OF_FAMILIES | OF_LAYERS | OF_POOLS | BROKEN_GENERATORS | HUGE

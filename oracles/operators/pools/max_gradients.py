@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from aclnn_cts.cases.data import noise
-from aclnn_cts.cases.families.described import Calls, need, stated
+from aclnn_cts.cases.families.described import Calls, Described, Inputs, need, stated
 from aclnn_cts.cases.families.family import Filling
 from aclnn_cts.cases.families.traits import Input
 from aclnn_cts.cases.model.case import Shape, Tensor
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.oracles.operators.answers import Sum
-from aclnn_cts.oracles.operators.definition import Dtypes, LeftOpen, Operator, arithmetic
+from aclnn_cts.oracles.operators.definition import Dtypes, LeftOpen, Operator, arithmetic, unsettled
 from aclnn_cts.oracles.operators.moving.places import INDEX, added, within
-from aclnn_cts.oracles.operators.pools.maxima import pooled_shape
+from aclnn_cts.oracles.operators.pools.maxima import mask_shape, pooled_shape
 from aclnn_cts.oracles.operators.pools.samples import adaptive_gradients, dilated, sliding_gradients, undilated
 from aclnn_cts.oracles.operators.pools.spans import (
     CHANNELS_LAST,
@@ -43,7 +43,15 @@ def _fitting(values: Array, filling: Filling) -> Array:
     return values[tuple(map(slice, filling.ordinary.shape))]
 
 
-def _operator(name: str, count: int, spans_of: _SpansOf, shapes: Callable[..., Shape], calls: Calls, torch: str, finite: bool = False) -> Operator:
+def _operator(
+    name: str,
+    count: int,
+    spans_of: _SpansOf,
+    shapes: Callable[..., Shape],
+    calls: Calls,
+    torch: str,
+    finite: bool = False,
+) -> Operator:
     def reference(grad: Array, x: Array, places: Array, *rest: Any, dtypes: Dtypes) -> Sum:
         spans = spans_of(grad.shape, x.shape, *rest)
         index, inside = located(within(places, prod(x.shape[axis] for axis in spans)), x.shape, spans)
@@ -60,9 +68,15 @@ def _operator(name: str, count: int, spans_of: _SpansOf, shapes: Callable[..., S
 
     def second_opinion(t: Any, grad: Any, x: Any, places: Any, *rest: Any) -> Any:
         # torch's kernels check neither, and would write foreign memory.
-        if places.shape != grad.shape or x.shape[:-count] != grad.shape[:-count] or ((places < 0) | (places >= prod(x.shape[-count:]))).any():
+        if (
+            places.shape != grad.shape
+            or x.shape[:-count] != grad.shape[:-count]
+            or ((places < 0) | (places >= prod(x.shape[-count:]))).any()
+        ):
             raise IndexError("the indices do not fit")
-        return getattr(t.ops.aten, torch)(grad.float().contiguous(), x.float().contiguous(), *rest, places.long().contiguous())
+        return getattr(t.ops.aten, torch)(
+            grad.float().contiguous(), x.float().contiguous(), *rest, places.long().contiguous()
+        )
 
     fills = {1: lambda filling, _, x, *rest: _fitting(_forward_input(x), filling), 2: places}
     return Operator(
@@ -108,7 +122,32 @@ def _adaptive(count: int) -> Operator:
     )
 
 
+def _masked_shape(grad: Tensor, x: Tensor, mask: Tensor, *rest: Any) -> Shape:
+    need(set(rest[3]) == {1}, "a dilation is not 1")
+    shape = _sliding_shape(2, grad, x, mask, *rest)
+    stated(mask.shape == mask_shape(grad.shape, rest[0]))  # only the forward page gives it
+    return shape
+
+
+def _masked_call(grad: Shape, x: Shape, kernel: Shape, *rest: Any) -> Inputs:
+    """This page asks for a batch."""
+    grad, x = ((1, *each)[-4:] for each in (grad, x))
+    return grad, x, mask_shape(grad, kernel), kernel, *rest
+
+
 OPERATORS = (
+    # Only the forward call can make a mask. One of zeros is harmless however it is read: as bits or as places.
+    Operator(
+        ("MaxPool2dWithMaskBackward",),
+        unsettled,
+        traits=arithmetic(Input(), Input(), INDEX),
+        family=Described(
+            "pool",
+            _masked_shape,
+            sliding_gradients(2, undilated(2)).each(_masked_call),
+            fills={2: lambda filling, *_: np.zeros(filling.chance.shape)},
+        ),
+    ),
     _sliding("MaxPool2dWithIndicesBackward", 2, dilated(2)),
     _sliding("MaxPool3dWithArgmaxBackward", 3, undilated(3)),
     _adaptive(2),

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from aclnn_cts.cases.families.described import Calls, Described, need, stated
-from aclnn_cts.cases.families.family import Args
+from aclnn_cts.cases.families.family import Args, Filling
 from aclnn_cts.cases.families.traits import Input, Traits
 from aclnn_cts.cases.model.case import Shape, Tensor
 from aclnn_cts.cases.model.dtypes import Array
@@ -40,6 +40,14 @@ _MASK_BLOCK = 16
 class Maxima(InEitherOrder):
     def rare_recipes(self, traits: Traits, floats: bool) -> tuple[str, ...]:
         return ("specials", "ties")
+
+    def data(self, spec: Spec, args: Args, filling: Filling) -> Array:
+        """A filler of 0 shows only in a window that is all negative, and symmetric data has no large one."""
+        values = filling.ordinary
+        if filling.recipe != "random":
+            return values
+        first_half = np.arange(values.size).reshape(values.shape) < values.size // 2
+        return np.where(first_half & (values > 0), -values, values)
 
     def output_dtype(self, param: Param, result: str) -> str:
         return "INT64" if param.name.startswith("indices") else result
@@ -83,12 +91,16 @@ def pooled_shape(count: int, x: Tensor, *rest: Any) -> Shape:
     return with_extents(x, positions)
 
 
-def masked_shapes(x: Tensor, *rest: Any) -> tuple[Shape, Shape]:
+def mask_shape(pooled: Shape, kernel: Shape) -> Shape:
+    blocks = -(-prod(pooled[-2:]) // _MASK_BLOCK) + 1
+    return (*pooled[:-2], prod(for_each_axis(kernel)), 2 * _MASK_BLOCK * blocks)
+
+
+def _masked_shapes(x: Tensor, *rest: Any) -> tuple[Shape, Shape]:
     need(set(rest[3]) == {1}, "a dilation is not 1")
     need(all(x.shape[-3:]), "self has no channels, rows or columns")
     shape = pooled_shape(2, x, *rest)
-    blocks = -(-prod(shape[-2:]) // _MASK_BLOCK) + 1
-    return shape, (*shape[:-2], prod(for_each_axis(rest[0])), 2 * _MASK_BLOCK * blocks)
+    return shape, mask_shape(shape, rest[0])
 
 
 def _torch_sliding(count: int, t: Any, x: Any, *rest: Any) -> Any:
@@ -142,7 +154,9 @@ def _torch_uneven(t: Any, x: Any, kernel: Shape, stride: Shape, _: int, pads: Sh
 
 def _uneven_calls() -> Calls:
     """Mostly without a batch: the page lists only ND, which CANN refuses at rank 4 before 950."""
-    calls = SLIDING[2].each(lambda x, kernel, stride, pads: ((prod(x[:-2]) or 1, *x[-2:]), kernel, stride, 0, pads, ONES))
+    calls = SLIDING[2].each(
+        lambda x, kernel, stride, pads: ((prod(x[:-2]) or 1, *x[-2:]), kernel, stride, 0, pads, ONES)
+    )
     more = [((6, 7, 9), (3, 3), ONES, 0, (0, 2, 1, 1), ()), (IMAGE, (3, 2), (2, 2), 0, (1, 0), ONES)]
     return calls._replace(standard=[*calls.standard, *more])
 
@@ -161,7 +175,7 @@ OPERATORS = (
         ("MaxPool2dWithMask",),
         lambda *inputs: (_sliding_places(2, *inputs)[0], None),  # the mask is in a packing of the vendor's own
         lambda t, *inputs: (_torch_sliding(2, t, *inputs)[0], None),
-        family=WithMask("pool", masked_shapes, undilated(2)),
+        family=WithMask("pool", _masked_shapes, undilated(2)),
     ),
     _adaptive(2),
     _adaptive(3),

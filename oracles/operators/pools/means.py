@@ -65,7 +65,9 @@ def _divisors(window: Window, shape: Shape, spans: Spans, with_padding: bool, di
     )
 
 
-def _sliding_mean(x: Array, kernel: Shape, stride: Shape, padding: Shape, *flags: Any, count: int, dtypes: Dtypes) -> Sum:
+def _sliding_mean(
+    x: Array, kernel: Shape, stride: Shape, padding: Shape, *flags: Any, count: int, dtypes: Dtypes
+) -> Sum:
     window = window_of(count, kernel, stride, padding)
     spans = sliding(window, x.shape, flags[0])
     return _means(x, spans, _divisors(window, x.shape, spans, *flags[1:3]), _SLIDING_STEPS, dtypes.compute)
@@ -82,7 +84,7 @@ def _sliding_shape(count: int, x: Tensor, kernel: Shape, stride: Shape, padding:
     window = window_of(count, kernel, stride, padding)
     need_half_padding(window)
     positions = positions_in(x, count, window, ceil)
-    stated(all(positions + x.shape[-count - 1 :]) and x.format not in CHANNELS_LAST)
+    stated(all(x.shape[-count - 1 :]) and x.format not in CHANNELS_LAST)
     return x.shape[:-count] + positions
 
 
@@ -117,7 +119,9 @@ def _sliding(name: str, count: int, family: Described) -> Operator:
     )
 
 
-def _sliding_backward(name: str, count: int, kind: type[Described], check: Callable[[bool], None], calls: Calls) -> Operator:
+def _sliding_backward(
+    name: str, count: int, kind: type[Described], check: Callable[[bool], None], calls: Calls
+) -> Operator:
     return Operator(
         (name,),
         lambda *inputs, dtypes: _sliding_gradient(*inputs, count=count, dtypes=dtypes),
@@ -168,9 +172,17 @@ def _adaptive(count: int) -> tuple[Operator, Operator]:
 _LONG_KERNEL = (VOLUME, (6, 2, 2), (1,), (1,))
 OPERATORS = (
     _sliding("AvgPool2d", 2, OnCubes("pool", _image_shape, SLIDING[2])),
-    _sliding("AvgPool3d", 3, Described("pool", _volume_shape, SLIDING[3]._replace(wrong=[*SLIDING[3].wrong, _LONG_KERNEL]))),
+    _sliding(
+        "AvgPool3d", 3, Described("pool", _volume_shape, SLIDING[3]._replace(wrong=[*SLIDING[3].wrong, _LONG_KERNEL]))
+    ),
     _sliding_backward("AvgPool2dBackward", 2, OnCubes, stated, SLIDING[2]),
-    _sliding_backward("AvgPool3dBackward", 3, Described, partial(need, otherwise="gradOutput lacks the shape of the pooled self"), SLIDING[3]),
+    _sliding_backward(
+        "AvgPool3dBackward",
+        3,
+        Described,
+        partial(need, otherwise="gradOutput lacks the shape of the pooled self"),
+        SLIDING[3],
+    ),
     *_adaptive(2),
     *_adaptive(3),
 )

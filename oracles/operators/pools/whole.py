@@ -1,7 +1,6 @@
 """Windows taken whole: a channel as one window, or each window copied out as a column."""
 
-from collections.abc import Iterator
-from math import inf, prod
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -46,7 +45,7 @@ def _channel_maximum(x: Array, _: bool) -> Partial:
 
 def _columns_shape(x: Tensor, kernel: Shape, dilation: Shape, padding: Shape, stride: Shape) -> Shape:
     positions = positions_in(x, 2, Window(kernel, stride, padding, padding, dilation))
-    stated(all(positions + x.shape[-3:]) and x.format not in CHANNELS_LAST)
+    stated(x.format not in CHANNELS_LAST)
     return (*x.shape[:-3], x.shape[-3] * prod(kernel), prod(positions))
 
 
@@ -55,10 +54,18 @@ def _columns(x: Array, kernel: Shape, dilation: Shape, padding: Shape, stride: S
     positions = Window(kernel, stride, padding, padding, dilation).positions(x.shape[-2:])
     rows, columns = (
         np.clip(np.arange(size)[:, None] * gap + np.arange(many) * step - side, -1, extent)
-        for size, gap, many, step, side, extent in zip(kernel, dilation, positions, stride, padding, x.shape[-2:], strict=True)
+        for size, gap, many, step, side, extent in zip(
+            kernel, dilation, positions, stride, padding, x.shape[-2:], strict=True
+        )
     )
     met = np.pad(x, [(0, 0)] * (x.ndim - 2) + [(0, 1)] * 2)[..., rows[:, None, :, None], columns[:, None, :]]
     return met.reshape(*x.shape[:-3], x.shape[-3] * prod(kernel), prod(positions))
+
+
+def _torch_columns(t: Any, x: Any, *window: Shape) -> Any:
+    """torch unfolds no integers, so it is asked where each element comes from."""
+    numbers = t.arange(1, x.numel() + 1, dtype=t.float64).reshape(x.shape)
+    return t.cat([x.new_zeros(1), x.flatten()])[t.nn.functional.unfold(numbers, *window).long()]
 
 
 _COLUMNS = WINDOWS.each(lambda x, kernel, stride, padding: (x, kernel, ONES, padding, stride))
@@ -80,7 +87,7 @@ OPERATORS = (
     Operator(
         ("Im2col",),
         _columns,
-        lambda t, x, *window: t.nn.functional.unfold(x, *window),
+        _torch_columns,
         family=Described(
             "pool",
             _columns_shape,
