@@ -1,4 +1,4 @@
-"""A pool whose copy pads each unaligned row of a large window. The trigger follows a public fix, and is model-labelled."""
+"""A pool whose copy pads the unaligned rows of a large window. The trigger follows a public fix (model-labelled)."""
 
 from math import prod
 

@@ -104,7 +104,7 @@ def _masked_shapes(x: Tensor, *rest: Any) -> tuple[Shape, Shape]:
 
 
 def _torch_sliding(count: int, t: Any, x: Any, *rest: Any) -> Any:
-    return getattr(t.ops.aten, f"max_pool{count}d_with_indices")(x.float(), *rest)
+    return getattr(t.ops.aten, f"max_pool{count}d_with_indices")(x.float().contiguous(), *rest)
 
 
 def _sliding(name: str, count: int) -> Operator:

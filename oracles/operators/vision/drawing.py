@@ -36,7 +36,7 @@ def _blended(front: Array, share: Array, back: Array | int, compute: str) -> Sum
     values, size = front * share + back * (1 - share), np.abs(front * share) + np.abs(back) * (1 + np.abs(share))
     if compute == "FLOAT16":
         return with_narrow_steps(Sum(values, size, 3, open=~np.isfinite(size)), 3, size, compute)
-    error = 3 * roundoff("FLOAT16") * size * ((share != 0) & (share != 1))
+    error = 3 * roundoff("FLOAT16") * size * (share != 0)  # a full alpha is still multiplied and divided
     unsettled = ~((values >= 0) & (values <= 255))
     low, high = np.floor(values - error), np.ceil(values + error)
     return Between(*(np.clip(np.nan_to_num(each), 0, 255) for each in (np.rint(values), low, high)), unsettled)
