@@ -1,0 +1,46 @@
+"""Indices that suit an argument."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from aclnn_cts.cases.families.family import Filling
+from aclnn_cts.cases.model.dtypes import Array
+from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call
+from aclnn_cts.oracles.operators.transformer.roles.family import Fill
+
+
+def below(count: Callable[[Call], int]) -> Fill:
+    """The last one is the greatest that is allowed."""
+
+    def fill(filling: Filling, c: Call) -> Array:
+        indices = (filling.chance * count(c)).astype(np.int64)
+        indices.reshape(-1)[-1:] = count(c) - 1
+        return indices
+
+    return fill
+
+
+def spread_over(chance: Array, count: int) -> Array:
+    """Distinct numbers below `count` along the last axis, in no order. They reach the last one."""
+    length = chance.shape[-1]
+    gaps = (np.sort(chance * 4096 % 1, -1) * (count - length + 1)).astype(np.int64)
+    gaps.reshape(-1)[-1:] = count - length
+    return np.take_along_axis(gaps + np.arange(length), np.argsort(chance, -1, kind="stable"), -1)
+
+
+def distinct(count: Callable[[Call], int]) -> Fill:
+    return lambda filling, c: spread_over(filling.chance.ravel(), count(c)).reshape(filling.chance.shape)
+
+
+def shuffled(filling: Filling, c: Call) -> Array:
+    return np.argsort(filling.chance, None, kind="stable").reshape(filling.chance.shape)
+
+
+def between(low: float, high: float) -> Fill:
+    """On whole numbers, 1 or 2."""
+
+    def fill(filling: Filling, c: Call) -> Array:
+        return np.floor(1 + 2 * filling.chance) if filling.recipe == "whole" else low + (high - low) * filling.chance
+
+    return fill
