@@ -159,8 +159,8 @@ PROPERTIES: Wordings = (
 PROPERTY_NAMES = frozenset(relation for relation, _ in PROPERTIES)
 # Caveats, which are searched for in a whole sentence.
 LIMITS: Wordings = (
-    ("deterministic", "默认(?:是|支持)?确定性"),
-    ("not-deterministic", "默认是?非确定性"),
+    ("deterministic", "默认(?:[是为]|支持)?确定性"),
+    ("not-deterministic", "默认[是为]?非确定性"),
     ("timeout-thin", "超时.*最后2轴(?:合轴|各轴相乘积)小于<n>,前面轴.*超大"),
     ("timeout-large", "输入形状大于<n>可能会导致算子执行超时"),
     ("accurate-within", "^<t>类型输入数据范围是<bounds>时满足精度"),

@@ -155,6 +155,17 @@ def test_limits():
     ]
 
 
+@pytest.mark.parametrize(
+    ("words", "promised"),
+    [
+        ("默认为非确定性实现，可通过确定性计算配置为确定性实现。", False),
+        ("默认为确定性实现，暂不支持非确定性实现。", True),
+    ],
+)
+def test_determinism_is_read_in_its_longer_wording(words, promised):
+    assert spec(constraints=[f"aclnnBlend{words}"]).deterministic is promised
+
+
 def test_one_product_that_is_not_deterministic_is_enough():
     assert spec(constraints=["{910}：aclnnBlend默认非确定性实现。"]).deterministic is False
 

@@ -1,5 +1,6 @@
 """Operators that replace, add to or multiply the elements at given places."""
 
+from collections.abc import Iterator
 from math import prod
 from typing import Any
 
@@ -7,11 +8,12 @@ import numpy as np
 
 from aclnn_cts.cases.families.axes import LENGTHS, RANK_8
 from aclnn_cts.cases.families.described import Calls, Described, axis_of, need, stated, with_extent
-from aclnn_cts.cases.families.family import Filling
+from aclnn_cts.cases.families.family import Filling, Sample
 from aclnn_cts.cases.families.traits import Input, Traits
 from aclnn_cts.cases.model.case import Shape, Tensor
 from aclnn_cts.cases.model.dtypes import Array, Number
 from aclnn_cts.cases.specs.promotion import broadcast
+from aclnn_cts.cases.specs.spec import Spec
 from aclnn_cts.oracles.operators.answers import AnyOf, Sum
 from aclnn_cts.oracles.operators.definition import (
     Dtypes,
@@ -174,6 +176,23 @@ def _torch_updated(t: Any, x: Any, index: Any, updates: Any) -> Any:
 _UPDATES = lookup.COORDINATES.each(lambda x, index: (x, index, index[:-1] + x[index[-1] :]))
 
 
+class _AlsoFromTheEnd(Described):
+    """The pages are silent on negative indices, so such a call only has to leave the card and other memory alone."""
+
+    def samples(self, spec: Spec) -> Iterator[Sample]:
+        yield from super().samples(spec)
+        for sample in self._samples(spec, self.calls.smoke[:2], "standard"):
+            yield sample._replace(recipes=("lowest",))
+
+
+def _coordinates(filling: Filling, x: Tensor, index: Tensor, updates: Tensor) -> Array:
+    """With the recipe `lowest` the first is negative, and so are all others where there is one for each slice."""
+    places = lookup.any_coordinates(filling, x, index)
+    if filling.recipe != "lowest":
+        return places
+    return np.where((numbered(places) == 0) | (places.shape[-1] == 1), -1 - places, places)
+
+
 def _put_shape(x: Tensor, index: Tensor, source: Tensor, accumulate: bool) -> Shape:
     need(index.size == source.size, "index and source differ in size")
     return x.shape
@@ -291,7 +310,7 @@ OPERATORS = (
             _updated,
             _torch_updated,
             Traits((_ANY, INDEX)),
-            family=_scattering(shapes, _UPDATES, 1, lookup.any_coordinates),
+            family=_AlsoFromTheEnd("scatter", shapes, _UPDATES, fills={1: _coordinates}),
         )
         for name, shapes in (("ScatterNd", _updated_shape), ("ScatterNdUpdate", _updated_in_place_shape))
     ),
