@@ -179,6 +179,10 @@ class Family(ABC):
         """For enumeration: outputs whose dtype an input names, or whose dtype `output_shapes` must see."""
         return {}
 
+    def may_fault(self, spec: Spec, args: Args) -> bool:
+        """Launching this call is hazardous, whatever data the suite makes for it."""
+        return False
+
     def resized(self, spec: Spec) -> tuple[str, ...]:
         """The outputs whose shape depends on the data. `output_shapes` gives their largest."""
         return ()

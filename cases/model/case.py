@@ -28,6 +28,11 @@ def in_tiles(shape: Shape, width: int) -> Shape:
     return (*shape[:-2], -(-shape[-1] // width), -(-shape[-2] // TILE_ROWS), TILE_ROWS, width)
 
 
+def in_filter_tiles(shape: Shape, width: int) -> Shape:
+    """In FRACTAL_Z_3D, a column of tiles has all output channels and `width` input channels of one tap."""
+    return (-(-shape[1] // width) * prod(shape[2:]), -(-shape[0] // TILE_ROWS), TILE_ROWS, width)
+
+
 def last_swapped(shape: Shape) -> Shape:
     return (*shape[:-2], *shape[:-3:-1])
 
@@ -92,10 +97,18 @@ class Tensor(Struct, frozen=True, cache_hash=True):
 
     @property
     def tiled(self) -> bool:
-        """The storage is in FRACTAL_NZ order: of this matrix, or if the strides say so, of its transpose."""
+        """The storage is in tiles: of this matrix or filter, or if the strides say so, of the matrix's transpose."""
         tiles = self.storage_shape
-        if self.format != "FRACTAL_NZ" or not tiles or not tiles[-1] or len(self.shape) < 2 or self.offset:
+        if (
+            self.format not in ("FRACTAL_NZ", "FRACTAL_Z_3D")
+            or not tiles
+            or not tiles[-1]
+            or len(self.shape) < 2
+            or self.offset
+        ):
             return False
+        if self.format == "FRACTAL_Z_3D":
+            return not self.strided and tiles == in_filter_tiles(self.shape, tiles[-1])
         stored = last_swapped(self.shape) if self.strided else self.shape
         plain = not self.strided or self.strides == last_swapped(dense_strides(stored))
         return plain and tiles == in_tiles(stored, tiles[-1])

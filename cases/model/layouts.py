@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from math import prod
 
-from aclnn_cts.cases.model.case import Shape, Tensor, dense_strides, in_tiles, last_swapped
+from aclnn_cts.cases.model.case import Shape, Tensor, dense_strides, in_filter_tiles, in_tiles, last_swapped
 from aclnn_cts.cases.model.dtypes import BITS
 
 BLOCK_BYTES = 32
@@ -60,7 +60,8 @@ LAYOUTS = ("dense", *_LAYOUTS)
 # The view, or its transpose, is a matrix in FRACTAL_NZ. Its tiles are a block wide, or 16 elements in any dtype, or
 # 8 bytes. The suite puts it in that order itself, unless it is `PREPARED` on the device by the family's `preparer`.
 PREPARED = "nz-prepared"
-TILED = ("nz", "nz-swapped", "nz16", "nz16-swapped", "nz8b", "nz8b-swapped", PREPARED)
+FILTER = "z3d"  # a convolution's weight in FRACTAL_Z_3D
+TILED = ("nz", "nz-swapped", "nz16", "nz16-swapped", "nz8b", "nz8b-swapped", PREPARED, FILTER)
 # Those that every tensor is tried in.
 VIEWS = ("transposed", "stepped", "offset", "expanded", "sliced", "block-offset", "oversized", "flat")
 # Those that meet fewer shapes, since they differ from the others only at a higher rank or in their gaps.
@@ -92,6 +93,9 @@ def _per_block(dtype: str) -> int:
 
 
 def _tiled(dtype: str, shape: Shape, layout: str) -> Tensor:
+    if layout == FILTER:
+        tiles = in_filter_tiles(shape, _per_block(dtype))
+        return Tensor(dtype, shape, dense_strides(shape), 0, tiles, "FRACTAL_Z_3D", layout)
     width = {"nz": _per_block(dtype), "nz16": 16, "nz8b": max(64 // BITS[dtype], 1)}[layout.partition("-")[0]]
     swapped = Tensor(dtype, shape, last_swapped(dense_strides(last_swapped(shape))))
     # Strides cannot tell a single row or column from its transpose.

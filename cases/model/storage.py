@@ -1,4 +1,6 @@
-"""What no numpy view describes: 4-bit elements, packed scales, and matrices in the tiles of FRACTAL_NZ."""
+"""What no numpy view describes: 4-bit elements, packed scales, and matrices and filters in tiles."""
+
+from math import prod
 
 import numpy as np
 
@@ -60,8 +62,19 @@ def _bytes(tensor: Tensor, elements: Array) -> Array:
     return _paired(elements.view(np.uint8)) if BITS[tensor.dtype] < 8 else elements.view(np.uint8)
 
 
+def _in_filter_tiles(tensor: Tensor) -> Array:
+    """The columns of tiles go by depth, then by block of input channels, then by height and width."""
+    (outputs, inputs), depth, plane = tensor.shape[:2], prod(tensor.shape[2:3]), prod(tensor.shape[3:])
+    _, row_tiles, _, width = tensor.storage_dims
+    row, channel, layer, tap = np.ogrid[:outputs, :inputs, :depth, :plane]
+    column = (layer * -(-inputs // width) + channel // width) * plane + tap
+    return np.asarray((column * row_tiles * TILE_ROWS + row) * width + channel % width).reshape(tensor.shape)
+
+
 def _in_tiles(tensor: Tensor) -> Array:
     """Where each element lies in the storage. The strides say which matrix is the stored one, and no more."""
+    if tensor.format == "FRACTAL_Z_3D":
+        return _in_filter_tiles(tensor)
     *_, row_tiles, _, width = tensor.storage_dims
     rows, columns = tensor.shape[-2:][:: -1 if tensor.strided else 1]
     row, column = np.ogrid[:rows, :columns]

@@ -137,7 +137,7 @@ class Oracle:
 
     def _plan_launch(self, expectation: Expectation, case: Case, args: dict[str, Arg]) -> None:
         expectation.launch = True
-        expectation.hazardous = case.storage_bytes > HAZARDOUS_BYTES
+        expectation.hazardous = case.storage_bytes > HAZARDOUS_BYTES or self.rules.family.may_fault(self.spec, args)
         if self._limits:
             expectation.limits = self._limits_on(args, expectation.compute)
             expectation.hazardous |= any(limit.kind == "timeout" for limit in expectation.limits)
