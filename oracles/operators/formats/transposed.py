@@ -38,6 +38,7 @@ def _shape(x1: Tensor, x2: Tensor, bias: object, scale: Tensor | None, *rest: An
     need(len(x1.shape) == len(x2.shape) == 3, "a factor lacks a rank of 3")
     (batch, rows, inner), (others, summed, columns) = _permuted(x1.shape, left), _permuted(x2.shape, right)
     need(inner == summed, "the factors differ on the axis that is summed")
+    need(batch == others or left == _KEPT, "the factors differ in their batches")
     stated(batch == others and x1.size and x2.size)
     need(split > 0 and batch % split == 0, "batchSplitFactor does not divide the batch")
     if scale is not None:

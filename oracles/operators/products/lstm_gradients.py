@@ -1,6 +1,6 @@
 """The gradients of an LSTM, from what its forward pass kept."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from operator import add, itemgetter
 from typing import Any
@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from aclnn_cts.cases.families.described import need, stated
-from aclnn_cts.cases.families.family import Filling
+from aclnn_cts.cases.families.family import Filling, InFormat
 from aclnn_cts.cases.families.traits import Input
-from aclnn_cts.cases.model.case import Tensor
+from aclnn_cts.cases.model.case import Shape, Tensor
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.oracles.operators.definition import Dtypes, Operator, arithmetic, composed, torch_gradients
 from aclnn_cts.oracles.operators.products.lstm import (
@@ -41,7 +41,8 @@ def _shapes(x: Tensor, states: tuple[Tensor, ...], parameters: tuple[Tensor, ...
     need(by_y.shape == network.sequence(network.ways * network.width), "dy lacks the shape of the output")
     need(all([each.shape for each in members] == network.kept for members in kept), "a list does not fit the layers")
     stated(rest[17] in (None, (True,) * 4))
-    return x.shape, network.state, network.state, network.parameters
+    state = InFormat(network.state, by_h.format)
+    return InFormat(x.shape, x.format), state, state, network.parameters
 
 
 def _before(sequence: Array, first: Array, live: Array, back: bool) -> Array:
@@ -131,19 +132,27 @@ def _kept(signed: bool, filling: Filling, *_: object) -> Array:
     return activations(filling, signed)
 
 
-def _call(network: Network) -> tuple[Any, ...]:
-    forward = network.sequence(network.features), [network.state] * 2, network.parameters
-    given = network.sequence(network.ways * network.width), network.state, network.state
+def _named(shape: Shape) -> Shape:
+    """As the page's sample passes them. CANN refuses the ND of the page's table."""
+    return InFormat(shape, "NCL") if len(shape) == 3 else shape
+
+
+def _call(network: Network, named: Callable[[Shape], Shape] = _named) -> tuple[Any, ...]:
+    state, kept = named(network.state), [*map(named, network.kept)]
+    forward = named(network.sequence(network.features)), [state] * 2, network.parameters
+    given = named(network.sequence(network.ways * network.width)), state, state
     settings = network.biased, network.layers, 0.0, True, network.ways == 2, network.batch_first, (True,) * 4
     return (
         *forward,
         *given,
-        *[network.kept] * len(Step._fields),
+        *[kept] * len(Step._fields),
         (network.steps,) if network.uneven else None,
         *settings,
     )
 
 
+_NAMED = calls_of(_call)
+_CALLS = _NAMED._replace(standard=[*_NAMED.standard, _call(Network(3, 2, 5, 4), tuple)])
 _KEPT = {at: partial(_kept, name not in ("i", "f", "o")) for at, name in enumerate(Step._fields, 6)}
 
 OPERATORS = (
@@ -152,6 +161,6 @@ OPERATORS = (
         _gradients,
         _torch_gradients,
         arithmetic(*[Input()] * 13, Input("index")),
-        family=Recurrent("recurrent", _shapes, calls_of(_call), fills={1: modest, 2: modest, **_KEPT, 13: lstm_sizes}),
+        family=Recurrent("recurrent", _shapes, _CALLS, fills={1: modest, 2: modest, **_KEPT, 13: lstm_sizes}),
     ),
 )

@@ -1,18 +1,20 @@
 """The early quantised products, and those that quantise x1 themselves or take sparse weights."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from aclnn_cts.cases.families.described import need
+from aclnn_cts.cases.families.described import need, stated
 from aclnn_cts.cases.model.case import Shape
 from aclnn_cts.cases.model.dtypes import Array
+from aclnn_cts.cases.specs.promotion import broadcast
 from aclnn_cts.oracles.operators.answers import Between, Sum
 from aclnn_cts.oracles.operators.definition import Formula, Operator, unsettled
 from aclnn_cts.oracles.operators.quantised.parts.inexact import FLOAT_UNIT, Inexact, exactly
 from aclnn_cts.oracles.operators.quantised.parts.rounding import rounded
 from aclnn_cts.oracles.operators.quantised_products.parts.family import QUANTISED, Row, Tabled
-from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call, Choices, Form, blocks
+from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call, Choices, Form, blocks, turned
 from aclnn_cts.oracles.operators.quantised_products.parts.in_torch import by_role, torch_matmul, torch_scale
 from aclnn_cts.oracles.operators.quantised_products.parts.packing import DROPPED_BITS, bits_of, scale_of
 from aclnn_cts.oracles.operators.quantised_products.parts.scaled import (
@@ -50,8 +52,14 @@ def _aligned(c: Call) -> Shape:
     return (blocks(c.n, _ALIGNMENT) * _ALIGNMENT,)
 
 
-_NUMBER = Form(lambda c: {"bias": [(c.n,)]}, tried={"number": (2.0**-8, 0.003, -(2.0**-6))}, batches="equal")
-_PADDED = Form(lambda c: {"scale2": [_aligned(c)], "bias": [(c.n,)]}, batches="shallow")
+def _check_empty(c: Call) -> None:
+    need(c.k or c.bias is None or not (c.m and c.n), "there is a bias, and k alone is 0")
+    stated(c.m and c.k and c.n)
+
+
+_EARLY = Form(lambda c: {"bias": [(c.n,)]}, least=(0, 0, 0), require=_check_empty)
+_NUMBER = replace(_EARLY, tried={"number": (2.0**-8, 0.003, -(2.0**-6))}, batches="equal")
+_PADDED = replace(_EARLY, shapes=lambda c: {"scale2": [_aligned(c)], "bias": [(c.n,)]}, batches="shallow")
 _QUANTISING = Form(lambda c: {"scale2": [_aligned(c), (1,)], "bias": [(c.n,)]}, any_views=True)
 
 
@@ -115,7 +123,8 @@ _SPARSE = _Sparse(
 
 
 def _early_weight_shapes(c: Call) -> Choices:
-    by_channel = [(c.n,), (1,), (1, c.n), (1, 1), (c.n, 1)]
+    weights, listed = turned((c.k, c.n), c.transpose2), [(c.n,), (1,), (1, c.n), (1, 1), (c.n, 1)]
+    by_channel = [shape for shape in listed if broadcast((shape, weights)) == weights]
     return {
         "private": [(32, 32)],
         **dict.fromkeys(("offset2", "scale2", "offset", "scale"), by_channel),
@@ -123,7 +132,12 @@ def _early_weight_shapes(c: Call) -> Choices:
     }
 
 
-_EARLY_WEIGHTS = Form(_early_weight_shapes, tried={"factor": (1.0,), "shift": (0.0,)})
+_EARLY_WEIGHTS = Form(
+    _early_weight_shapes,
+    tried={"factor": (1.0,), "shift": (0.0,)},
+    least=(0, 0, 0),
+    require=lambda c: stated(c.m and c.k and c.n),
+)
 
 
 def _operator(name: str, reference: Formula, torch: Formula | None, roles: str, columns: str, *rows: Row) -> Operator:

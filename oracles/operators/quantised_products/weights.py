@@ -13,10 +13,11 @@ from aclnn_cts.oracles.operators.answers import Between, Sum
 from aclnn_cts.oracles.operators.definition import LeftOpen, Operator
 from aclnn_cts.oracles.operators.quantised.parts.inexact import FLOAT_UNIT
 from aclnn_cts.oracles.operators.quantised_products.parts.family import QUANTISED, Row, Tabled
-from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call, Choices, Form, blocks
+from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call, Choices, Form, blocks, is_swapped
 from aclnn_cts.oracles.operators.quantised_products.parts.in_torch import (
     by_role,
     torch_elements,
+    torch_float4s,
     torch_or_0,
     torch_scale,
 )
@@ -45,7 +46,7 @@ def _weight_product(v: Call, c: Call) -> Array | Between | Sum:
 
 
 def _torch_weight_product(t: Any, v: Call, dtypes: Call) -> Any:
-    weights = torch_elements(t, v.x2)
+    weights = (torch_float4s if dtypes.x2 == "FLOAT" else torch_elements)(t, v.x2)
     rows = t.arange(weights.shape[-2]) // (v.groups or weights.shape[-2] or 1)
     offset, scale = (
         each[rows] if v.groups and each.dim() else each.flatten()
@@ -70,7 +71,14 @@ def _by_group(c: Call) -> Choices:
     return _shapes(c, [(blocks(c.k, c.groups), c.n)])
 
 
+def _check_views(c: Call) -> None:
+    need(all(not each.strided or is_swapped(each) for each in (c.x1, c.x2)), "x or weight is a view, but no transpose")
+    need(c.product != "950" or not c.x1.strided, "x is transposed")
+    need(not (c.out and c.out.strided), "y is not contiguous")
+
+
 def _fit_together(c: Call) -> None:
+    _check_views(c)
     for offset, scale in ((c.offset2, c.scale2), (c.y_offset, c.y_scale)):
         need(offset is None or offset.shape == scale.shape, "an offset lacks the shape of its scale")
     need(not c.groups or c.scale2.dtype == "FLOAT8_E8M0" or c.groups < c.k, "antiquantGroupSize is not below k")
@@ -91,6 +99,7 @@ _CHANNEL = Form(
     most=(_MOST_ROWS,) * 3,
     layouts=_VIEWS,
     follows=_SCALES,
+    never_empty=True,
     require=_fit_together,
 )
 _TENSOR = replace(_CHANNEL, shapes=lambda c: _shapes(c, [(1,), (1, 1)]))
@@ -113,7 +122,6 @@ _TILED_GROUP = replace(
     _GROUP, settings={**_FAST, "groups": (64, 128)}, tried={}, multiples=(1, 128, 64), layouts=("nz",)
 )
 _COLUMNS = "x1 x2 scale2 offset2 y_scale y_offset bias out"
-_FLOATS_IN_WORDS = "FLOAT4_E2M1 packed in FLOAT"
 
 
 def _rows(x: str) -> list[Row]:
@@ -134,23 +142,24 @@ def _rows(x: str) -> list[Row]:
         Row("950", f"{x} INT32 {x} {x}/- - - {wide_bias} {x}", _WORDS),
         Row("950", f"{x} HIFLOAT8/E4M3 {x} - - - {x}/- {x}", (_CHANNEL,), "9.0.0"),
         Row("950", f"{x} FP4 E8M0 - - - {x}/- {x}", (_MX,), "9.0.0"),
-        Row("950", f"{x} FP4 {x} - - - {x}/- {x}", (_FLOAT_GROUP,), "9.1.0"),
-        Row("950", f"{x} F32 E8M0/{x} - - - {x}/- {x}", _FLOATS_IN_WORDS),
+        Row("950", f"{x} F32 E8M0 - - - {x}/- {x}", (replace(_MX, layouts=("dense",)),), "9.0.0"),
+        Row("950", f"{x} FP4/F32 {x} - - - {x}/- {x}", (_FLOAT_GROUP,), "9.1.0"),
     ]
 
 
 def _tiled_rows(x: str) -> list[Row]:
     bias, wide_bias = ("F32/-", "BF16/F32/-") if x == "BF16" else ("F16/-", "F16/-")
-    channel, group, mx = _with((_CHANNEL, _GROUP, _MX), layouts=("nz16",))
     eight_bits = replace(_CHANNEL, layouts=("nz", "nz-swapped"), least=(1, 1, 2), most=(_MOST_ROWS, _MOST, _MOST))
-    return [
-        Row("", f"{x} INT4 {x} {x}/- - - {wide_bias} {x}", (channel, group)),
-        Row("", f"{x} INT8 {x} {x}/- - - {bias} {x}", (eight_bits,), "9.0.0"),
-        Row("", f"{x} FP4 {x} - - - {x}/- {x}", (group,)),
-        Row("", f"{x} FP4 E8M0 - - - {x}/- {x}", (mx,), "9.0.0"),
-        Row("", f"{x} INT32 {x} {x}/- - - {wide_bias} {x}", "INT4 packed in INT32, in tiles of two words"),
-        Row("", f"{x} F32 E8M0/{x} - - - {x}/- {x}", _FLOATS_IN_WORDS),
-    ]
+    rows = [Row("", f"{x} INT8 {x} {x}/- - - {bias} {x}", (eight_bits,), "9.0.0")]
+    # A tile has 16 columns, or two words.
+    for integers, floats, tiles in (("INT4", "FP4", "nz16"), ("INT32", "F32", "nz8b")):
+        channel, group, mx = _with((_CHANNEL, _GROUP, _MX), layouts=(tiles,))
+        rows += [
+            Row("", f"{x} {integers} {x} {x}/- - - {wide_bias} {x}", (channel, group)),
+            Row("", f"{x} {floats} {x} - - - {x}/- {x}", (group,)),
+            Row("", f"{x} {floats} E8M0 - - - {x}/- {x}", (mx,), "9.0.0"),
+        ]
+    return rows
 
 
 _ROWS = [

@@ -11,6 +11,7 @@ from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call
 from aclnn_cts.oracles.operators.quantised_products.parts.packing import bits_of, packed
 
 _SMALL_WHOLE = np.array([-3, -2, -1, 1, 2, 3])
+_WHOLE_FLOAT4 = np.array([-3, -4, -6, 2, 4, 5])  # the same numbers in FLOAT4_E2M1, read as INT4
 # The root mean square of an operand's elements.
 _SPREADS, _FLOAT_SPREAD, _WHOLE_SPREAD = {"INT8": 74, "INT4": 4.6, "INT32": 4.6}, 3, 2.2
 
@@ -22,8 +23,18 @@ def _cancelling(weights: Array, c: Call) -> Array:
     return along if c.transpose2 else along.T
 
 
+def _float_words(filling: Filling) -> Array:
+    """Every pattern of bits but those of NaN and Inf, which lose the last bit of their exponent."""
+    words = (filling.chance * 2**32).astype(np.uint32)
+    if filling.recipe == "whole":
+        words = to_words(_WHOLE_FLOAT4[from_words(words) % len(_WHOLE_FLOAT4)]).view(np.uint32)
+    return np.asarray(np.where(np.isfinite(words.view(np.float32)), words, words ^ np.uint32(1 << 23)).view(np.float32))
+
+
 def _operand(role: str, filling: Filling, c: Call) -> Array:
     dtype, whole = getattr(c, role).dtype, filling.recipe == "whole"
+    if dtype == "FLOAT":
+        return _float_words(filling)
     if dtype == "INT32":
         nibbles = from_words((filling.chance * 2**32).astype(np.uint32))
         nibbles = _SMALL_WHOLE[nibbles % len(_SMALL_WHOLE)] if whole else nibbles

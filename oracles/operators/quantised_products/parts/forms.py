@@ -12,7 +12,7 @@ from aclnn_cts.cases.model.dtypes import BITS
 from aclnn_cts.cases.model.layouts import laid, lay_out
 from aclnn_cts.cases.specs.promotion import broadcast
 
-NIBBLES = 8  # of INT4 in an INT32
+WORDS, NIBBLES = ("INT32", "FLOAT"), 8  # an operand of these dtypes holds so many INT4 or FLOAT4_E2M1 in each element
 _ANY = 1 << 62
 # Of x1 and x2.
 _BATCHES: dict[str, list[tuple[Shape, Shape]]] = {
@@ -48,17 +48,17 @@ def turned(shape: Shape, transposed: object) -> Shape:
 
 
 def _in_elements(operand: Tensor) -> Shape:
-    return (*operand.shape[:-1], operand.shape[-1] * NIBBLES) if operand.dtype == "INT32" else operand.shape
+    return (*operand.shape[:-1], operand.shape[-1] * NIBBLES) if operand.dtype in WORDS else operand.shape
 
 
 def _inner_multiple(operand: Tensor) -> int:
-    return NIBBLES if operand.dtype == "INT32" else 2 if BITS[operand.dtype] < 8 else 1
+    return NIBBLES if operand.dtype in WORDS else 2 if BITS[operand.dtype] < 8 else 1
 
 
 def _as_stored(shape: Shape, operand: Tensor) -> Shape:
-    inner = shape[-2 if operand.dtype != "INT32" and is_swapped(operand) else -1]
+    inner = shape[-2 if operand.dtype not in WORDS and is_swapped(operand) else -1]
     need(inner % _inner_multiple(operand) == 0, "the inner axis of a 4-bit operand does not fill its bytes or words")
-    return (*shape[:-1], shape[-1] // NIBBLES) if operand.dtype == "INT32" else shape
+    return (*shape[:-1], shape[-1] // NIBBLES) if operand.dtype in WORDS else shape
 
 
 def is_swapped(tensor: Tensor) -> bool:
@@ -83,6 +83,7 @@ class Form:
     layouts: tuple[str, ...] = ("dense",)  # of x2
     follows: tuple[str, ...] = ()  # the roles that are transposed views where x2 is one
     any_views: bool = False  # the page's table alone says which tensors may be non-contiguous
+    never_empty: bool = False  # not even on 950
     group: tuple[int, int, int] | None = None  # how many of m, n and k share a scale; 0 where x1 has no groups
     require: Callable[[Call], None] = _nothing_more
 
@@ -135,7 +136,7 @@ class Form:
         need((c.x1.shape, c.x2.shape) == (left, right), "the factors differ on the axis that is summed")
         for role, shapes in self.shapes(c).items():
             need(getattr(c, role) is None or getattr(c, role).shape in shapes, "a scale, offset or bias does not fit")
-        stated(c.product != "950" or (c.m and c.n))  # allowed in a note, and refused in the error list
+        stated(c.product != "950" or self.never_empty or (c.m and c.n))  # allowed in a note, refused in the error list
         for extent, multiple, least, most in zip((c.m, c.k, c.n), self.multiples, self.least, self.most, strict=True):
             need(least <= extent <= most and extent % multiple == 0, "an extent is out of range or not aligned")
         need(0 not in c.batch, "a batch is empty")

@@ -20,6 +20,12 @@ def by_role(roles: str, formula: Callable[[Any, Call, Call], Any]) -> Formula:
     return opinion
 
 
+def torch_float4s(t: Any, words: Any) -> Any:
+    nibbles = torch_elements(t, words.contiguous().view(t.int32))
+    exponent, half = nibbles.remainder(8).div(2).floor(), nibbles.remainder(2) / 2
+    return t.where(exponent > 0, (1 + half) * 2 ** (exponent - 1), half).copysign(nibbles)
+
+
 def torch_elements(t: Any, operand: Any, transposed: object = False) -> Any:
     if operand.dtype == t.int32:
         pairs = operand.contiguous().view(t.int8)

@@ -1,8 +1,10 @@
-"""A scale and an offset in 64 bits, as TransQuantParam leaves them for the cube unit."""
+"""A scale and an offset in 64 bits, as TransQuantParam leaves them for the cube unit; 4-bit floats in a FLOAT."""
 
 import numpy as np
 
-from aclnn_cts.cases.model.dtypes import Array
+from aclnn_cts.cases.families.family import Unmodelled
+from aclnn_cts.cases.model.dtypes import NUMPY, Array
+from aclnn_cts.cases.model.storage import from_words
 from aclnn_cts.oracles.operators.definition import LeftOpen
 
 DROPPED_BITS = 13  # of the scale's fraction
@@ -13,6 +15,14 @@ _OFFSET_SIGN = 1 << _OFFSET_BITS - 1
 
 def bits_of(scale: Array) -> Array:
     return scale.astype(np.float32).view(np.uint32).astype(np.int64)
+
+
+def floats_in(words: Array) -> Array:
+    """The eight FLOAT4_E2M1 in each."""
+    if np.isnan(words).any():
+        raise Unmodelled("a word of 4-bit floats that is a NaN, and so may change when it is converted")
+    codes = from_words(words.astype(np.float32).view(np.int32)) & 15
+    return codes.view(NUMPY["FLOAT4_E2M1"]).astype(np.float64)
 
 
 def packed(scale_bits: Array, offset: Array | None = None) -> Array:

@@ -13,14 +13,15 @@ from aclnn_cts.oracles.operators.definition import LeftOpen
 from aclnn_cts.oracles.operators.quantised.parts.inexact import FLOAT_UNIT, Inexact, exactly
 from aclnn_cts.oracles.operators.quantised.parts.rounding import rounded
 from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call
-from aclnn_cts.oracles.operators.quantised_products.parts.packing import offset_of, scale_of
+from aclnn_cts.oracles.operators.quantised_products.parts.packing import floats_in, offset_of, scale_of
 
 _FLOAT16_STEP = 2.0**-10
 
 
 def in_rows(operand: Array, dtype: str, k_last: object) -> Array:
     """The elements as numbers, with k as the last axis."""
-    elements = (from_words(operand) if dtype == "INT32" else operand).astype(np.float64, copy=False)
+    unpacked = from_words(operand) if dtype == "INT32" else floats_in(operand) if dtype == "FLOAT" else operand
+    elements = unpacked.astype(np.float64, copy=False)
     return elements if k_last else elements.swapaxes(-1, -2)
 
 
