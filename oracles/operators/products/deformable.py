@@ -35,8 +35,8 @@ def _shapes(x: Tensor, weight: Tensor, offset: Tensor, bias: Tensor | None, *res
     need(modulated, "modulated is false")
     need(len(x.shape) == len(weight.shape) == 4 and x.size and weight.size, "x or weight is empty or lacks 4 axes")
     need(stride[:2] == dilation[:2] == (1, 1), "stride and dilation do not start with two ones")
-    modelled(min(padding, default=0) >= 0, "a negative padding")
-    (window := _window(*rest)).check(2)
+    window = _window(*rest)
+    _window(kernel, stride, tuple(map(abs, padding)), dilation).check(2)
     (batch, channels), extents = x.shape[:2], window.positions(x.shape[2:])
     need(groups > 0 and channels % groups == weight.shape[0] % groups == 0, "groups does not divide the channels")
     need(parts > 0 and channels % parts == 0, "deformableGroups does not divide the channels")
@@ -45,6 +45,7 @@ def _shapes(x: Tensor, weight: Tensor, offset: Tensor, bias: Tensor | None, *res
     need(min(extents) > 0, "the kernel is larger than the padded input")
     need(offset.shape == (batch, 3 * parts * prod(kernel), *extents), "offset lacks three values for each point")
     need(bias is None or bias.shape == weight.shape[:1], "bias does not have a value for each output channel")
+    modelled(min(padding) >= 0, "a negative padding")
     return (batch, weight.shape[0], *extents), (batch, channels, extents[0] * kernel[0], extents[1] * kernel[1])
 
 

@@ -12,7 +12,7 @@ from aclnn_cts.cases.families.family import Filling, InFormat
 from aclnn_cts.cases.families.traits import Input
 from aclnn_cts.cases.model.case import Shape, Tensor
 from aclnn_cts.cases.model.dtypes import Array
-from aclnn_cts.oracles.operators.definition import Dtypes, Operator, arithmetic, composed, torch_gradients
+from aclnn_cts.oracles.operators.definition import Dtypes, LeftOpen, Operator, arithmetic, composed, torch_gradients
 from aclnn_cts.oracles.operators.products.lstm import (
     Network,
     Recurrent,
@@ -40,7 +40,7 @@ def _shapes(x: Tensor, states: tuple[Tensor, ...], parameters: tuple[Tensor, ...
     need([each.shape for each in (*states, by_h, by_c)] == [network.state] * 4, "a state has the wrong shape")
     need(by_y.shape == network.sequence(network.ways * network.width), "dy lacks the shape of the output")
     need(all([each.shape for each in members] == network.kept for members in kept), "a list does not fit the layers")
-    stated(rest[17] in (None, (True,) * 4))
+    stated(rest[17] is None or len(rest[17]) == 4)
     state = InFormat(network.state, by_h.format)
     return InFormat(x.shape, x.format), state, state, network.parameters
 
@@ -81,6 +81,8 @@ def _part(way: int, ways: int, sequence: Array) -> Array:
 
 
 def _gradients(x: Array, states: list[Array], parameters: list[Array], *rest: Any, dtypes: Dtypes) -> Any:
+    if not all(rest[17] or ()):
+        raise LeftOpen("outputMask, which is not supported yet, leaves a gradient out")
     network = network_of(x, parameters, *rest[10:17])
     kept = [Step(*map(exactly, each)) for each in zip(*rest[3:10], strict=True)]
     live, by_y, ways, runs = running(network, rest[10]), exactly(network.by_step(rest[0])), network.ways, []

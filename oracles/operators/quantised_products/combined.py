@@ -35,14 +35,11 @@ def _added(v: Call, c: Call) -> Array | Between | Sum:
 
 
 _K_FIRST: Choices = {"transpose1": (True,), "transpose2": (False,)}
+_ADDED_MX = Form(mx_scales, _K_FIRST, {"groups": (_FINE,)}, any_views=True, group=(1, 1, _FINE))
+_ADDED_BY_TENSOR = Form(lambda c: {"scale1": [(1,)], "scale2": [(1,)]}, {**_K_FIRST, "groups": (0,)}, any_views=True)
 _ADDED = [
-    Row("", "FP8 FP8 E8M0 E8M0 F32", (Form(mx_scales, _K_FIRST, {"groups": (_FINE,)}, group=(1, 1, _FINE)),)),
-    Row(
-        "",
-        "HIFLOAT8 HIFLOAT8 F32 F32 F32",
-        (Form(lambda c: {"scale1": [(1,)], "scale2": [(1,)]}, {**_K_FIRST, "groups": (0,)}),),
-        "9.1.0",
-    ),
+    Row("", "FP8 FP8 E8M0 E8M0 F32", (_ADDED_MX,)),
+    Row("", "HIFLOAT8 HIFLOAT8 F32 F32 F32", (_ADDED_BY_TENSOR,), "9.1.0"),
 ]
 
 

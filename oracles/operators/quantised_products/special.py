@@ -57,7 +57,7 @@ def _check_empty(c: Call) -> None:
     stated(c.m and c.k and c.n)
 
 
-_EARLY = Form(lambda c: {"bias": [(c.n,)]}, least=(0, 0, 0), require=_check_empty)
+_EARLY = Form(lambda c: {"bias": [(c.n,)]}, least=(0, 0, 0), any_views=True, require=_check_empty)
 _NUMBER = replace(_EARLY, tried={"number": (2.0**-8, 0.003, -(2.0**-6))}, batches="equal")
 _PADDED = replace(_EARLY, shapes=lambda c: {"scale2": [_aligned(c)], "bias": [(c.n,)]}, batches="shallow")
 _QUANTISING = Form(lambda c: {"scale2": [_aligned(c), (1,)], "bias": [(c.n,)]}, any_views=True)
