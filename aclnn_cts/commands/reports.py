@@ -11,6 +11,7 @@ import click
 from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.cases.plumbing.output import real_path
 from aclnn_cts.commands import PATH
+from aclnn_cts.reports.analysis.timing import THRESHOLD
 from aclnn_cts.reports.diff import render
 from aclnn_cts.reports.diff.compare import Diff
 from aclnn_cts.reports.diff.history import USUAL_NIGHTS, History
@@ -24,6 +25,24 @@ from aclnn_cts.reports.text import whole_line
 
 _WAIVE = click.option(
     "--waive", "waivers", type=PATH, multiple=True, metavar="FILE", help="Changes that do not hold, why and until when."
+)
+
+
+def _as_share(context: click.Context, option: click.Parameter, text: str) -> float:
+    with suppress(ValueError):
+        if 1 <= (percent := float(text.removesuffix("%"))) <= 1000:
+            return percent / 100
+    raise click.BadParameter("give a percentage from 1 to 1000, such as 15")
+
+
+_SLOWDOWN = click.option(
+    "--slowdown",
+    "threshold",
+    default=f"{THRESHOLD:.0%}",
+    show_default=True,
+    callback=_as_share,
+    metavar="PERCENT",
+    help="A timed call is slower beyond this, and beyond its noise.",
 )
 
 
@@ -69,14 +88,21 @@ def export_command(folder: Path) -> None:
 @click.option("--markdown", "comment", type=PATH, metavar="FILE", help="Also write a short comment for CI.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with every changed case.")
 @_WAIVE
+@_SLOWDOWN
 def diff_command(
-    old: Path, new: Path, page: Path | None, comment: Path | None, as_json: bool, waivers: tuple[Path, ...]
+    old: Path,
+    new: Path,
+    page: Path | None,
+    comment: Path | None,
+    as_json: bool,
+    waivers: tuple[Path, ...],
+    threshold: float,
 ) -> int:
     """Compare two runs: adopt or hold. Exits 1 on a regression, lost coverage included."""
     named = [real_path(path) for path in (page, comment, *dict.fromkeys(waivers)) if path]
     if twice := next((path for path in named if named.count(path) > 1 and not path.is_char_device()), None):
         raise InputError(f"{twice} is named twice, and one would overwrite the other")
-    diff = Diff(Run(old), Run(new), read_waivers(waivers))
+    diff = Diff(Run(old), Run(new), read_waivers(waivers), threshold)
     if page:
         render.write_html(diff, page)
     if comment:
@@ -90,9 +116,10 @@ def diff_command(
 @click.argument("folder", metavar="DIR", type=PATH)
 @click.option("--out", type=PATH, metavar="FILE", help="The page.  [default: DIR/history.html]")
 @click.option("--last", type=click.IntRange(1), default=USUAL_NIGHTS, show_default=True, help="How many runs to read.")
-def history_command(folder: Path, out: Path | None, last: int) -> None:
-    """Trends across the runs in DIR, the first bad night of each failure, and flaky cases."""
-    history, path = History(folder, last), out or folder / "history.html"
+@_SLOWDOWN
+def history_command(folder: Path, out: Path | None, last: int, threshold: float) -> None:
+    """Trends across the runs in DIR, the first bad night of each failure and slowdown, and flaky cases."""
+    history, path = History(folder, last, threshold), out or folder / "history.html"
     history.write_html(path)
     _say([*history.lines(), f"History: {path}"])
 
@@ -114,10 +141,16 @@ def merge_command(folders: tuple[Path, ...], out: Path | None) -> int:
 @click.option("--publish", "site", type=PATH, metavar="FOLDER", help="The static folder.  [default: DIR/public]")
 @click.option("--baseline", type=PATH, metavar="RUN", help="Move the baseline here.  [default: the last adopted night]")
 @_WAIVE
+@_SLOWDOWN
 def nightly_command(
-    folder: Path, options: tuple[str, ...], site: Path | None, baseline: Path | None, waivers: tuple[Path, ...]
+    folder: Path,
+    options: tuple[str, ...],
+    site: Path | None,
+    baseline: Path | None,
+    waivers: tuple[Path, ...],
+    threshold: float,
 ) -> int:
     """Run into DIR, compare with the baseline and publish. Exits 1 on a failed gate or a hold."""
-    status, lines = run_night(folder, site or folder / "public", options, baseline, waivers)
+    status, lines = run_night(folder, site or folder / "public", options, baseline, waivers, threshold)
     _say(lines)
     return status

@@ -5,7 +5,8 @@ import os
 from typing import Any
 
 HEADER_BYTES = 64  # at the start of shared memory: counters by which the parent sees the child's progress
-FINISHED, PHASE = 0, 1  # those counters: results in the journal, and the step that the running call is at
+# Those counters: results in the journal, the step that the running call is at, and timings taken.
+FINISHED, PHASE, SAMPLE = range(3)
 
 
 def send(pipe: int, message: Any) -> None:

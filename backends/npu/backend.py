@@ -117,11 +117,12 @@ class NpuBackend:
         for call in calls:
             if call.group != group:
                 group, number = call.group, next(self._group_numbers) if call.group else 0
-            if batch and batch.cached != bool(group):
+            cached = bool(group) or call.repeats > 0  # a model runs with the cache on
+            if batch and batch.cached != cached:
                 yield batch
                 batch = None
-            product = product or self._cards.worker(bool(group)).product
-            batch = batch or PackedCalls(next(blocks), product, bool(group))
+            product = product or self._cards.worker(cached).product
+            batch = batch or PackedCalls(next(blocks), product, cached)
             batch.add(call, number)
             del call
             if batch.full:

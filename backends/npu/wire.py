@@ -17,6 +17,7 @@ WAITING, PREPARE, FIRST, SECOND, SYNCHRONIZE, READ_BACK, STOPPED = range(7)
 PHASE_NAMES = ("", "prepare", "first", "second", "synchronize", "read-back", "")
 RESULT_BYTES = 1 << 15  # the journal's room for one result
 SHAPE_BYTES = 1 << 9  # and for the shape of each resized output
+SAMPLE_BYTES = 1 << 6  # and for each timing
 MESSAGE_CHARACTERS = 4000
 MOST_STRAY_WRITES = 32  # that a result spells out
 MOST_AXES = 25  # of a descriptor
@@ -54,10 +55,14 @@ Job: TypeAlias = tuple[
     list[Fill],  # the tall tensors, of which the windows hold only samples
     list[Preparation],
     bool,  # whether the second phase needs an executor
+    tuple[int, bool],  # how many timings to take, and whether the call writes to an input
     int,  # bytes that the call works on, for its deadline
 ]
 # State, status, phase, message, stray writes, library, and the resized outputs' shapes: None if nothing was launched.
 Result: TypeAlias = tuple[str, int | None, int, str, tuple[str, ...], str, Shapes | None]
+# In the journal it follows a timed call's result: seconds on the device, of the control and of each phase on the host;
+# and the workspace's size.
+Measured: TypeAlias = tuple[tuple[tuple[float, ...], ...], int]
 
 
 def padded(size: int, spare: int) -> int:

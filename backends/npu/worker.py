@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from aclnn_cts.backends.device.channel import FINISHED, PHASE
+from aclnn_cts.backends.device.channel import FINISHED, PHASE, SAMPLE
 from aclnn_cts.backends.device.problems import Part
 from aclnn_cts.backends.device.process import ChildLost, Process
 from aclnn_cts.backends.device.shared_memory import SharedMemory
@@ -200,7 +200,7 @@ class Worker:
             seconds, per_byte = self._deadline if phase in _OPERATOR_PHASES else (patience.start, patience.per_byte)
             allowed = seconds + per_byte * work
             allowed = allowed + patience.grace if phase == wire.SYNCHRONIZE else max(allowed, patience.loading)
-            return (progress[FINISHED], phase), allowed
+            return (progress[FINISHED], progress[SAMPLE], phase), allowed
 
         try:
             self.process.reply(watch)

@@ -16,6 +16,11 @@ from aclnn_cts.cases.model.products import PRODUCTS
 
 _DEFAULT_PAGES = "9.1.0"
 _DEFAULT_PRODUCT = "a2"
+_CLOCK = tuple(f"ACLNN_STANDIN_{name}" for name in ("SEED", "NOISE", "STALLS", "SLOW"))
+
+
+def _clock_switches() -> dict[str, str]:
+    return {name: value for name in _CLOCK if (value := os.environ.get(name))}
 
 
 class StandinBackend:
@@ -31,7 +36,7 @@ class StandinBackend:
         if product not in self._adapters:
             # A real CANN's custom operators and choice of cards mean nothing here.
             environ = {name: value for name, value in os.environ.items() if not name.startswith(("ASCEND_", "ACLNN_"))}
-            environ |= install.environment(product, fault=self._options.fault, pages=self._pages)
+            environ |= install.environment(product, fault=self._options.fault, pages=self._pages) | _clock_switches()
             options = BackendOptions(product, timeout=self._options.timeout, log_folder=self._options.log_folder)
             self._adapters[product] = NpuBackend(options, environ)
         return self._adapters[product]
@@ -52,13 +57,15 @@ class StandinBackend:
             posed.version,
             has_statuses=True,
             saturating=tuple(product for product in PRODUCTS if saturates(product, overflow_mode)),
-            facts={"pages": self._pages} | ({"fault": self._options.fault} if self._options.fault else {}),
+            facts={"pages": self._pages}
+            | ({"fault": self._options.fault} if self._options.fault else {})
+            | _clock_switches(),
             notices=tuple(self._overruled_switches()),
         )
 
     def _overruled_switches(self) -> Iterator[str]:
         for name, value in sorted(os.environ.items()):
-            followed = name == "ACLNN_STANDIN_FAULT" and value == self._options.fault
+            followed = name in _CLOCK or (name == "ACLNN_STANDIN_FAULT" and value == self._options.fault)
             if name.startswith("ACLNN_STANDIN_") and value and not followed:
                 yield f"{name}={value} is ignored: --backend standin sets the stand-in's switches from its options."
 

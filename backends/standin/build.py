@@ -56,7 +56,7 @@ def build(folder: Path) -> None:
     def objects_of(*folders: str) -> list[Path]:
         return [path for source, path in compiled.items() if source.relative_to(_SOURCES).parts[0] in folders]
 
-    _link(home, "ascendcl", objects_of("runtime"))
+    _link(home, "ascendcl", objects_of("runtime"), "m")
     _link(home, "nnopbase", objects_of("nnopbase"), "ascendcl")
     operators = [*objects_of("opapi", "families", "faults"), compiled[_ENTRY_POINTS / "math.c"]]
     _link(home, "opapi_math", operators, "nnopbase", "ascendcl", "m")

@@ -6,7 +6,7 @@ Outputs come first and the status last. Arguments are positional plain ints: the
 import ctypes
 import os
 from collections.abc import Callable
-from ctypes import byref, c_char_p, c_int32, c_int64, c_size_t, c_uint32, c_void_p
+from ctypes import byref, c_char_p, c_double, c_float, c_int32, c_int64, c_size_t, c_uint32, c_void_p
 from types import SimpleNamespace
 from typing import Any
 
@@ -15,7 +15,7 @@ _library = ctypes.CDLL(os.path.normpath(f"{__file__}/../../../../lib64/libascend
 
 _COUNTERS = (
     *("tensors", "scalars", "int_arrays", "float_arrays", "bool_arrays", "tensor_lists", "scalar_lists", "executors"),
-    *("streams", "contexts", "allocations", "host_allocations", "bytes", "launches", "cache_hits", "misuses"),
+    *("streams", "events", "contexts", "allocations", "host_allocations", "bytes", "launches", "cache_hits", "misuses"),
 )
 
 
@@ -91,11 +91,16 @@ rt = SimpleNamespace(
     destroy_stream_force=_wrap("aclrtDestroyStreamForce", c_void_p),
     synchronize_stream=_wrap("aclrtSynchronizeStream", c_void_p),
     synchronize_stream_with_timeout=_wrap("aclrtSynchronizeStreamWithTimeout", c_void_p, c_int32),
+    create_event_with_flag=_wrap("aclrtCreateEventWithFlag", c_uint32, before=(c_void_p,)),
+    destroy_event=_wrap("aclrtDestroyEvent", c_void_p),
+    record_event=_wrap("aclrtRecordEvent", c_void_p, c_void_p),
+    event_elapsed_time=_wrap("aclrtEventElapsedTime", c_void_p, c_void_p, before=(c_float,)),
     malloc=_wrap("aclrtMalloc", c_size_t, c_int32, before=(c_void_p,)),
     free=_wrap("aclrtFree", c_void_p),
     malloc_host=_wrap("aclrtMallocHost", c_size_t, before=(c_void_p,)),
     free_host=_wrap("aclrtFreeHost", c_void_p),
     memcpy=_wrap("aclrtMemcpy", c_void_p, c_size_t, c_void_p, c_size_t, c_int32),
+    memcpy_async=_wrap("aclrtMemcpyAsync", c_void_p, c_size_t, c_void_p, c_size_t, c_int32, c_void_p),
     memset=_wrap("aclrtMemset", c_void_p, c_size_t, c_int32, c_size_t),
     get_mem_info=_wrap("aclrtGetMemInfo", c_int32, after=(c_size_t, c_size_t)),
 )
@@ -107,4 +112,7 @@ util = SimpleNamespace(
 )
 
 # Not in pyACL.
-standin = SimpleNamespace(counters=lambda: {name: _counter(name.encode()) for name in _COUNTERS})
+standin = SimpleNamespace(
+    counters=lambda: {name: _counter(name.encode()) for name in _COUNTERS},
+    device_seconds=_declare("aclStandinDeviceSeconds", c_double),
+)

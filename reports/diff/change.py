@@ -11,6 +11,12 @@ CATEGORIES = {
     "failing-differently": Words("failing differently", "失败方式改变"),
     "newly-known": Words("newly matching a known deviation", "新出现的已知偏差"),
     "new-warning": Words("losing digits anew", "新出现有效位丢失"),
+    "slower": Words("slower", "变慢"),
+    "slower-on-host": Words("slower on the host", "主机侧变慢"),
+    "larger-workspace": Words("asking for a far larger workspace", "workspace 大幅增加"),
+    "not-comparable": Words("not comparable in speed", "速度不可比"),
+    "slower-card": Words("slower only as the card is", "仅随卡变慢"),
+    "faster": Words("faster", "变快"),
     "fixed": Words("fixed", "已修复"),
     "status-changed": Words("status changed", "返回码改变"),
     "accuracy-drift": Words("accuracy drifted, within the tolerance", "精度漂移（仍在容差内）"),
@@ -21,6 +27,7 @@ CATEGORIES = {
     "relabelled": Words("same behaviour, known deviations changed", "行为未变，已知偏差改变"),
     "new": Words("new", "新增用例"),
 }
+SPEED_HOLDS = ("slower", "slower-on-host", "larger-workspace", "not-comparable")
 # The categories that can hold a release.
 HOLDS = {
     "newly-failing": Words("newly failing", "新增失败"),
@@ -30,6 +37,7 @@ HOLDS = {
     "new-warning": Words("with a new warning of lost digits", "新出现有效位丢失警告"),
     "accuracy-drift": Words("far less accurate", "精度大幅下降"),
     "new": Words("new and failing", "为新增且失败"),
+    **{name: CATEGORIES[name] for name in SPEED_HOLDS},
 }
 # Drift is an error that grows by both of these.
 DRIFT_ULP, DRIFT_FACTOR = 0.5, 1.25

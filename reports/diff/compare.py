@@ -10,10 +10,12 @@ from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.cases.plumbing.output import real_path
 from aclnn_cts.moved import former_names
 from aclnn_cts.oracles.judging.result import FAILING, JUDGED, REFERENCE_BACKEND, Result
+from aclnn_cts.reports.analysis.timing import THRESHOLD
 from aclnn_cts.reports.analysis.triage import Triage
 from aclnn_cts.reports.diff.change import (
     CATEGORIES,
     HOLDS,
+    SPEED_HOLDS,
     Change,
     ChangedCase,
     classify,
@@ -22,13 +24,14 @@ from aclnn_cts.reports.diff.change import (
     rounding_explains,
     state_text,
 )
+from aclnn_cts.reports.diff.speed import Speed
 from aclnn_cts.reports.diff.waivers import Waiver, Waiving
 from aclnn_cts.reports.run.gate import absent_shards, defects, evidence
 from aclnn_cts.reports.run.records import SYMBOLS, Item
 from aclnn_cts.reports.run.scope import Scope, entry_point_of
 from aclnn_cts.reports.run.settings import SELECTION, claims_of, differences, settings
 from aclnn_cts.reports.run.store import BatchIndex, Run, mildness
-from aclnn_cts.reports.text import Words, counted
+from aclnn_cts.reports.text import Words, counted, joined
 
 _WORTH_A_LOOK = (
     "newly-known",
@@ -38,6 +41,7 @@ _WORTH_A_LOOK = (
     "output-changed",
     "failing-differently",
     "rejudged",
+    "not-comparable",
 )
 _Key = tuple[str, str, str]  # id, product, backend
 
@@ -90,18 +94,22 @@ def _results(index: BatchIndex, api: str) -> dict[_Key, tuple[Item, Result]]:
 
 
 class Diff:
-    def __init__(self, old: Run, new: Run, waivers: Iterable[tuple[str, Waiver]] = ()) -> None:
+    def __init__(
+        self, old: Run, new: Run, waivers: Iterable[tuple[str, Waiver]] = (), threshold: float = THRESHOLD
+    ) -> None:
         self.old, self.new, self._waiving = old, new, Waiving(waivers)
         self.differences = differences(settings(old.manifest), settings(new.manifest))
         self.entries: list[ChangedCase] = []
         self.paired = self.still_failing = self._unrun = self._failing = self._old_unrun = 0
         self._judged: defaultdict[str, set[str]] = defaultdict(set)
         self._triage, self._scope = Triage(new), Scope()
+        self.speed = Speed(old.manifest, new.manifest, threshold)
         indexes = BatchIndex(old), BatchIndex(new)
         for api in sorted(indexes[0].entry_points | indexes[1].entry_points):
             self._compare(api, *(_results(index, api) for index in indexes))
         if damage := old.damage or new.damage:
             raise InputError(f"cannot compare: {damage}")
+        self.entries += map(self._waiving.applied, self.speed.changes)
         self.groups, self.waivers = self._triage.groups(), self._waiving.standings()
 
     def _note(self, item: Item, case_id: str, change: Change, old: Result | None, new: Result | None) -> ChangedCase:
@@ -121,6 +129,8 @@ class Diff:
             if new.outcome in JUDGED and item.dtype != SYMBOLS:
                 self._judged[item.backend].add(api)
             self._failing += new.outcome in FAILING
+            if old and (old.timing or new.timing):
+                self.speed.add(item, old, new)
             change = classify(old, new, same_data, same_judge)
             if varies and change and old and rounding_explains(change, old, new):
                 change = None
@@ -138,6 +148,8 @@ class Diff:
         by_chance, lost = self._explored_alike, {key[1:] for key in news} - still_run
         for key, (item, old) in olds.items():
             self._old_unrun += old.outcome == "not-run"
+            if old.for_timing and not self.new.manifest.plan.time:
+                continue
             if key not in news and (not by_chance or key[1:] in lost) and (change := classify(old, None)):
                 change = Change("expectation-changed") if excused and key[1:] in still_run else change
                 self._note(item, old.id, change, old, None)
@@ -182,7 +194,7 @@ class Diff:
     @cached_property
     def holds(self) -> list[Words]:
         regressions = Counter(entry.category for entry in self.entries if entry.regression)
-        holds = [_cases(regressions[name], words) for name, words in HOLDS.items() if regressions[name]]
+        holds = [self._hold(name, regressions[name]) for name in HOLDS if regressions[name]]
         if self._unrun:
             holds.append(_cases(self._unrun, Words("planned but not run", "已计划但未运行")))
         if not self.paired:
@@ -191,6 +203,13 @@ class Diff:
         if lost := [name for name in self._judged if _on_hardware(self.old, name) and not _on_hardware(self.new, name)]:
             holds.append(Words(f"{lost[0]} no longer runs on hardware", f"{lost[0]} 不再在硬件上运行"))
         return holds + [Words(f"new run: {en}", f"新运行：{zh}") for en, zh in defects(self.new, self._judged)]
+
+    def _hold(self, category: str, count: int) -> Words:
+        cases = _cases(count, HOLDS[category])
+        if category not in SPEED_HOLDS:
+            return cases
+        holding = [entry for entry in self.entries if entry.regression and entry.category == category]
+        return joined((cases, self.speed.culprits(holding)), ": ", "：")
 
     @property
     def adopt(self) -> bool:
@@ -214,7 +233,12 @@ class Diff:
 
     @property
     def reasons(self) -> list[Words]:
-        return self.holds or list(self._reassurances())
+        """What becomes of the model's time leads, unless a worse thing holds."""
+        first, *others = self.holds or self._reassurances()
+        worse = self.holds and {each.category for each in self.entries if each.regression} - {*SPEED_HOLDS}
+        if self.holds and (worse or not any(each.regression for each in self.entries)):
+            return [first, *others, *self.speed.estimates, *self.speed.notes]
+        return [*self.speed.estimates, first, *self.speed.notes, *others]
 
     def _reassurances(self) -> Iterator[Words]:
         paired = counted(self.paired, "paired case")
@@ -225,6 +249,7 @@ class Diff:
         if not self.gate_passed:
             en, zh = f"{en}, but the new run fails its gate", f"{zh}，但新运行未通过门禁"
         yield Words(en, zh)
+        yield from self.speed.reassurances
         for name in _WORTH_A_LOOK:
             if self.counts[name]:
                 en, zh = _cases(self.counts[name], CATEGORIES[name], ": ")

@@ -11,6 +11,8 @@ from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.cases.plumbing.output import real_path
 from aclnn_cts.oracles.judging.result import FAILING, JUDGED, WITHOUT_OUTPUTS, Result
 from aclnn_cts.reports.analysis.summary import Summary, abridged
+from aclnn_cts.reports.analysis.timing import THRESHOLD
+from aclnn_cts.reports.diff.slow_nights import slowdowns
 from aclnn_cts.reports.html.page import write_page
 from aclnn_cts.reports.run.records import RUN_FILES, Item
 from aclnn_cts.reports.run.scope import entry_point_of
@@ -117,7 +119,7 @@ def _written(folder: Path) -> float:
 
 
 class History:
-    def __init__(self, folder: Path, last: int = USUAL_NIGHTS) -> None:
+    def __init__(self, folder: Path, last: int = USUAL_NIGHTS, threshold: float = THRESHOLD) -> None:
         runs, self.unreadable = stored_runs(folder)
         if not runs:
             raise InputError("; ".join([f"{folder}: none of its subfolders is a readable run", *self.unreadable[:3]]))
@@ -128,6 +130,8 @@ class History:
             self._night(run, before) for run, before in zip(self._runs, [None, *runs][self.left_out :], strict=False)
         ]
         self.courses = self._courses()
+        self._timed = [run for run in (*self._older[-_LOOK_BACK:], *self._runs) if run.manifest.plan.time]
+        self.slowdowns = slowdowns(self._timed, threshold)
         # A run that does not open is dated by its files. If it is the latest, an earlier pass must not head the page.
         closed = set(_run_folders(folder)) - {run.folder for run in runs}
         self._later = sorted(each.name for each in closed if _written(each) > _written(runs[-1].folder))
@@ -229,12 +233,16 @@ class History:
                 if course.state == state
             ]
             lines += [f"{state.capitalize()}:", *abridged(rows)] if rows else []
+        if self.slowdowns:
+            lines += ["Slower:", *abridged([f"  {each.line}" for each in self.slowdowns])]
         return indented(lines)
 
     def write_html(self, path: Path) -> None:
         index = {
             "nights": [night._asdict() for night in self.nights],
             "courses": [course._asdict() for course in self.courses[:_LISTED_COURSES]],
+            "slowdowns": self.slowdowns,
+            "timed": len(self._timed),
             "omitted": (self.left_out, max(len(self.courses) - _LISTED_COURSES, 0)),
             "doubts": self._doubts,
             "unreadable": self.unreadable,

@@ -88,6 +88,7 @@ def as_json(diff: Diff) -> dict[str, object]:
         "depths": diff.depths,
         "environment": [difference._asdict() for difference in diff.differences],
         "counts": diff.counts,
+        "timing": diff.speed.as_json(),
         "groups": [
             {"title": group.title.en, "symptom": group.symptom.en, "backend": group.backend, "cases": group.cases}
             | {"smallest": group.smallest.id, "product": group.item.product}
@@ -126,6 +127,7 @@ def write_html(diff: Diff, path: Path) -> None:
         "names": (diff.old.name, diff.new.name),
         "paired": diff.paired,
         "differences": diff.differences,
+        "timing": diff.speed.as_json(),
         "groups": [
             group_data(group) | {"rerun": rerun_command(plan, group.item, group.smallest.id)} for group in diff.groups
         ],
@@ -134,4 +136,4 @@ def write_html(diff: Diff, path: Path) -> None:
             for name, rows in diff.rows.items()
         ],
     }
-    write_page(path, terminal_lines(diff), index, ("diff",))
+    write_page(path, terminal_lines(diff), index, ("plot", "timing", "diff"))

@@ -36,7 +36,7 @@ function expectationList({ variant: { expect, expected_status: status, why, clai
 }
 
 function resultBox(result) {
-  const { lane, variant, detail = {} } = result;
+  const { lane, variant, detail = {}, timing = [] } = result;
   const group = lane.run.groups[result.group];
   const reasons = (ids) =>
     ids.length > 0 &&
@@ -47,6 +47,11 @@ function resultBox(result) {
     [t("Status", "返回码"), variant.status],
     [t("Reading", "采用的解读"), variant.reading],
     [t("Worst ULP error", "最大 ULP 误差"), result.ulp],
+    [t("Device time", "设备耗时"), timing[0]],
+    [t("Rate", "速率"), timing[1]],
+    [t("First phase, on the host", "第一段接口（主机）"), timing[2]],
+    [t("Second phase, on the host", "第二段接口（主机）"), timing[3]],
+    ["Workspace", timing[4]],
     [t("Phase", "阶段"), detail.phase],
     [t("Signal", "信号"), detail.signal],
     [t("Run again alone", "单独重跑"), detail.rerun && t(detail.rerun, RERUNS[detail.rerun])],

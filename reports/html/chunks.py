@@ -9,8 +9,9 @@ import msgspec
 
 from aclnn_cts.cases.files.calls import to_call
 from aclnn_cts.cases.model.case import Case
-from aclnn_cts.oracles.judging.result import FAILING, Detail, Result
+from aclnn_cts.oracles.judging.result import FAILING, Detail, Result, Timing
 from aclnn_cts.reports.analysis.features import parse_segment
+from aclnn_cts.reports.analysis.timing import duration_text, rate_text, seconds
 from aclnn_cts.reports.html.arguments import ShownArgument, shown_argument
 from aclnn_cts.reports.html.page import data_block
 from aclnn_cts.reports.run.store import Run
@@ -38,6 +39,17 @@ class _Rows(NamedTuple):
     ulps: list[float | None] | None
     details: dict[int, Detail]
     first_failure: int  # how many failures triage had seen before
+    timings: dict[int, tuple[str, ...]]
+
+
+def _shown_timing(timing: Timing) -> tuple[str, ...]:
+    """On the device, the rate, each phase on the host, and the workspace."""
+    device, *phases = (
+        duration_text(seconds(each)) if each else ""
+        for each in (timing.device, timing.first_phase, timing.second_phase)
+    )
+    workspace = "" if timing.workspace is None else f"{timing.workspace:,} B"
+    return f"{device} ± {timing.device.spread:.0%}", rate_text(timing), *phases, workspace
 
 
 def _abridged(arg: Any) -> Any:
@@ -131,7 +143,9 @@ class Chunks:
         ulps = [result.ulp and round(result.ulp, 2) for result in results]
         variants = [self._variants.setdefault(variant, len(self._variants)) for variant in batch.variants]
         ids, measured = self._id_list(results), ulps if ulps.count(None) < len(ulps) else None
-        self._rows.append(_Rows(*batch.item[:4], ids, variants, picks, measured, self._details(results), first_failure))
+        timings = {at: _shown_timing(result.timing) for at, result in enumerate(results) if result.timing}
+        details = self._details(results)
+        self._rows.append(_Rows(*batch.item[:4], ids, variants, picks, measured, details, first_failure, timings))
         if self._number not in (numbers := self.by_api[batch.item.api])[-1:]:
             numbers.append(self._number)
         if batch.failing:

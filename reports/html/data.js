@@ -89,7 +89,8 @@ async function chunkResults(run, at, api, wanted) {
   const opened = await chunk(run, at);
   const variants = opened.variants.map(named(VARIANT));
   const results = [];
-  for (const [rowApi, product, dtype, backend, [home, place], numbers, picks, ulps, details, first] of opened.rows) {
+  for (const rows of opened.rows) {
+    const [rowApi, product, dtype, backend, [home, place], numbers, picks, ulps, details, first, timings] = rows;
     if (rowApi !== api || !wanted({ product, dtype })) continue;
     const { ids, calls } = await chunk(run, home);
     const lane = laneOf(run, backend);
@@ -98,7 +99,8 @@ async function chunkResults(run, at, api, wanted) {
       const variant = variants[numbers[picks[row]]];
       const group = isFailing(variant.outcome) && ran(variant.outcome) ? run.membership[failure++] : null;
       const call = Object.hasOwn(calls, id) ? calls[id] : null;
-      results.push({ id, api, product, dtype, lane, variant, group, call, ulp: ulps?.[row], detail: details[row] });
+      const measured = { ulp: ulps?.[row], detail: details[row], timing: timings[row] };
+      results.push({ id, api, product, dtype, lane, variant, group, call, ...measured });
     });
   }
   return results;

@@ -111,6 +111,7 @@ function diffView(diff) {
           "",
           table(heads, diff.groups.map(regressionGroup), ".groups"),
         ),
+      speedSection(diff.timing),
       h(
         "div.columns",
         section(

@@ -54,7 +54,26 @@ function courseTable(courses, nights) {
   );
 }
 
-function historyView({ nights, courses, doubts, unreadable, omitted }) {
+function slowdownTable(slowdowns) {
+  const rows = slowdowns.map(([api, backend, manner, firstSlow, lastGood, changes, cases]) => [
+    [
+      h("b", api),
+      " ",
+      h("span.soft", backend),
+      h(
+        "details",
+        h("summary", casesText(cases.length)),
+        cases.map(([product, id]) => h("div.id", `${product} ${id}`)),
+      ),
+    ],
+    say(manner),
+    h("td.first-slow", h("b", firstSlow), changeLines(changes)),
+    lastGood,
+  ]);
+  return table([t("Cases", "用例"), "", t("First slow night", "首次变慢"), t("Last good", "此前最后正常")], rows);
+}
+
+function historyView({ nights, courses, slowdowns, timed, doubts, unreadable, omitted }) {
   const latest = nights.at(-1);
   const aside = t(
     `${latest.name}, the latest of ${nights.length} run${nights.length > 1 ? "s" : ""}`,
@@ -93,6 +112,12 @@ function historyView({ nights, courses, doubts, unreadable, omitted }) {
     ),
     section(t("Trends", "趋势"), "", trends(nights)),
     part("failing", t("Failing", "仍失败"), t("when last run", "以最近一次运行为准")),
+    timed > 0 &&
+      section(
+        t("Slower", "变慢"),
+        t(`when last timed; timed runs: ${timed}`, `以最近一次计时为准；计时的运行：${timed} 次`),
+        slowdowns.length ? paged(slowdowns, 20, slowdownTable) : nothing(t("None.", "无。")),
+      ),
     part(
       "flaky",
       t("Flaky", "偶发"),

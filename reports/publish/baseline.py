@@ -9,6 +9,7 @@ from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.cases.plumbing.output import real_path, write_file
 from aclnn_cts.cases.plumbing.textfile import MEBIBYTE, read_text
 from aclnn_cts.reports.analysis.summary import Summary
+from aclnn_cts.reports.analysis.timing import THRESHOLD
 from aclnn_cts.reports.diff.compare import Diff
 from aclnn_cts.reports.diff.history import USUAL_NIGHTS, stored_runs, summary_of
 from aclnn_cts.reports.diff.waivers import Waiver
@@ -27,9 +28,15 @@ class _Record(msgspec.Struct, frozen=True):
 
 
 class Baseline:
-    def __init__(self, nights: Path, waivers: Sequence[tuple[str, Waiver]], pinned: Path | None = None) -> None:
+    def __init__(
+        self,
+        nights: Path,
+        waivers: Sequence[tuple[str, Waiver]],
+        pinned: Path | None = None,
+        threshold: float = THRESHOLD,
+    ) -> None:
         """Raises `InputError` if `pinned` is no whole run. That may also be the name of one of the nights."""
-        self._nights, self._waivers = real_path(nights), waivers
+        self._nights, self._waivers, self.threshold = real_path(nights), waivers, threshold
         self._record: _Record | None = None
         self._moved: _Record | None = None
         if pinned:
@@ -59,7 +66,7 @@ class Baseline:
 
     def _diff(self, name: str, night: Run) -> Diff:
         try:
-            return Diff(Run(self._nights / name), night, self._waivers)
+            return Diff(Run(self._nights / name), night, self._waivers, self.threshold)
         except InputError as error:
             raise InputError(f"the baseline cannot be used; {_REMEDY}. {error}") from None
 

@@ -13,6 +13,7 @@ from aclnn_cts.cases.plumbing.errors import EnvironmentProblem, InputError
 from aclnn_cts.cases.plumbing.output import naming_failures, real_path, writing
 from aclnn_cts.cases.plumbing.signals import INTERRUPTED, ending_with_parent, on_ending_signals
 from aclnn_cts.reports.analysis.summary import Summary
+from aclnn_cts.reports.analysis.timing import THRESHOLD
 from aclnn_cts.reports.diff import render
 from aclnn_cts.reports.diff.history import History
 from aclnn_cts.reports.diff.waivers import read_waivers
@@ -107,7 +108,7 @@ class _Night:
         self.notes += [summary.scope, summary.evidence[1]]
         self.attempt(lambda: self._publish_report(summary))
         self.attempt(lambda: self._publish_diff(summary, baseline))
-        self.attempt(lambda: self._publish_history(nights))
+        self.attempt(lambda: self._publish_history(nights, baseline.threshold))
         # A night that is bad in any way is not adopted.
         if name := baseline.save(adopt=not self.reasons):
             self.notes.append(Words(f"The next night is held against {name}.", f"下一夜将与 {name} 对比。"))
@@ -126,8 +127,8 @@ class _Night:
                 file.write(render.markdown(diff))
             self.parts.insert(1, _Part(Words("Since the baseline", "与基线对比"), _DIFF, render.terminal_lines(diff)))
 
-    def _publish_history(self, nights: Path) -> None:
-        history = History(nights)
+    def _publish_history(self, nights: Path, threshold: float) -> None:
+        history = History(nights, threshold=threshold)
         history.write_html(self.site / _HISTORY)
         self.parts.append(_Part(Words("History", "历史"), _HISTORY, history.lines()))
 
@@ -142,7 +143,12 @@ def _say_waiting() -> None:
 
 
 def run_night(
-    runs: Path, site: Path, options: Sequence[str], baseline: Path | None = None, waivers: Sequence[Path] = ()
+    runs: Path,
+    site: Path,
+    options: Sequence[str],
+    baseline: Path | None = None,
+    waivers: Sequence[Path] = (),
+    threshold: float = THRESHOLD,
 ) -> Outcome:
     for folder in (site, runs):
         if (folder / "run.json").exists():
@@ -153,7 +159,7 @@ def run_night(
         def run() -> None:
             if real_path(runs) != real_path(site):
                 locks.enter_context(locked(runs, _say_waiting))
-            night.run(runs, options, Baseline(runs, read_waivers(waivers), baseline))
+            night.run(runs, options, Baseline(runs, read_waivers(waivers), baseline, threshold))
 
         locks.enter_context(locked(site, _say_waiting))
         night.withdraw_the_last()

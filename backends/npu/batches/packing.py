@@ -20,8 +20,16 @@ from aclnn_cts.cases.model.environment import Origin
 from aclnn_cts.cases.model.sampling import Sampling
 
 _MOST_CALLS = 128
+_RESULT_FIELDS = 7
 _FULL_BYTES = 2 << 20
 _LARGE_BYTES = 8 << 20
+
+
+def _add_timings(seen: Observation, measured: wire.Measured | str) -> None:
+    if isinstance(measured, str):
+        seen.message = measured
+    else:
+        (seen.times, seen.control_times, seen.first_phase_times, seen.second_phase_times), seen.workspace = measured
 
 
 class PackedCalls:
@@ -35,6 +43,7 @@ class PackedCalls:
         self.results: list[Result] = []
         self.incidents: dict[int, tuple[str, str]] = {}  # by job: the signal and the log
         self.origins: dict[int, Origin] = {}  # by the first job that each child was given
+        self._measured: dict[int, wire.Measured | str] = {}  # by job; a text says why it was not timed
         self._product, self._padding = product, padding_of(product)
         # For each call its observation, if that is known already, or else its outputs and how they are to be read.
         self._entries: list[Observation | tuple[dict[str, Place], dict[str, wire.Slot], Sampling | None]] = []
@@ -71,6 +80,9 @@ class PackedCalls:
         windows = list(self._windows(places)) if packed.sparse or sampling else [(0, size)]
         self.shared.reserve(image + size)
         self._draw(windows, places, call)
+        nulls = "workspaceSize" in args, "executor" in args
+        repeats = max(call.repeats, 0) if call.launch and not (sampling or any(nulls)) else 0
+        in_place = bool(repeats) and any(each[4] and each[0] in call.values for each in packed.buffers)
         self.jobs.append(
             (
                 call.case.api,
@@ -81,7 +93,7 @@ class PackedCalls:
                 packed.aliases,
                 packed.compounds,
                 [*packed.resized.values()],
-                ("workspaceSize" in args, "executor" in args),
+                nulls,
                 image,
                 windows,
                 call.launch,
@@ -89,6 +101,7 @@ class PackedCalls:
                 list(fills(places, call.values, sampling, image)) if sampling else [],
                 packed.preparations,
                 call.needs_executor,
+                (repeats, in_place),
                 packed.work,
             )
         )
@@ -96,7 +109,7 @@ class PackedCalls:
         self._entries.append((packed.outputs, packed.resized, sampling))
         self._end += size
         self._work += packed.work
-        self._journal_room += wire.RESULT_BYTES + len(packed.resized) * wire.SHAPE_BYTES
+        self._journal_room += wire.RESULT_BYTES + len(packed.resized) * wire.SHAPE_BYTES + repeats * wire.SAMPLE_BYTES
 
     def _windows(self, places: dict[str, Place]) -> Iterator[wire.Span]:
         for start, tensor in places.values():
@@ -135,7 +148,10 @@ class PackedCalls:
 
     def collect(self) -> None:
         """Read the journal, once the child has finished or died."""
-        self.results += journal.read(self.shared.view, self._journal)
+        for record in journal.read(self.shared.view, self._journal):
+            if len(record) > _RESULT_FIELDS:
+                self._measured[len(self.results)] = record[-1]
+            self.results.append(record[:_RESULT_FIELDS])
 
     def observations(self) -> list[Observation]:
         """One for each call, up to the first that has no result."""
@@ -160,5 +176,7 @@ class PackedCalls:
             observations.append(
                 Observation(cast(State, state), status, outputs, stray, where, message, signal, log, library, origin)
             )
+            if index in self._measured and shapes is not None:
+                _add_timings(observations[-1], self._measured[index])
         self.shared.shrink()
         return observations

@@ -21,11 +21,11 @@ class Poisoned(Exception):
     """Nothing that this process does from now on can be trusted. The argument is the call's result."""
 
 
-def _poisons(status: int) -> bool:
+def poisons(status: int) -> bool:
     return status // 1000 == 507 or status == _RUNTIME_CALL_FAILED or status in wire.TIMEOUT_STATUSES
 
 
-def _state(status: int) -> str:
+def state_of(status: int) -> str:
     if status in wire.NO_MEMORY_STATUSES:
         return "no-memory"
     return "timeout" if status in wire.TIMEOUT_STATUSES else "returned"
@@ -95,7 +95,7 @@ class Caller:
         self, job: Job, bound: tuple[Any, Any, str], shared: memoryview, shared_address: int, progress: memoryview
     ) -> Result:
         _, _, _, buffers, _, _, _, resized, nulls, image_start, windows, launch, group, fills = job[:14]
-        preparations, needs_executor, work = job[14:]
+        preparations, needs_executor, _, work = job[14:]
         no_size, no_executor = nulls
         first, second, library = bound
         memory, runtime = self._memory, self._runtime
@@ -124,8 +124,8 @@ class Caller:
         # Then it has logged an error, perhaps, and forgotten the status.
         no_plan = accepted and needs_executor and not self._executor.value
         message = runtime.error_text() if status or no_plan else ""
-        if status and _poisons(status):
-            raise Poisoned((_state(status), status, FIRST, message, (), library, None))
+        if status and poisons(status):
+            raise Poisoned((state_of(status), status, FIRST, message, (), library, None))
         launched = launch and accepted and not no_plan
         workspace, size = 0, self._size.value
         if launched:
@@ -143,7 +143,7 @@ class Caller:
         if launched:
             shapes = self._descriptors.shapes(arguments, resized) if resized else ()
             return "returned", 0, 0, "", wire.abridged(stray), library, shapes
-        state = "no-executor" if no_plan else _state(status)
+        state = "no-executor" if no_plan else state_of(status)
         return state, status, FIRST if status or no_plan else 0, message, wire.abridged(stray), library, None
 
     def _prepare(self, api: str, tensor: int, work: int, progress: memoryview) -> Result | None:
@@ -156,8 +156,8 @@ class Caller:
         status = first(tensor, self._size_address, self._executor_address)
         if status or not self._executor.value:
             message = f"{api}, which prepares an input, failed. {self._runtime.error_text()}".strip()
-            result = _state(status) if status else "no-executor", status, PREPARE, message, (), library, None
-            if _poisons(status):
+            result = state_of(status) if status else "no-executor", status, PREPARE, message, (), library, None
+            if poisons(status):
                 raise Poisoned(result)
             return result
         size = self._size.value
@@ -183,9 +183,13 @@ class Caller:
 
     def _launch(self, second: Any, workspace: int, size: int, work: int, progress: memoryview, library: str) -> None:
         """The second phase frees the executor, whatever it returns."""
-        runtime, (seconds, per_byte) = self._runtime, self.deadline
         progress[PHASE] = SECOND
-        status = second(workspace + wire.FRONT_GUARD if size else None, size, self._executor.value, runtime.stream)
+        address = workspace + wire.FRONT_GUARD if size else None
+        self._finish(second(address, size, self._executor.value, self._runtime.stream), work, progress, library)
+
+    def _finish(self, status: int, work: int, progress: memoryview, library: str) -> None:
+        """Wait for the stream. `status` is the second phase's."""
+        runtime, (seconds, per_byte) = self._runtime, self.deadline
         progress[PHASE] = SYNCHRONIZE
         outcome = runtime.synchronize(
             runtime.stream, int(min((seconds + per_byte * work) * 1000, _LONGEST_WAIT_MS)) or 1
@@ -194,7 +198,7 @@ class Caller:
             phase, message = SECOND if status else SYNCHRONIZE, runtime.error_text()
             if status and outcome:
                 message = f"The synchronise then returned {outcome}. {message}".strip()
-            raise Poisoned((_state(failure), failure, phase, message, (), library, None))
+            raise Poisoned((state_of(failure), failure, phase, message, (), library, None))
 
     def _watch(self, device: int, windows: Sequence[Span], workspace: int, size: int) -> list[str]:
         """Check the memory of the group's earlier calls, and add this call's to it."""

@@ -9,10 +9,11 @@ from aclnn_cts.backends.device import journal
 from aclnn_cts.backends.device.channel import PHASE
 from aclnn_cts.backends.device.child import answer_requests
 from aclnn_cts.backends.npu import wire
-from aclnn_cts.backends.npu.child.caller import Caller, Poisoned
+from aclnn_cts.backends.npu.child.caller import Poisoned
 from aclnn_cts.backends.npu.child.libraries import Libraries
 from aclnn_cts.backends.npu.child.memory import Memory, address_of
 from aclnn_cts.backends.npu.child.runtime import Runtime
+from aclnn_cts.backends.npu.child.timer import TimingCaller
 
 
 class Server:
@@ -36,7 +37,7 @@ class Server:
 
     def configure(self, junk: int, spare: int, zero_padding: bool, deadline: tuple[float, float], tidy: bool) -> None:
         memory = Memory(self._runtime, junk, spare, zero_padding)
-        self._caller = Caller(self._runtime, self._libraries, memory, deadline, tidy)
+        self._caller = TimingCaller(self._runtime, self._libraries, memory, deadline, tidy)
 
     def admit(self, deadline: tuple[float, float]) -> bool:
         """The known-good call has passed: cases follow. Returns whether the device's own time-out can be set."""
@@ -59,7 +60,8 @@ class Server:
                 result = call(job, shared, address, progress)
             except Poisoned as error:
                 result, poisoned = error.args[0], True
-            cursor = journal.append(shared, progress, cursor, result)
+            measured, self._caller.measured = self._caller.measured, ""
+            cursor = journal.append(shared, progress, cursor, (*result, measured) if measured else result)
             if poisoned:
                 progress[PHASE] = wire.STOPPED
                 os._exit(0)  # a task may still be running: free nothing
@@ -69,7 +71,7 @@ class Server:
 
     def stop(self, teardown: bool) -> None:
         if teardown:
-            self._caller.end_group()
+            self._caller.close()
             self._runtime.close()
 
 

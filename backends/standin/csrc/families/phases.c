@@ -55,7 +55,12 @@ static aclnnStatus launch(Operation *operation, void *workspace, uint64_t size, 
     RETURN_IF_FAILED(check_still_live(operation));
     RETURN_IF_FAILED(check_storages(operation));
     operation->workspace = workspace;
-    Task task = {operator->name, run_staged, touches};
+    Task task = {operator->name, run_staged, touches, 0, KERNEL};
+    for (int at = 0; operator->params[at].name; at++) {
+        for (int64_t i = 0; holds_tensors(&operator->params[at]) && i < length(operation, at); i++) {
+            if (!items(operation, at)[i].skipped) task.bytes += view_bytes(&items(operation, at)[i].tensor);
+        }
+    }
     if (standin_enqueue(stream, &task, operation, operation->size)) return ACLNN_ERR_RUNTIME_ERROR;
     /* As in CANN, the caller may ask for the new shape as soon as the second phase has returned. */
     return operator->resizes && aclrtSynchronizeStream(stream) ? ACLNN_ERR_RUNTIME_ERROR : ACLNN_SUCCESS;

@@ -89,6 +89,7 @@ aclnnStatus standin_second_phase(const char *name, void *workspace, uint64_t siz
     call.workspace = workspace;
     RETURN_IF_FAILED(check_launch(&call, name, size));
 
-    Task task = {call.page->name, run_task, touches};
+    Task task = {call.page->name, run_task, touches, view_bytes(&call.out), KERNEL};
+    for (int i = 0; i < call.tensor_count; i++) task.bytes += view_bytes(&call.inputs[i]);
     return standin_enqueue(stream, &task, &call, sizeof call) ? ACLNN_ERR_RUNTIME_ERROR : ACLNN_SUCCESS;
 }

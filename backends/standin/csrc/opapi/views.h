@@ -12,6 +12,9 @@ int64_t dim_within(const Shape *shape, const Shape *larger, int axis); /* aligne
 bool is_dense(const Tensor *tensor);
 int64_t view_span(const Tensor *tensor); /* elements from the first to the last; -1 for a negative or absurd stride */
 Range view_range(const Tensor *tensor);
+static inline uint64_t view_bytes(const Tensor *tensor) {
+    return (uint64_t)element_count(&tensor->shape) * (uint64_t)dtype_size(tensor->dtype);
+}
 char *first_element(const Tensor *tensor);
 Tensor dense_tensor(void *data, aclDataType dtype, const Shape *shape);
 Tensor broadcast_view(const Tensor *tensor, const Shape *shape);

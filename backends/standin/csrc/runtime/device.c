@@ -171,7 +171,7 @@ aclError aclrtDestroyContext(aclrtContext context) {
     return ACL_SUCCESS;
 }
 
-/* Every kernel here is deterministic and none is timed, so the options are only checked. */
+/* Every kernel here is deterministic, so the options are only checked. */
 aclError aclrtSetSysParamOpt(aclSysParamOpt option, int64_t value) {
     if ((unsigned)option <= ACL_OPT_STRONG_CONSISTENCY && (value == 0 || value == 1)) return ACL_SUCCESS;
     return standin_misuse(ACL_ERROR_INVALID_PARAM, "no option %d with value %lld", (int)option, (long long)value);

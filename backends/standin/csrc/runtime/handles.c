@@ -11,7 +11,7 @@ _Static_assert(sizeof(void *) == 8, "the stand-in needs a 64-bit host, as CANN d
 
 static const char *const COUNTER_NAMES[COUNTERS] = {
     "tensors", "scalars", "int_arrays", "float_arrays", "bool_arrays", "tensor_lists", "scalar_lists", "executors",
-    "streams", "contexts", "allocations", "host_allocations", "bytes", "launches", "cache_hits", "misuses",
+    "streams", "events", "contexts", "allocations", "host_allocations", "bytes", "launches", "cache_hits", "misuses",
 };
 static _Atomic int64_t counters[COUNTERS];
 

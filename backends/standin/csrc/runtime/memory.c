@@ -184,6 +184,33 @@ aclError aclrtMemcpy(void *target, size_t target_size, const void *source, size_
     return ACL_SUCCESS;
 }
 
+typedef struct {
+    Range target, source;
+} Copy;
+
+static int run_copy(void *argument) {
+    const Copy *copy = argument;
+    memmove((void *)copy->target.start, (void *)copy->source.start, copy->source.size);
+    return ACL_SUCCESS;
+}
+
+static bool copy_touches(void *argument, Range range, bool readers_too) {
+    const Copy *copy = argument;
+    return ranges_overlap(range, copy->target) || (readers_too && ranges_overlap(range, copy->source));
+}
+
+aclError aclrtMemcpyAsync(void *target, size_t target_size, const void *source, size_t count, aclrtMemcpyKind kind,
+                          aclrtStream stream) {
+    RETURN_IF_FAILED(check_count("aclrtMemcpyAsync", target, target_size, count));
+    Copy copy = {{(uintptr_t)target, count}, {(uintptr_t)source, count}};
+    if (kind != ACL_MEMCPY_DEVICE_TO_DEVICE || !standin_on_device(copy.target, false) ||
+        !standin_on_device(copy.source, false)) {
+        return standin_misuse(ACL_ERROR_RT_PARAM_INVALID, "aclrtMemcpyAsync: only within this device's memory");
+    }
+    Task task = {"aclrtMemcpyAsync", run_copy, copy_touches, 2 * count, COPY};
+    return standin_enqueue(stream, &task, &copy, sizeof copy);
+}
+
 aclError aclrtMemset(void *target, size_t target_size, int32_t value, size_t count) {
     Block block;
     RETURN_IF_FAILED(check_count("aclrtMemset", target, target_size, count));

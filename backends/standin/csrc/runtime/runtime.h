@@ -34,6 +34,10 @@ typedef struct {
     char launch_file[4096];
     uint64_t memory;
     bool cache;
+    uint64_t seed;
+    double noise, stalls; /* the clock's relative standard deviation, and the share of events that come late */
+    char slow[80];        /* an entry point, "all" of them, or the whole "card" */
+    double slow_factor;
 } Settings;
 const Settings *standin_settings(void);
 
@@ -44,8 +48,8 @@ int standin_misuse(int status, const char *format, ...) PRINTF_LIKE(2);
 /* handles.c: a handle is never an address, so a stale or foreign one is recognised without being followed. */
 typedef enum {
     LIVE_TENSORS, LIVE_SCALARS, LIVE_INT_ARRAYS, LIVE_FLOAT_ARRAYS, LIVE_BOOL_ARRAYS, LIVE_TENSOR_LISTS,
-    LIVE_SCALAR_LISTS, LIVE_EXECUTORS, LIVE_STREAMS, LIVE_CONTEXTS, LIVE_ALLOCATIONS, LIVE_HOST_ALLOCATIONS,
-    LIVE_BYTES, TOTAL_LAUNCHES, TOTAL_CACHE_HITS, TOTAL_MISUSES, COUNTERS
+    LIVE_SCALAR_LISTS, LIVE_EXECUTORS, LIVE_STREAMS, LIVE_EVENTS, LIVE_CONTEXTS, LIVE_ALLOCATIONS,
+    LIVE_HOST_ALLOCATIONS, LIVE_BYTES, TOTAL_LAUNCHES, TOTAL_CACHE_HITS, TOTAL_MISUSES, COUNTERS
 } Counter;
 void standin_count(Counter counter, int64_t change);
 void *standin_open(Counter kind, const void *contents, size_t size); /* copies the contents; NULL without memory */
@@ -75,9 +79,15 @@ typedef struct {
     const char *name;
     int (*kernel)(void *argument);
     bool (*touches)(void *argument, Range range, bool readers_too); /* whether the kernel writes there, or reads */
+    uint64_t bytes;                                                 /* that it moves, for the clock */
+    enum { KERNEL, COPY, EVENT } kind;
 } Task;
 aclError standin_enqueue(aclrtStream stream, const Task *task, const void *argument, size_t argument_size);
 const char *standin_pending_user(Range range, bool readers_too); /* a queued task's name, or NULL */
 aclError standin_drain_device(int device);
+
+/* clock.c */
+double standin_clock_queue(const Task *task); /* the time at which the device can see the task */
+void standin_clock_run(const Task *task, double queued_at); /* the host is waiting for it */
 
 #endif

@@ -104,8 +104,23 @@ static void read_deaths(void) {
     }
 }
 
+static void read_clock(void) {
+    settings.seed = read_number("ACLNN_STANDIN_SEED", "0", UINT64_C(1) << 32, "a number below 2^32");
+    settings.noise = (double)read_number("ACLNN_STANDIN_NOISE", "5", 101, "a percentage up to 100") / 100;
+    settings.stalls = (double)read_number("ACLNN_STANDIN_STALLS", "2", 101, "a percentage up to 100") / 100;
+    const char *text = value_of("ACLNN_STANDIN_SLOW", "all:0"), *colon = strchr(text, ':');
+    uint64_t percent = 0;
+    snprintf(settings.slow, sizeof settings.slow, "%.*s", colon ? (int)(colon - text) : 0, text);
+    bool named = !strcmp(settings.slow, "all") || !strcmp(settings.slow, "card") || !strncmp(settings.slow, "aclnn", 5);
+    if (!named || parse_numbers(colon + 1, ',', UINT32_MAX, &percent, 1) != 1) {
+        reject("ACLNN_STANDIN_SLOW", "like aclnnAbs:20, all:20 or card:20");
+    }
+    settings.slow_factor = 1 + (double)percent / 100;
+}
+
 static void read_settings(void) {
     read_identity();
+    read_clock();
     settings.devices = (int)read_number("ACLNN_STANDIN_DEVICES", "1", MAX_DEVICES + 1, "a count from 0 to 64");
     settings.memory = read_number("ACLNN_STANDIN_MEMORY", "34359738368", UINT64_C(1) << 48, "a number of bytes");
     read_visible_devices();

@@ -8,13 +8,14 @@
 
 #include "runtime/runtime.h"
 
-enum { FOREVER = -1 };
+enum { FOREVER = -1, MOST_TIMED_BYTES = 1 << 16 };
 
 typedef struct Queued {
     struct Queued *next;
     aclrtStream stream;
     int device;
     int stuck; /* KERNEL_STALLS or KERNEL_BLOCKS_HOST once the kernel has hung */
+    double queued_at;
     Task task;
     max_align_t argument[];
 } Queued;
@@ -37,10 +38,11 @@ aclError standin_enqueue(aclrtStream stream, const Task *task, const void *argum
     *queued = (Queued){.stream = stream, .device = standin_device(), .task = *task};
     memcpy(queued->argument, argument, argument_size);
     pthread_mutex_lock(&lock);
+    queued->queued_at = standin_clock_queue(task);
     while (*end) end = &(*end)->next;
     *end = queued;
     pthread_mutex_unlock(&lock);
-    standin_count(TOTAL_LAUNCHES, 1);
+    standin_count(TOTAL_LAUNCHES, task->kind == KERNEL);
     return ACL_SUCCESS;
 }
 
@@ -48,7 +50,8 @@ const char *standin_pending_user(Range range, bool readers_too) {
     const char *user = NULL;
     pthread_mutex_lock(&lock);
     for (Queued *queued = queue; queued && !user; queued = queued->next) {
-        if (queued->task.touches(queued->argument, range, readers_too)) user = queued->task.name;
+        const Task *task = &queued->task;
+        if (task->touches && task->touches(queued->argument, range, readers_too)) user = task->name;
     }
     pthread_mutex_unlock(&lock);
     return user;
@@ -79,8 +82,22 @@ static aclError wait_in_vain(const Queued *queued, int32_t milliseconds) {
                         milliseconds);
 }
 
+/* Moves the clock. A large task that an event waits for does no more, or timing would take a CPU hours. */
+static bool is_only_clocked(const Queued *queued) {
+    bool timed = false;
+    pthread_mutex_lock(&lock);
+    standin_clock_run(&queued->task, queued->queued_at);
+    for (const Queued *later = queued->next; later; later = later->next) {
+        timed |= later->task.kind == EVENT && later->stream == queued->stream;
+    }
+    pthread_mutex_unlock(&lock);
+    return timed && queued->task.bytes > MOST_TIMED_BYTES;
+}
+
 static int run(Queued *queued) {
-    if (standin_launch_survives()) return queued->task.kernel(queued->argument);
+    if (queued->task.kind != KERNEL || standin_launch_survives()) {
+        return is_only_clocked(queued) ? ACL_SUCCESS : queued->task.kernel(queued->argument);
+    }
     return standin_fail(ACL_ERROR_RT_LOST_HEARTBEAT, "%s: device %d is lost", queued->task.name, queued->device);
 }
 

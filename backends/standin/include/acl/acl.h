@@ -12,6 +12,9 @@ extern "C" {
 typedef int aclError;
 typedef void *aclrtStream;
 typedef void *aclrtContext;
+typedef void *aclrtEvent;
+
+#define ACL_EVENT_TIME_LINE 0x00000008U
 
 #define ACL_SUCCESS 0
 #define ACL_ERROR_NONE 0
@@ -23,6 +26,7 @@ typedef void *aclrtContext;
 #define ACL_ERROR_RT_INVALID_DEVICEID 107001
 #define ACL_ERROR_RT_CONTEXT_NULL 107002
 #define ACL_ERROR_RT_STREAM_CONTEXT 107003
+#define ACL_ERROR_RT_EVENT_TIMESTAMP_INVALID 107006
 #define ACL_ERROR_RT_MEMORY_ALLOCATION 207001
 #define ACL_ERROR_RT_NO_DEVICE 207004
 #define ACL_ERROR_INTERNAL_ERROR 500000
@@ -93,16 +97,25 @@ aclError aclrtDestroyStreamForce(aclrtStream stream);
 aclError aclrtSynchronizeStream(aclrtStream stream);
 aclError aclrtSynchronizeStreamWithTimeout(aclrtStream stream, int32_t milliseconds);
 
+aclError aclrtCreateEventWithFlag(aclrtEvent *event, uint32_t flag);
+aclError aclrtDestroyEvent(aclrtEvent event);
+aclError aclrtRecordEvent(aclrtEvent event, aclrtStream stream);
+aclError aclrtEventElapsedTime(float *milliseconds, aclrtEvent start, aclrtEvent end);
+
 aclError aclrtMalloc(void **pointer, size_t size, aclrtMemMallocPolicy policy);
 aclError aclrtFree(void *pointer);
 aclError aclrtMallocHost(void **pointer, size_t size);
 aclError aclrtFreeHost(void *pointer);
 aclError aclrtMemcpy(void *target, size_t target_size, const void *source, size_t count, aclrtMemcpyKind kind);
+aclError aclrtMemcpyAsync(void *target, size_t target_size, const void *source, size_t count, aclrtMemcpyKind kind,
+                          aclrtStream stream);
 aclError aclrtMemset(void *target, size_t target_size, int32_t value, size_t count);
 aclError aclrtGetMemInfo(aclrtMemAttr attribute, size_t *free_bytes, size_t *total_bytes);
 
 /* Not in CANN. The value of one of the counters that the manual lists; -1 for an unknown name. */
 int64_t aclStandinCounter(const char *name);
+/* Nor this: the simulated time for which this process has kept the device busy. */
+double aclStandinDeviceSeconds(void);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,3 @@
+from tests.reports.conftest import browser, cli, viewer
+
+__all__ = ["browser", "cli", "viewer"]
