@@ -112,7 +112,7 @@ def categories(pairs):
 
 def test_among_thousands_of_cases_noise_beyond_the_threshold_holds_none():
     chance = np.random.default_rng(0)
-    pairs = [Pair(drawn(chance, noise=0.12), drawn(chance, noise=0.12)) for _ in range(2000)]
+    pairs = [Pair(drawn(chance, noise=0.15), drawn(chance, noise=0.15)) for _ in range(2000)]
     assert sum(new.device.median > 1.1 * old.device.median for old, new in pairs) > 10
     assert "slower" not in categories(pairs)
 
