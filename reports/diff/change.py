@@ -5,18 +5,21 @@ from typing import NamedTuple
 from aclnn_cts.oracles.judging.result import DIGITS_LOST, FAILING, NOTHING_COMPARED, Result
 from aclnn_cts.reports.text import Words
 
-CATEGORIES = {
-    "newly-failing": Words("newly failing", "新增失败"),
-    "no-longer-run": Words("no longer run", "不再运行"),
-    "failing-differently": Words("failing differently", "失败方式改变"),
-    "newly-known": Words("newly matching a known deviation", "新出现的已知偏差"),
-    "new-warning": Words("losing digits anew", "新出现有效位丢失"),
+SPEED_CATEGORIES = {
     "slower": Words("slower", "变慢"),
     "slower-on-host": Words("slower on the host", "主机侧变慢"),
     "larger-workspace": Words("asking for a far larger workspace", "workspace 大幅增加"),
     "not-comparable": Words("not comparable in speed", "速度不可比"),
     "slower-card": Words("slower only as the card is", "仅随卡变慢"),
     "faster": Words("faster", "变快"),
+}
+CATEGORIES = {
+    "newly-failing": Words("newly failing", "新增失败"),
+    "no-longer-run": Words("no longer run", "不再运行"),
+    "failing-differently": Words("failing differently", "失败方式改变"),
+    "newly-known": Words("newly matching a known deviation", "新出现的已知偏差"),
+    "new-warning": Words("losing digits anew", "新出现有效位丢失"),
+    **SPEED_CATEGORIES,
     "fixed": Words("fixed", "已修复"),
     "status-changed": Words("status changed", "返回码改变"),
     "accuracy-drift": Words("accuracy drifted, within the tolerance", "精度漂移（仍在容差内）"),

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from aclnn_cts.reports.analysis.summary import abridged
-from aclnn_cts.reports.diff.change import CATEGORIES
+from aclnn_cts.reports.diff.change import CATEGORIES, SPEED_CATEGORIES
 from aclnn_cts.reports.diff.compare import Diff, Row
 from aclnn_cts.reports.html.index import group_data
 from aclnn_cts.reports.html.page import write_page
@@ -134,6 +134,7 @@ def write_html(diff: Diff, path: Path) -> None:
         "categories": [
             (name, CATEGORIES[name], diff.counts[name], len(rows), [_row_data(row) for row in rows[:_PAGE_ROWS]])
             for name, rows in diff.rows.items()
+            if rows or name not in SPEED_CATEGORIES
         ],
     }
     write_page(path, terminal_lines(diff), index, ("plot", "timing", "diff"))

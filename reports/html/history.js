@@ -83,9 +83,12 @@ function historyView({ nights, courses, slowdowns, timed, doubts, unreadable, om
     `Abridged: ${omitted[0]} older runs and ${omitted[1]} rows are left out.`,
     `已删节：略去 ${omitted[0]} 次较早的运行和 ${omitted[1]} 行。`,
   );
-  const notes = [...unreadable.map((message) => t("Left out: ", "已略过：") + message), sum(omitted) > 0 && cut].filter(
-    Boolean,
-  );
+  const slow = unique(slowdowns.map(([api]) => api)).length;
+  const notes = [
+    slow > 0 && t(`Entry points slower than they were: ${slow}.`, `${slow} 个接口比以前慢。`),
+    ...unreadable.map((message) => t("Left out: ", "已略过：") + message),
+    sum(omitted) > 0 && cut,
+  ].filter(Boolean);
   function part(state, title, about) {
     const own = courses.filter((course) => course.state === state);
     const body = own.length ? paged(own, 20, (some) => courseTable(some, nights)) : nothing(t("None.", "无。"));

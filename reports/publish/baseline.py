@@ -23,7 +23,7 @@ class _Record(msgspec.Struct, frozen=True):
     """Runs in the nights' folder go by their names, so that it can be moved."""
 
     baseline: str = ""
-    # The latest night that was adopted only by waivers. As a baseline it would outlive them.
+    # The latest night that was adopted by waivers or untimed. As a baseline it would outlive them, or lose the times.
     waived: str = ""
 
 
@@ -83,7 +83,8 @@ class Baseline:
             return record, since
         if diff.holds or not night.passed:
             return record, diff
-        return _Record(record.baseline, name) if diff.waived else _Record(name), diff
+        untimed = diff.old.manifest.plan.time and not diff.new.manifest.plan.time
+        return _Record(record.baseline, name) if diff.waived or untimed else _Record(name), diff
 
     def hold_against(self, night: Summary) -> Diff | None:
         """None while there is no baseline, and between nights that explored other calls."""

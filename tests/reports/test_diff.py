@@ -123,7 +123,7 @@ def test_two_clean_runs_give_adopt(clean, tmp_path, cli):
     paired = len(results_of(clean, "pass", "observed"))
     assert (status, printed.splitlines()[0]) == (0, f"ADOPT: no regression in {paired:,} paired cases")
     assert printed.splitlines()[1] == "  not timed, so speed is not judged: neither run had --time"
-    assert printed.splitlines()[2:3] == [
+    assert printed.splitlines()[3:4] == [
         "New run: 8 of 8 planned entry points judged. Entry points on standin: 8 by values."
     ]
 

@@ -7,7 +7,8 @@ import pytest
 from msgspec.structs import replace
 
 from aclnn_cts.oracles.judging.result import Estimate
-from aclnn_cts.reports.diff.history import History
+from aclnn_cts.reports.diff.history import History, summary_of
+from aclnn_cts.reports.publish.baseline import Baseline
 from tests.reports.runs import CHECKOUT, derive, real_run, results_of
 from tests.reports.wrong_backend import MARKUP
 
@@ -92,11 +93,22 @@ def test_what_cannot_be_compared_is_not_adopted(timed, tmp_path, cli):
         assert (status, f"cases not comparable in speed: {why}" in printed.splitlines()[0]) == (1, True)
 
 
-def test_a_run_without_time_loses_no_case_and_says_so(timed, tmp_path, cli):
+def without_time(timed, folder):
     def edit(item, result):
         return not result.for_timing and {"timing": None}
 
-    untimed = derive(timed, tmp_path / "untimed", edit, plan={"time": False}).folder
+    return derive(timed, folder, edit, plan={"time": False})
+
+
+def test_an_untimed_night_does_not_replace_a_timed_baseline(timed, tmp_path):
+    baseline = Baseline(tmp_path, [], timed.folder)
+    assert baseline.hold_against(summary_of(without_time(timed, tmp_path / "untimed"))).adopt
+    baseline.save(adopt=True)
+    assert Baseline(tmp_path, []).hold_against(summary_of(retimed(timed, tmp_path / "slow", device=1.2))).holds
+
+
+def test_a_run_without_time_loses_no_case_and_says_so(timed, tmp_path, cli):
+    untimed = without_time(timed, tmp_path / "untimed").folder
     for old, new, which in ((timed.folder, untimed, "new"), (untimed, timed.folder, "old")):
         status, printed = cli("diff", old, new)
         assert (status, printed.splitlines()[1]) == (
