@@ -20,7 +20,6 @@ from aclnn_cts.oracles.operators.algebra.matrices import (
 )
 from aclnn_cts.oracles.operators.answers import Refuted, Together, confirm
 from aclnn_cts.oracles.operators.definition import Dtypes, Operator, arithmetic
-from aclnn_cts.oracles.reference.sums import accumulator
 
 _REDUCED, _COMPLETE, _ONLY_R = range(3)
 _ROUNDINGS_PER_ROW = 30  # the threshold of LAPACK's own tests
@@ -34,7 +33,7 @@ class _Bounds:
         finite(x)
         stored = [dtype for dtype in (dtypes.compute, *dtypes.outputs) if dtype]
         coarsest = max(stored, key=unit_roundoff)
-        self.share = _ROUNDINGS_PER_ROW * max(x.shape[-2:]) * unit_roundoff(accumulator(dtypes.compute))
+        self.share = _ROUNDINGS_PER_ROW * max(x.shape[-2:]) * min(map(unit_roundoff, (dtypes.compute, "FLOAT")))
         self.share += _ROUNDINGS_OF_FACTORS * unit_roundoff(coarsest)
         self._flushed = max(float_limits(REAL_PART.get(dtype, dtype))[1] for dtype in stored)
 

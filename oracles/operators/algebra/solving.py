@@ -28,7 +28,7 @@ from aclnn_cts.oracles.operators.algebra.matrices import (
     unit_roundoff,
 )
 from aclnn_cts.oracles.operators.answers import AnyOf, Sum, is_whole, magnitudes, with_narrow_steps
-from aclnn_cts.oracles.operators.definition import Dtypes, Hazard, Operator, Partial, arithmetic
+from aclnn_cts.oracles.operators.definition import Dtypes, Hazard, Operator, Partial, arithmetic, either
 
 _LARGEST_CHOLESKY = 8192
 
@@ -85,7 +85,7 @@ def _logarithm(x: Array, *, dtypes: Dtypes) -> Sum:
         return answer._replace(values=np.where(sign.values < 0, np.nan, answer.values))
     angle = np.angle(sign.values)
     at_the_cut = np.pi - np.abs(angle) <= answer.size * (answer.length + 1) * unit_roundoff(dtypes.compute)
-    return answer._replace(values=np.asarray(answer.values + 1j * angle), open=np.asarray(answer.open | at_the_cut))
+    return answer._replace(values=np.asarray(answer.values + 1j * angle), open=either(answer.open, at_the_cut))
 
 
 def _with_any_determinant(filling: Filling, *inputs: object) -> Array:

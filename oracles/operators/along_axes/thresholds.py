@@ -140,7 +140,7 @@ def _shares(filling: Filling, *inputs: object) -> Array:
 
 def _ranks(filling: Filling, x: Tensor, *others: object) -> Array:
     """Mostly few, and some as many as the row has."""
-    return np.minimum(1 + np.floor(filling.chance * filling.chance * 1.25 * x.shape[1]), x.shape[1])
+    return np.asarray(np.minimum(1 + np.floor(filling.chance * filling.chance * 1.25 * x.shape[1]), x.shape[1]))
 
 
 def _searches(*pairs: tuple[Shape, Shape]) -> list[tuple[Any, ...]]:

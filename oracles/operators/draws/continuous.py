@@ -82,7 +82,9 @@ def _exponential_shape(x: Tensor, count: int, *others: object) -> Shape:
 
 def _slopes(in_place: bool) -> Callable[..., Any]:
     """The noise is the first output, but in place the second."""
-    order = slice(None, None, -1 if in_place else 1)
+
+    def order(first: Any, second: Any) -> tuple[Any, Any]:
+        return (second, first) if in_place else (first, second)
 
     def reference(x: Array, lower: float, upper: float, training: bool, *seeding: Any, dtypes: Dtypes) -> Any:
         law, sloped = Law(UNIFORM, lower, upper - lower, dtypes.compute), x <= 0
@@ -91,17 +93,17 @@ def _slopes(in_place: bool) -> Callable[..., Any]:
         if not training:  # the page does not say which slope it is then
             spare = 4 * unit_roundoff(dtypes.compute) * max(abs(lower), abs(upper))
             slopes = ((lower + upper) / 2, upper + spare, lower - spare)
-            return (None, Between(*(np.where(sloped, x * slope, x) for slope in slopes)))[order]
+            return order(None, Between(*(np.where(sloped, x * slope, x) for slope in slopes)))
 
         def given(*outputs: Array) -> tuple[object, ...]:
-            noise = outputs[order][0]
+            noise = order(*outputs)[0]
             confirm(noise[~sloped] == 1, "the noise is not 1 where self is positive")
             law.confirm(noise[sloped])
             size = np.abs(x * noise)
-            return (None, with_narrow_steps(Sum(x * noise, size, 1), 2, size, dtypes.compute))[order]
+            return order(None, with_narrow_steps(Sum(x * noise, size, 1), 2, size, dtypes.compute))
 
         noise = np.where(sloped, law.sample(chances(x.shape, seeding)), 1)
-        return Together((noise, x * noise)[order], given, law.varies(x[sloped].shape))
+        return Together(order(noise, x * noise), given, law.varies(x[sloped].shape))
 
     return reference
 

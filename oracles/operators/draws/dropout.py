@@ -31,7 +31,7 @@ def _packed(kept: Array, order: _BitOrder) -> Array:
 
 
 def _unpacked(mask: Array, shape: Shape, order: _BitOrder) -> Array:
-    return np.unpackbits(mask.astype(np.uint8).ravel(), bitorder=order)[: prod(shape)].reshape(shape) == 1
+    return np.asarray(np.unpackbits(mask.astype(np.uint8).ravel(), bitorder=order)[: prod(shape)].reshape(shape) == 1)
 
 
 def _scaled(x: Array, kept: Array, scale: float, compute: str) -> Sum | Partial:
@@ -126,7 +126,7 @@ def _both_shapes(x: Tensor, *others: object) -> tuple[Shape, Shape]:
 
 
 def _any_bytes(filling: Filling, *inputs: object) -> Array:
-    return np.floor(filling.chance * 256)
+    return np.asarray(np.floor(filling.chance * 256))
 
 
 def _in_either_order(

@@ -193,7 +193,7 @@ def _group_sizes(filling: Filling, x: Tensor, groups: Tensor, dim: int, *_: floa
     """Some groups may be empty, and up to a quarter of the rows belong to none."""
     ends = np.sort(filling.chance)
     ends[-1] = max(ends[-1], 0.75)
-    return np.diff(np.ceil(ends * prod(x.shape[: dim % len(x.shape)])), prepend=0)
+    return np.asarray(np.diff(np.ceil(ends * prod(x.shape[: dim % len(x.shape)])), prepend=0))
 
 
 _GATES = Calls(

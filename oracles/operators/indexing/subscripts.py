@@ -36,7 +36,8 @@ def _true_count(x: Tensor, indices: Indices, selected: Tensor | None) -> int:
 def _indexed_shape(x: Tensor, indices: Indices, selected: Tensor | None) -> Shape:
     need(len(indices) <= len(x.shape), "there are more indices than axes")
     stated(indices and all(index.dtype in ("INT32", "INT64", "BOOL") and index.size for index in indices))
-    axis, shapes = 0, []
+    axis = 0
+    shapes: list[Shape] = []
     for index in indices:
         if index.dtype == "BOOL":
             need(index.shape == x.shape[axis : axis + len(index.shape)], "a mask lacks the shape of its axes")

@@ -21,7 +21,7 @@ _STEPS = 8  # roundings in a power
 
 def _norms(differences: Array, order: float, compute: str) -> Sum | Partial:
     """Over the last axis. The order 0 counts the elements that differ."""
-    sizes, special = np.abs(differences), ~np.isfinite(differences).all(-1, keepdims=True)
+    sizes, special = np.abs(differences), np.asarray(~np.isfinite(differences).all(-1, keepdims=True))
     if order == inf:
         return Partial(sizes.max(-1, keepdims=True, initial=0), special)
     total = summed(sizes**order if order else np.sign(sizes), (-1,))._replace(open=special)

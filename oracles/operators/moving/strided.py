@@ -183,7 +183,7 @@ def _diagonal_shape(x: Tensor, *_: object) -> Shape:
 
 
 def _fill_diagonal(x: Array, value: Number, wrap: bool, *, dtypes: Dtypes) -> Array:
-    rows, columns = np.indices(x.shape, sparse=True)
+    rows, columns = np.arange(len(x))[:, None], np.arange(x.shape[1])
     return np.where((rows % (x.shape[1] + 1) if wrap else rows) == columns, filler(value, dtypes.compute), x)
 
 

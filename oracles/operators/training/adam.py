@@ -1,6 +1,5 @@
 """Adam and its relatives."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,7 +10,15 @@ from aclnn_cts.cases.families.traits import Input, Traits
 from aclnn_cts.cases.model.case import Shape, Tensor
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.oracles.operators.answers import Sum
-from aclnn_cts.oracles.operators.definition import LeftOpen, Operator, Partial, arithmetic, coefficient, composed
+from aclnn_cts.oracles.operators.definition import (
+    Formula,
+    LeftOpen,
+    Operator,
+    Partial,
+    arithmetic,
+    coefficient,
+    composed,
+)
 from aclnn_cts.oracles.operators.training.state import WEIGHTS, as_given, blend, bounded_fills, stepwise, widened
 
 _ANY, _SQUARES = Input(), Input(domain=(0.1, 9))
@@ -113,6 +120,7 @@ def _torch_averaged_adam(t: Any, *inputs: Any) -> Any:
     """After endless steps, nothing is left of the corrections."""
     grad, var, m, v, average, step = widened(*inputs[:6])
     rate, keep, beta1, beta2, epsilon, mode, corrected, decay = inputs[6:]
+    state: tuple[list[Any], ...]
     state = [var], [grad], [m], [v], [], [step.reshape(()) - 1 if corrected else t.tensor(1e30)]
     options = {"lr": rate, "beta1": beta1, "beta2": beta2, "weight_decay": decay, "eps": epsilon}
     optimiser = t.optim._functional.adamw if mode else t.optim._functional.adam
@@ -126,14 +134,14 @@ def _state_shapes(outputs: int, numbers: slice, *inputs: Any) -> tuple[Shape, ..
 
 
 def _optimiser(
-    name: str, formulas: tuple[Callable[..., Any], ...], traits: Traits, outputs: int, calls: Calls, **more: Any
+    name: str, formulas: tuple[Formula, Formula], traits: Traits, outputs: int, calls: Calls, **more: Any
 ) -> Operator:
     """The tensors that hold one number stand together in the prototype."""
     first = calls.smoke[0].index((1,))
     shapes = partial(_state_shapes, outputs, slice(first, first + calls.smoke[0].count((1,))))
     fills = bounded_fills(traits)
     fills |= {at: lambda to, *_: np.floor(1 + 5 * to.chance) for at, hint in enumerate(traits.inputs) if hint is _STEP}
-    return Operator((name,), *formulas[:2], traits, family=Described("optimiser", shapes, calls, fills=fills), **more)
+    return Operator((name,), *formulas, traits, family=Described("optimiser", shapes, calls, fills=fills), **more)
 
 
 _COUNTED = WEIGHTS.each(lambda x: (*[x] * 5, (1,)))

@@ -15,7 +15,7 @@ _BLOCKS = 5
 
 def _positive(filling: Filling, *inputs: Any) -> Array:
     """Small enough for a length, whose next few places still lie within a row of the block table."""
-    return np.floor(1 + filling.chance * inputs[-1] * 2)
+    return np.asarray(np.floor(1 + filling.chance * inputs[-1] * 2))
 
 
 def _shapes(tokens: Tensor, sampled: Tensor, positions: Tensor, lengths: Tensor, *rest: Any) -> tuple[Shape, ...]:

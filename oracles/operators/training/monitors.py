@@ -54,7 +54,7 @@ def _scale(filling: Filling, scale: Tensor, *_: object) -> Array:
 
 def _streak(filling: Filling, *inputs: Any) -> Array:
     """Most are at the end of the interval."""
-    return np.floor(np.minimum(3 * filling.chance, 1) * (inputs[-1] - 1))
+    return np.asarray(np.floor(np.minimum(3 * filling.chance, 1) * (inputs[-1] - 1)))
 
 
 def _found(filling: Filling, *_: object) -> Array:
