@@ -14,7 +14,7 @@ from aclnn_cts.cases.model.sampling import SAMPLED
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
 from aclnn_cts.engine.sampled import beyond_the_backend, on_samples, sampled_call
 from aclnn_cts.oracles.judging.compare import Policy
-from aclnn_cts.oracles.judging.mismatch import digest
+from aclnn_cts.oracles.judging.mismatch import digest_for
 from aclnn_cts.oracles.judging.result import FAILING, Detail, Result
 from aclnn_cts.oracles.judging.verdict import BuiltCase, judge, unjudged
 from aclnn_cts.oracles.known.deviations import KnownDeviations
@@ -52,8 +52,8 @@ def prepare_steps(oracle: Oracle, case: Case, seed: int, build: Prepare = prepar
 def reference_result(oracle: Oracle, case: Case, seed: int, build: Prepare = prepare) -> Result:
     expectation = build(oracle, case, seed).expectation
     result = unjudged(case, expectation, "reference")
-    if expectation.outputs:
-        result.digest = digest({name: output.values for name, output in expectation.outputs.items()})
+    if expectation.outputs and not any(output.part for output in expectation.outputs.values()):
+        result.digest = digest_for(case, {name: output.values for name, output in expectation.outputs.items()})
     return on_samples(result, case, seed) if case.recipe == SAMPLED else result
 
 

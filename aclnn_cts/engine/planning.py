@@ -110,10 +110,9 @@ def _choose_docs(options: Namespace, host: Host, notices: list[str]) -> str:
 def _calls(options: Namespace, plan: Plan, documents: Documents, notices: list[str], problems: list[str]) -> list[Case]:
     if not options.cases:
         return sample_cases(documents.specs)
-    from aclnn_cts.cases.files.load import DEFAULT_BUDGET, load_cases
+    from aclnn_cts.cases.files.load import load_cases
 
-    budget = DEFAULT_BUDGET if options.max_case_size is None else options.max_case_size
-    loaded = load_cases(options.cases, documents, traits_of, budget, plan.seed, plan.products)
+    loaded = load_cases(options.cases, documents, traits_of, options.max_case_size, plan.seed, plan.products)
     if not loaded.cases:
         raise InputError("\n".join([*loaded.problems[:20], f"no case to run in {', '.join(options.cases)}"]))
     notices += loaded.notices

@@ -70,7 +70,7 @@ def _sound(built: BuiltCase) -> Observation:
             outputs = None
     if not outputs:
         return Observation(status=expectation.status or 0)
-    return Observation(status=0, outputs={leaf: each.values.copy() for leaf, each in outputs.items()})
+    return Observation(status=0, outputs={leaf: each.in_full().values.copy() for leaf, each in outputs.items()})
 
 
 def _result(calls: list[BuiltCase], defect: Defect | None = None) -> Result:

@@ -1,5 +1,6 @@
 """The input data of a case: a function of its id and the seed, the same on every host, product and numpy version."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import pairwise
@@ -20,6 +21,7 @@ from aclnn_cts.cases.model.call import through_storage
 from aclnn_cts.cases.model.case import Alias, Arg, Case, Draw, Scalar, Shape, Tensor, leaves, parameter_of, tensors_in
 from aclnn_cts.cases.model.convert import convert, float_limits, from_numbers, without_small
 from aclnn_cts.cases.model.dtypes import BITS, INT_RANGE, KIND, NUMPY, REAL_PART, SMALL_FLOATS, Array, Number
+from aclnn_cts.cases.model.ids import LARGE
 from aclnn_cts.cases.model.sampling import PERIOD, SAMPLED, sampling_of, tall_tensors, with_rows
 from aclnn_cts.cases.specs.conditions import NO_VALUE
 from aclnn_cts.cases.specs.spec import Spec
@@ -28,6 +30,7 @@ from aclnn_cts.cases.specs.spec import Spec
 _POOL = 65521
 _ORDINARY = 5.0
 _MOST_REMEMBERED = 1024
+_MOST_DRAWN = 1 << 20
 _MAY_OVERLAP = ("custom", "overlapping")
 # Ordinary shift counts and exponents, and the largest exponent that no page fears for a time-out.
 _SMALL_COUNTS = {"shift": (0.0, 7.0), "exponent": (0.0, 7.0)}
@@ -188,11 +191,24 @@ def _paired(dtype: str, recipe: str, anchors: tuple[float, ...], count: int, ope
 _remembered_paired = lru_cache(maxsize=512)(_paired)
 
 
+def _key(case: Case, slot: _Slot) -> int:
+    return crc32(slot.name.encode(), crc32(case.id.encode()))
+
+
+def _large_values(case: Case, traits: Traits, slot: _Slot) -> Sequence[float]:
+    try:
+        return traits.family.large_values(slot.spec, case.resolved(), parameter_of(slot.name))
+    except NO_VALUE:  # as in `_fitted`
+        return ()
+
+
 def _generated(arg: Tensor, shape: Shape, case: Case, traits: Traits, slot: _Slot, seed: int) -> Array:
     count, listed = prod(shape), case.recipe in ("edges", "patterns") and arg.draw is None
+    if case.recipe == LARGE and arg.draw is None and (few := _large_values(case, traits, slot)):
+        at = (noise.unit(min(count, _POOL), _key(case, slot) + (seed << 32)) * len(few)).astype(np.int64)
+        return _cycle(convert(np.array(few, np.float64), arg.dtype)[at], count).reshape(shape)
     if not listed:
-        key = crc32(slot.name.encode(), crc32(case.id.encode()))
-        flat = _flat(arg, count, case.recipe, slot.hint, traits.exact, key, seed)
+        flat = _flat(arg, count, case.recipe, slot.hint, traits.exact, _key(case, slot), seed)
     elif count == 1 and any(isinstance(other, Tensor) and other.size > 1 for other in case.args.values()):
         flat = _lone_edge(arg.dtype, slot.operand == 0)
     else:
@@ -207,8 +223,11 @@ def _generated(arg: Tensor, shape: Shape, case: Case, traits: Traits, slot: _Slo
 
 def _fitted(ordinary: Array, dtype: str, case: Case, traits: Traits, slot: _Slot, seed: int) -> Array:
     """As the recipe shapes ordinary values, and then as the family needs them."""
-    key = crc32(slot.name.encode(), crc32(case.id.encode())) + (seed << 32)
-    chance, other = noise.unit(2 * ordinary.size, key).reshape(2, *ordinary.shape)
+    key = _key(case, slot) + (seed << 32)
+    if case.recipe == LARGE and ordinary.size > _MOST_DRAWN:
+        chance = other = noise.unit_view(ordinary.shape, key)
+    else:
+        chance, other = noise.unit(2 * ordinary.size, key).reshape(2, *ordinary.shape)
     if case.recipe in SHAPED and ordinary.size:
         ordinary = SHAPED[case.recipe](ordinary, dtype, slot.hint, traits.exact, np.asarray(other))
     member = int(slot.name.partition("[")[2].removesuffix("]") or 0)

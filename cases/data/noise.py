@@ -1,7 +1,9 @@
 """Seeded pseudo-random numbers from integer arithmetic alone: numpy's generators and libm vary between hosts."""
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
+from aclnn_cts.cases.model.case import Shape
 from aclnn_cts.cases.model.dtypes import Array
 
 
@@ -16,6 +18,13 @@ def random_bits(count: int, seed: int) -> Array:
 def unit(count: int, seed: int) -> Array:
     """Uniform on [0, 1)."""
     return (random_bits(count, seed) >> np.uint64(11)).astype(np.float64) * 2.0**-53
+
+
+def unit_view(shape: Shape, seed: int) -> Array:
+    """Like `unit`, for a shape too large to draw: the rows are overlapping windows on one short run of numbers."""
+    steps = [1 + 14 * back for back in range(len(shape))][::-1]
+    run = unit(1 + sum(step * max(extent - 1, 0) for step, extent in zip(steps, shape, strict=True)), seed)
+    return as_strided(run, shape, [step * run.itemsize for step in steps], writeable=False)
 
 
 def between(low: float, high: float, fraction: Array) -> Array:

@@ -109,9 +109,6 @@ class Assembler(Typings):
         options = (natural, typing) if natural != typing else ()
         return next((each for each in options if not self.rules.check(self.everyday(each)).broken), natural)
 
-    def choices(self, param: Param, dtype: str) -> tuple[Arg, ...]:
-        return self.hints[param.name].arrays if param.kind == "array" else super().choices(param, dtype)
-
     def settings(self, typing: Typing) -> list[dict[str, Any]]:
         """Every combination of the attributes' values, the usual one first."""
         choices = [self.choices(param, typing.get(param.name, "")) for param in self.attributes]

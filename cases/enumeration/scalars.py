@@ -4,10 +4,10 @@ from functools import lru_cache
 from math import inf, isfinite, nan
 
 from aclnn_cts.cases.families.traits import Input
-from aclnn_cts.cases.model.case import Scalar
+from aclnn_cts.cases.model.case import Arg, Scalar
 from aclnn_cts.cases.model.convert import float_limits
 from aclnn_cts.cases.model.dtypes import INT_RANGE, KIND, Number
-from aclnn_cts.cases.model.parameters import base_type
+from aclnn_cts.cases.model.parameters import Param, base_type
 
 # Not whole, and in no float dtype exact, so any early narrowing shows.
 _USUAL = (2.7, 3)
@@ -63,3 +63,12 @@ def plain_values(hint: Input, ctype: str) -> tuple[bool | int | float, ...]:
     if base in ("float", "double"):
         return tuple(float(value.real) for value in hint.values or (0.5,))
     return tuple(int(value.real) for value in hint.values or (0,))
+
+
+def attribute_values(param: Param, hint: Input, exact: bool, dtype: str) -> tuple[Arg, ...]:
+    """For any argument that holds no tensor. The usual value first."""
+    if param.kind in ("scalar", "scalar-list"):
+        return tuple(Scalar(dtype, value) for value in scalar_values(hint, exact, dtype))
+    if param.kind in ("text", "array"):
+        return hint.texts if param.kind == "text" else hint.arrays
+    return (dtype,) if base_type(param.ctype) == "aclDataType" else plain_values(hint, param.ctype)

@@ -9,6 +9,7 @@ from aclnn_cts.cases.families.family import Shapes
 from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.case import Case, Tensor, tensors_in
 from aclnn_cts.cases.model.dtypes import NUMPY
+from aclnn_cts.cases.model.ids import LARGE
 from aclnn_cts.cases.model.sampling import PERIOD, SAMPLED, with_rows
 from aclnn_cts.cases.plumbing.textfile import MEBIBYTE
 from aclnn_cts.cases.specs.conditions import NO_VALUE
@@ -17,6 +18,8 @@ from aclnn_cts.cases.specs.spec import Spec
 
 # Judging takes about five times a case's tensors, so this leaves room for several workers on a small host.
 DEFAULT_BUDGET = 256 * MEBIBYTE
+LARGE_BUDGET = 2048 * MEBIBYTE  # under the recipe `large`: the vocabulary or one layer's cache of a real model
+_LARGE_OPERATIONS, _LARGE_ELEMENTS = 1 << 30, 1 << 23
 
 
 def _elements(shapes: Shapes) -> int:
@@ -48,13 +51,25 @@ def case_bytes(case: Case, spec: Spec | None = None, traits: Traits | None = Non
     return total + (width and width * _unheld_elements(case, spec, traits))
 
 
+def is_large(case: Case, spec: Spec, traits: Traits) -> bool:
+    """The usual data and reference would take seconds, or much memory."""
+    if sum([tensor.size for tensor in tensors_in(case.args).values()]) > _LARGE_ELEMENTS:
+        return True
+    try:
+        return traits.family.operations(spec, case.resolved()) > _LARGE_OPERATIONS
+    except NO_VALUE:
+        return False
+
+
 def excess(case: Case, spec: Spec | None, traits: Traits | None, budget: int | None = None) -> str:
     """Why the case is too large to build; empty when it is not. Nothing is allocated."""
     if case.recipe == SAMPLED and spec and traits:
         if reason := unsampleable(case, spec, traits):
             return reason
         case = replace(case, args=with_rows(case.args, PERIOD))  # all that the host holds
-    size, budget = case_bytes(case, spec, traits), DEFAULT_BUDGET if budget is None else budget
+    if budget is None:
+        budget = LARGE_BUDGET if case.recipe == LARGE else DEFAULT_BUDGET
+    size = case_bytes(case, spec, traits)
     if size <= budget:
         return ""
     need = -(-size // MEBIBYTE)

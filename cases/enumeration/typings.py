@@ -6,13 +6,13 @@ from functools import cached_property
 from itertools import islice, product
 from typing import TypeAlias
 
-from aclnn_cts.cases.enumeration.scalars import plain_values, scalar_values
+from aclnn_cts.cases.enumeration.scalars import attribute_values
 from aclnn_cts.cases.families.rulebook import result_dtype, rulebook
 from aclnn_cts.cases.families.traits import ANY_INPUT, Traits
-from aclnn_cts.cases.model.case import Arg, Case, Scalar
+from aclnn_cts.cases.model.case import Arg, Case
 from aclnn_cts.cases.model.dtypes import ALL_DTYPES, BITS, DTYPES, KIND
 from aclnn_cts.cases.model.ids import make_case
-from aclnn_cts.cases.model.parameters import Param, base_type
+from aclnn_cts.cases.model.parameters import Param
 from aclnn_cts.cases.specs.spec import Spec
 
 # A dtype for each tensor and scalar parameter.
@@ -71,12 +71,7 @@ class Typings(ABC):
         return self._usual[key]
 
     def choices(self, param: Param, dtype: str) -> tuple[Arg, ...]:
-        hint = self.hints.get(param.name, ANY_INPUT)
-        if param.kind in ("scalar", "scalar-list"):
-            return tuple(Scalar(dtype, value) for value in scalar_values(hint, self.traits.exact, dtype))
-        if param.kind == "text":
-            return hint.texts
-        return (dtype,) if base_type(param.ctype) == "aclDataType" else plain_values(hint, param.ctype)
+        return attribute_values(param, self.hints.get(param.name, ANY_INPUT), self.traits.exact, dtype)
 
     def case(self, args: dict[str, Arg], recipe: str = "random", sequence: str = "") -> Case:
         return make_case(self.spec.api, args, recipe, sequence)

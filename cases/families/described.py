@@ -1,6 +1,6 @@
 """A family that is given as data: a function for the output shapes, and a table of calls."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from random import Random
 from typing import Any, NamedTuple, TypeAlias
@@ -19,6 +19,7 @@ from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.case import Level
 from aclnn_cts.cases.model.dtypes import FORMAT_RANKS, Array
 from aclnn_cts.cases.model.parameters import Param
+from aclnn_cts.cases.model.workload import Kernel
 from aclnn_cts.cases.specs.rules import open_rule, required
 from aclnn_cts.cases.specs.spec import Rule, Spec
 
@@ -85,6 +86,8 @@ class Described(Family):
     shapes_on: Mapping[str, Callable[..., Any]] = field(default_factory=dict, kw_only=True)
     row_calls: Callable[[int, int], Sequence[Inputs]] | None = field(default=None, kw_only=True)  # for `row_samples`
     counted: Callable[..., int] | None = field(default=None, kw_only=True)  # for `operations`
+    # For `from_kernel`: the inputs of each call that may have launched the kernel. An attribute of `...` is guessed.
+    kernels: Callable[[Kernel], Iterable[Inputs]] | None = field(default=None, kw_only=True)
 
     def on(self, product: str) -> Family:
         return replace(self, shapes=self.shapes_on[product]) if product in self.shapes_on else self
@@ -109,6 +112,11 @@ class Described(Family):
 
     def operations(self, spec: Spec, args: Args) -> int:
         return self.counted(*(args[param.name] for param in spec.inputs)) if self.counted else 0
+
+    def from_kernel(self, spec: Spec, kernel: Kernel) -> Iterable[Args]:
+        if self.kernels is None:
+            return super().from_kernel(spec, kernel)
+        return (sample.args for sample in self._samples(spec, list(self.kernels(kernel)), "nightly"))
 
     def changed_share(self, chance: Random) -> float:
         """Extents often follow from each other here, so a call in which few change is likelier to fit."""

@@ -6,9 +6,11 @@ from random import Random
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
 from aclnn_cts.cases.families.extents import with_other_extents
+from aclnn_cts.cases.families.kernels import lined_up
 from aclnn_cts.cases.model.case import Level, Shape
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.cases.model.parameters import Param
+from aclnn_cts.cases.model.workload import Kernel
 from aclnn_cts.cases.specs.rules import open_rule, required
 from aclnn_cts.cases.specs.spec import Rule, Spec
 
@@ -83,6 +85,7 @@ class Family(ABC):
     small_dtypes: bool = False  # INT4 and the floats of 8 and 4 bits are enumerated where the page lists them
     preparer: str = ""  # these two are passed on to the backend: see `Call`
     needs_executor: bool = True
+    main_kernels: str = ""  # a pattern for the types of kernel that do the work, where a call launches others too
     makes_data: ClassVar[bool] = False  # its inputs depend on each other's values: see `make_data`
     widens: ClassVar[bool] = True  # False: the reference gets floats as float32 at least, and widens what it reads
 
@@ -128,6 +131,14 @@ class Family(ABC):
     def operations(self, spec: Spec, args: Args) -> int:
         """The multiplications and additions of a valid call. 0 where its bytes say more about its time."""
         return 0
+
+    def from_kernel(self, spec: Spec, kernel: Kernel) -> Iterable[Args]:
+        """The calls that may have launched a profiled kernel, the likeliest first.
+
+        Each gives its input tensors: a `Tensor`, a list of them, a bare shape where any dtype will do, or None. It may
+        give attributes and outputs too; the others are guessed. The first valid call with the kernel's output is taken.
+        """
+        return lined_up(spec, kernel)
 
     def misfit(self, spec: Spec) -> str:
         """Why this prototype cannot be one of the family; empty when it can."""
@@ -201,6 +212,10 @@ class Family(ABC):
     def data(self, spec: Spec, args: Args, filling: Filling) -> Array:
         """Values that suit the argument, such as indices in range. They must be the same on every host."""
         return filling.ordinary
+
+    def large_values(self, spec: Spec, args: Args, name: str) -> Sequence[float]:
+        """Under the recipe `large`: the few values that this input is drawn from. With none, `data` is asked."""
+        return ()
 
     def make_data(self, spec: Spec, args: Args, seed: int, keep: Callable[[str, Array], Array]) -> None:
         """Under `makes_data`, before `data`, which fills the leaves that this leaves out.

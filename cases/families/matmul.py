@@ -1,16 +1,19 @@
 """Products of matrices, with batches that broadcast."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from math import prod
 
 import numpy as np
 
 from aclnn_cts.cases.families.described import Described, need, stated
 from aclnn_cts.cases.families.family import Args, Family, Filling, Sample, Shapes, tensor_inputs
+from aclnn_cts.cases.families.kernels import lined_up, shaped, with_transposes
 from aclnn_cts.cases.families.rows import along_rows, rows_of
 from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.case import Shape, Tensor
 from aclnn_cts.cases.model.dtypes import Array
+from aclnn_cts.cases.model.workload import Kernel
 from aclnn_cts.cases.specs.promotion import broadcast
 from aclnn_cts.cases.specs.rules import required
 from aclnn_cts.cases.specs.spec import Rule, Spec
@@ -19,6 +22,7 @@ _ALLOW_LOWER_PRECISION, _USE_FLOAT16 = 1, 2  # values of cubeMathType
 _WITHOUT_HF32 = ("910", "310p")
 # On this grid, ordinary products add up exactly in float64, so the reference is the same in whatever order BLAS sums.
 _GRID = 2.0**14
+_MOST_VARIANCE = 36**2  # BFLOAT16 holds every whole number up to 256, which is seven deviations
 AROUND_TILES = (15, 16, 17, 127, 128, 129, 255, 256, 257)
 _BATCHED: tuple[tuple[Shape, Shape], ...] = (
     *(((7,), (7,)), ((7,), (7, 5)), ((3, 7), (7,)), ((7,), (2, 7, 5)), ((2, 3, 7), (7,))),
@@ -46,6 +50,18 @@ def _on_grid(values: Array) -> Array:
     return np.asarray(np.rint(values.astype(np.float64) * _GRID) / _GRID)
 
 
+def signs_for(terms: int) -> tuple[float, ...]:
+    """-1 and 1, with so many zeros that a sum of `terms` of them nearly always stays a whole number in BFLOAT16."""
+    return (-1.0, 1.0) * 4 + (0.0,) * max(-(-8 * terms // _MOST_VARIANCE) - 8, 0)
+
+
+def _large_factor(family: Family, spec: Spec, args: Args, name: str, operands: Sequence[str]) -> tuple[float, ...]:
+    """The zeros go into the larger factor, so that each element of the other still counts in many sums."""
+    if name != max(operands[-2:], key=lambda each: args[each].size):
+        return signs_for(1) if name in operands else ()
+    return signs_for(family.operations(spec, args) // max(2 * args[spec.outputs[0].name].size, 1))
+
+
 def product_shape(left: Shape, right: Shape) -> Shape:
     stated(left and right)
     need(left[-1] == right[-min(len(right), 2)], "the factors differ on the axis that is summed")
@@ -62,6 +78,7 @@ class Matmul(Family):
     """The first two tensors are multiplied. One of rank 1 is a row on the left and a column on the right."""
 
     name = "matmul"
+    main_kernels = "MatMul|Gemm"
 
     def misfit(self, spec: Spec) -> str:
         return super().misfit(spec) if len(spec.input_tensors) == 2 else "it must take two tensors"
@@ -117,6 +134,12 @@ class Matmul(Family):
     def compute_dtypes(self, spec: Spec, args: Args, promoted: str, product: str) -> tuple[str, ...]:
         return _cube_dtypes(spec, args, promoted, product)
 
+    def large_values(self, spec: Spec, args: Args, name: str) -> Sequence[float]:
+        return _large_factor(self, spec, args, name, tensor_inputs(spec))
+
+    def from_kernel(self, spec: Spec, kernel: Kernel) -> Iterable[Args]:
+        return with_transposes(lined_up(spec, kernel), *tensor_inputs(spec))
+
     def row_recipes(self, dtype: str) -> tuple[str, ...]:
         return ("wide",)
 
@@ -132,11 +155,24 @@ class Matmul(Family):
 class OnCubes(Described):
     """Sums of products, which `cubeMathType` may lower."""
 
+    main_kernels = "MatMul|Gemm|Conv"
+
+    def from_kernel(self, spec: Spec, kernel: Kernel) -> Iterable[Args]:
+        if self.kernels or self.name != Matmul.name or len(self.promoted) < 2:
+            return super().from_kernel(spec, kernel)
+        *addend, left, right = (spec.inputs[position].name for position in self.promoted[-3:])
+        # A kernel takes its bias last. Without one, another kernel added a whole tensor.
+        slots = dict(zip((left, right, *addend), shaped((*kernel.inputs, *kernel.outputs)), strict=False))
+        return with_transposes(chain([slots] * (len(slots) == 3), lined_up(spec, kernel)), left, right)
+
     def growing_axes(self) -> slice:
         return slice(-2, None) if self.name == Matmul.name else slice(2)
 
     def compute_dtypes(self, spec: Spec, args: Args, promoted: str, product: str) -> tuple[str, ...]:
         return _cube_dtypes(spec, args, promoted, product)
+
+    def large_values(self, spec: Spec, args: Args, name: str) -> Sequence[float]:
+        return _large_factor(self, spec, args, name, [spec.inputs[position].name for position in self.promoted])
 
     def data(self, spec: Spec, args: Args, filling: Filling) -> Array:
         return _on_grid(super().data(spec, args, filling))

@@ -12,12 +12,16 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from aclnn_cts.cases.enumeration.size import DEFAULT_BUDGET, case_bytes, excess
+from aclnn_cts.cases.enumeration.size import DEFAULT_BUDGET, case_bytes, excess, is_large
 from aclnn_cts.cases.families.rulebook import rulebook
 from aclnn_cts.cases.families.traits import Traits, TraitsOf
 from aclnn_cts.cases.files.calls import digest, from_call, to_call
 from aclnn_cts.cases.files.catalog import Catalog, CatalogEntry
 from aclnn_cts.cases.files.fields import Unsupported, shown
+from aclnn_cts.cases.files.profiles.calls import DEFAULT_PRODUCT, profiled_calls
+from aclnn_cts.cases.files.profiles.shares import is_left_out, left_out, take_share
+from aclnn_cts.cases.files.profiles.slots import has_lost_quotes
+from aclnn_cts.cases.files.profiles.table import Table, is_profile, read_table
 from aclnn_cts.cases.files.records.jsontext import json_records
 from aclnn_cts.cases.files.records.recognise import FORMAT_NAMES, CaseText, NotCases, case_texts
 from aclnn_cts.cases.files.records.table import rows
@@ -25,8 +29,9 @@ from aclnn_cts.cases.files.vendor import ttk
 from aclnn_cts.cases.files.vendor.atk import atk_args, is_atk
 from aclnn_cts.cases.files.vendor.ranges import Ranges
 from aclnn_cts.cases.model.case import Arg, Case
-from aclnn_cts.cases.model.ids import parse_id
+from aclnn_cts.cases.model.ids import LARGE, parse_id
 from aclnn_cts.cases.model.products import PRODUCTS
+from aclnn_cts.cases.model.workload import Workload, joined
 from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.cases.plumbing.folders import listing, some_of
 from aclnn_cts.cases.specs.spec import Documents, Spec
@@ -38,6 +43,7 @@ class LoadedCases(Struct):
     cases: list[Case] = []  # unique by id and product
     problems: list[str] = []  # "file:line: cause" for each bad row
     notices: list[str] = []
+    workload: Workload | None = None  # from profiles, and from calls that carry their time
 
 
 def _entry_of(call: Any, catalog: Catalog) -> CatalogEntry:
@@ -52,15 +58,27 @@ def _entry_of(call: Any, catalog: Catalog) -> CatalogEntry:
     return entry
 
 
-def each_call(text: str, name: str, documents: Documents) -> Iterator[tuple[int, Case | InputError]]:
+def _sized(call: dict[str, Any], entry: CatalogEntry) -> Case:
+    """One that names no recipe gets that for its size. Pointwise calls are judged piece by piece at any."""
+    case = from_call(call, entry.spec)
+    if call.get("recipe") or case.skip or entry.spec is None or entry.traits.family.in_pieces:
+        return case
+    return from_call(call | {"recipe": LARGE}, entry.spec) if is_large(case, entry.spec, entry.traits) else case
+
+
+def each_call(
+    text: str, name: str, documents: Documents, traits_of: TraitsOf = lambda api: Traits()
+) -> Iterator[tuple[int, Case | InputError]]:
     """Every call of a call file with its line, in order. A case has a spec in `documents` and is not skipped."""
-    catalog = Catalog(documents, lambda api: Traits())
+    catalog = Catalog(documents, traits_of)
     for line, call in json_records(text):
         try:
+            if take_share(call) and is_left_out(call):
+                continue
             entry = _entry_of(call, catalog)
             if entry.spec is None or call.get("skip"):
                 raise Unsupported(str(call.get("skip") or entry.reason))
-            yield line, from_call(call, entry.spec)
+            yield line, _sized(call, entry)
         except InputError as error:
             yield line, type(error)(f"{name}:{line}: {error}")
 
@@ -113,12 +131,13 @@ def _refusals(args: dict[str, Arg], spec: Spec, traits: Traits, products: Sequen
 
 
 class _Loader:
-    def __init__(self, catalog: Catalog, budget: int, seed: int, products: Sequence[str]) -> None:
+    def __init__(self, catalog: Catalog, budget: int | None, seed: int, products: Sequence[str]) -> None:
         self.catalog, self.budget, self.seed, self.products = catalog, budget, seed, products
         self.loaded = LoadedCases()
         self._by_id: dict[str, list[Case]] = {}
         self.empty: list[str] = []  # files and sheets of ours without a record
         self._done: set[str] = set()
+        self._workloads: list[Workload] = []
         self._labels: dict[str, int] = {}
         self._notes: dict[str, list[int]] = {}  # of the file in hand: the lines that each note concerns
 
@@ -136,19 +155,43 @@ class _Loader:
         else:
             earlier[:] = [*earlier, case] if case.product else [case]
 
-    def _call(self, call: Any, line: int) -> None:
+    def _record(self, record: Any, line: int) -> None:
+        timed = take_share(record)
+        if timed and is_left_out(record):
+            self._workloads.append(Workload({}, (left_out(record, timed[0]),), timed[1]))
+        elif (case := self._call(record, line)) and timed:
+            self._workloads.append(Workload({case.id: timed[0]}, (), timed[1]))
+
+    def _call(self, call: Any, line: int) -> Case:
         entry = _entry_of(call, self.catalog)
         if type(call.get("id")) is int:
             call["id"] = str(call["id"])
         try:
             if entry.spec is None and not call.get("skip"):
                 raise Unsupported(entry.reason)
-            case = from_call(call, entry.spec)
+            case = _sized(call, entry)
         except Unsupported as reason:
             content = repr([call.get(key) for key in ("args", "recipe", "sequence")])
             case_id = call.get("id") or f"{entry.api}/call-{digest(content)}"
             case = from_call(call | {"id": case_id, "args": {}, "skip": str(reason)}, None)
-        self._add(_named(case) if call.get("id") else case, entry, line)
+        case = _named(case) if call.get("id") else case
+        self._add(case, entry, line)
+        return case
+
+    def workload(self) -> Workload | None:
+        return joined(self._workloads) if self._workloads else None
+
+    def read_kernels(self, place: str, table: Table, derived: bool = False) -> None:
+        product = DEFAULT_PRODUCT if DEFAULT_PRODUCT in self.products else self.products[0]
+        cases, workload = profiled_calls(table, self.catalog, product)
+        for case in cases:
+            self._add(case, self.catalog.find(case.api), 0)
+        self._workloads.append(replace(workload, derived=derived))
+        if unquoted := next((kind for kind in table.kinds if has_lost_quotes(kind)), None):
+            self.loaded.notices.append(
+                f"{place}:{unquoted.line}: a shape has lost its quotes, and a spreadsheet may have made 12,128 into"
+                " 12128: use the profiler's own file if you can"
+            )
 
     def _vendor_case(
         self,
@@ -226,7 +269,7 @@ class _Loader:
                 elif is_atk(record):
                     self._atk(record, stem, position, line)
                 else:
-                    self._call(record, line)
+                    self._record(record, line)
             except InputError as error:
                 self.loaded.problems.append(f"{place}:{line}: {error}")
         if position < 0:
@@ -238,6 +281,10 @@ class _Loader:
     def read_file(self, path: Path, named: bool) -> None:
         """The first sheet's ids are those that its CSV file would give."""
         if (real := os.path.realpath(path)) in self._done:
+            return
+        if is_profile(path):
+            self._done.add(real)
+            self.read_kernels(str(path), read_table(path))
             return
         sources, other_sheets = case_texts(path, named)
         self._done.add(real)
@@ -273,7 +320,7 @@ def load_cases(
     paths: Iterable[Path | str],
     documents: Documents,
     traits_of: TraitsOf,
-    budget_bytes: int = DEFAULT_BUDGET,
+    budget_bytes: int | None = None,
     seed: int = 0,
     products: Sequence[str] = PRODUCTS,
 ) -> LoadedCases:
@@ -284,7 +331,8 @@ def load_cases(
             loader.read_folder(path)
         else:
             loader.read_file(path, named=True)
-    if not (cases := loader.cases()) and not loader.loaded.problems:
+    cases, workload = loader.cases(), loader.workload()
+    if not cases and not workload and not loader.loaded.problems:
         raise InputError(f"the case files hold no case: {some_of(loader.empty)}")
     problems = [*loader.loaded.problems, *(f"{place}: it holds no case" for place in loader.empty)]
-    return replace(loader.loaded, cases=cases, problems=problems)
+    return replace(loader.loaded, cases=cases, problems=problems, workload=workload)

@@ -21,7 +21,8 @@ from aclnn_cts.cases.plumbing.errors import InputError
 
 RECIPES = ("random", "edges", "sweep", "patterns", "whole", "ties", "specials", "nans", "scaled", "zeros", "lowest")
 ROW_RECIPES = ("wide", "shifted", "small", "masked", "infinite", "lone")  # for families that combine elements
-ALL_RECIPES = (*RECIPES, *ROW_RECIPES, SAMPLED)  # that one suits only huge calls
+LARGE = "large"  # for calls of a real model's size: data that is cheap to make, and judging that is cheap too
+ALL_RECIPES = (*RECIPES, *ROW_RECIPES, LARGE, SAMPLED)  # the last suits only huge calls
 SEQUENCES = ("", "repeated", "then-data", "then-layout", "then-scalar", "then-seed", "then-offset")
 
 

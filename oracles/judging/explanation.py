@@ -43,6 +43,7 @@ def _where(masks: dict[str, Array | None]) -> dict[str, Any]:
 
 def _outputs(expected: dict[str, Expected]) -> Answer:
     """`open` lists the elements that may hold anything; they are null among the outputs."""
+    expected = {leaf: output.in_full() for leaf, output in expected.items()}
     values = {leaf: numbers(output.values) for leaf, output in expected.items()}
     unsettled = {
         leaf: None if output.open is None else np.broadcast_to(output.open, output.values.shape)

@@ -1,12 +1,14 @@
 """Describe outputs for a stored result: a digest, and the first wrong elements."""
 
 from hashlib import blake2b
+from zlib import crc32
 
 import numpy as np
 
+from aclnn_cts.cases.model.case import Case
 from aclnn_cts.cases.model.convert import computable, to_numbers
 from aclnn_cts.cases.model.dtypes import Array
-from aclnn_cts.cases.model.ids import number_text
+from aclnn_cts.cases.model.ids import LARGE, number_text
 from aclnn_cts.oracles.judging.result import Mismatch
 
 SHOWN = 5
@@ -23,6 +25,16 @@ def digest(outputs: dict[str, Array]) -> str:
                 array = np.where(nans, array.dtype.type(np.nan), array)
         hashed.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
     return hashed.hexdigest()
+
+
+def digest_for(case: Case, outputs: dict[str, Array]) -> str:
+    """For a large call, a checksum of the bytes, which costs a fraction of `digest`."""
+    if case.recipe != LARGE:
+        return digest(outputs)
+    total = 0
+    for array in outputs.values():
+        total = crc32(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data, total)
+    return f"{total:012x}"
 
 
 def _elements(array: Array, shape: tuple[int, ...], positions: Array) -> Array:

@@ -9,7 +9,8 @@ from aclnn_cts.cases.model.call import Observation, is_unwritten
 from aclnn_cts.cases.model.case import Case
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.oracles.judging.compare import Comparison, Policy, compare
-from aclnn_cts.oracles.judging.mismatch import digest, first_mismatches
+from aclnn_cts.oracles.judging.large import compare_part
+from aclnn_cts.oracles.judging.mismatch import digest_for, first_mismatches
 from aclnn_cts.oracles.judging.result import (
     DIGITS_LOST,
     FAILING,
@@ -54,7 +55,7 @@ def judge(built: BuiltCase, observation: Observation, policy: Policy, known: Kno
     result = unjudged(built.case, built.expectation, "pass")
     result.status = observation.status
     if observation.outputs:
-        result.digest = digest(observation.outputs)
+        result.digest = digest_for(built.case, observation.outputs)
     _against_documents(result, built, observation, policy)
     if result.outcome == "not-run":
         return result
@@ -170,9 +171,12 @@ def _worst(expected: dict[str, Expected], built: BuiltCase, seen: Observation, p
         if actual is None or actual.shape != output.values.shape or actual.dtype != output.values.dtype:
             return _Finding(name, Comparison("wrong-values"), flaw=f"{name} is missing, or has another shape or dtype")
         inputs = built.inputs if output.shown is None else output.shown
-        comparison = compare(output, actual, inputs, policy, built.case.recipe in ("sweep", "patterns"))
-        findings.append(_Finding(name, comparison, output))
-        if not _acceptable(comparison, policy):
+        if output.part:
+            findings.append(_Finding(name, *compare_part(output.part, actual, policy)))
+        else:
+            plot = built.case.recipe in ("sweep", "patterns")
+            findings.append(_Finding(name, compare(output, actual, inputs, policy, plot), output))
+        if not _acceptable(findings[-1].comparison, policy):
             return findings[-1]
     worst = max(findings, key=lambda finding: _gravity(finding.comparison))
     filled = [finding.comparison.telling for finding in findings if expected[finding.name].values.size]
@@ -245,7 +249,7 @@ def _bears_out(prediction: Prediction, built: BuiltCase, seen: Observation, poli
     if (seen.status or 0) != (prediction.status or 0):
         return "no"
     if prediction.digest:
-        return "yes" if prediction.digest == digest(seen.outputs or {}) else "no"
+        return "yes" if prediction.digest == digest_for(built.case, seen.outputs or {}) else "no"
     if seen.status or seen.outputs is None or built.expectation.form == "unspecified":
         return "yes"
     if prediction.values is None:

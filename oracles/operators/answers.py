@@ -114,6 +114,19 @@ class Between(NamedTuple):
         return Between(*map(move, self))
 
 
+class InRows(NamedTuple):
+    """A large output, seen as a matrix of `count` rows, of which only some are computed.
+
+    These are the rows that `suspects` finds in a backend's output, by an identity that covers every element. Without
+    it they are `rows`, or else the first, the last, those around the edges of tiles and some at random.
+    """
+
+    count: int
+    answer: Callable[[Array], object]  # from ascending row numbers: any other kind of answer, for those rows alone
+    suspects: Callable[[Array], Array] | None = None
+    rows: Array | None = None
+
+
 class Together(NamedTuple):
     """In place of a reference's tuple: outputs that are judged as a whole, or against each other.
 

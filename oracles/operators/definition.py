@@ -87,6 +87,9 @@ class Operator:
     depth: Depth = "values"
     as_written: tuple[Formula, ...] = ()  # the page's own formulas, where `reference` is arranged to lose fewer digits
     exact_where: Formula | None = None  # from the inputs: the elements that no sane kernel rounds, such as x * 1
+    # For the recipe `large`, in place of `reference`. Its arrays keep the dtypes of their tensors, so it widens only
+    # what it reads. It may answer `InRows`, or `NotImplemented` to leave the call to `reference`.
+    large: Formula | None = None
 
     def __post_init__(self) -> None:
         if self.family is not None and isinstance(self.traits, Traits):

@@ -8,6 +8,7 @@ from aclnn_cts.cases.families.family import Unmodelled
 from aclnn_cts.cases.families.rulebook import rulebook
 from aclnn_cts.cases.model.case import Arg, Case, Scalar, tensors_in
 from aclnn_cts.cases.model.dtypes import FORMAT_RANKS, Array
+from aclnn_cts.cases.model.ids import LARGE
 from aclnn_cts.cases.model.products import holds_on
 from aclnn_cts.cases.model.sampling import SAMPLED, tall_tensors, with_rows
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
@@ -100,6 +101,9 @@ class Oracle:
         if inputs is not None and expectation.form == "success":
             try:
                 expectation.outputs = self.outputs(case, inputs, expectation.readings[0])
+                if case.recipe == LARGE:
+                    parts = {name: each.part for name, each in expectation.outputs.items() if each.part}
+                    expectation.why += "".join(f"; {name} is judged {part.method}" for name, part in parts.items())
             except LeftOpen as silence:
                 expectation.form, expectation.status, expectation.readings = "unspecified", None, ()
                 expectation.why = f"{self._page}, formula: nothing is stated where {silence}"
@@ -124,7 +128,7 @@ class Oracle:
             return contract_outputs(self.rules, args)
         if not self.rules.family.in_pieces:
             try:
-                return whole_outputs(self.operator, self.rules, args, inputs, reading)
+                return whole_outputs(self.operator, self.rules, args, inputs, reading, case.recipe == LARGE)
             except UnfitAnswer as flaw:
                 raise EnvironmentProblem(f"the reference is unfit for {case.id}: {flaw}") from None
         limits = self._limits_on(whole, self.rules.check(whole).compute) if self._limits else ()
@@ -137,7 +141,9 @@ class Oracle:
 
     def _plan_launch(self, expectation: Expectation, case: Case, args: dict[str, Arg]) -> None:
         expectation.launch = True
-        expectation.hazardous = case.storage_bytes > HAZARDOUS_BYTES or self.rules.family.may_fault(self.spec, args)
+        # A call of a real model's size is one that the card is there to run.
+        heavy = case.recipe != LARGE and case.storage_bytes > HAZARDOUS_BYTES
+        expectation.hazardous = heavy or self.rules.family.may_fault(self.spec, args)
         if self._limits:
             expectation.limits = self._limits_on(args, expectation.compute)
             expectation.hazardous |= any(limit.kind == "timeout" for limit in expectation.limits)

@@ -9,6 +9,7 @@ from aclnn_cts.cases.model.convert import computable, convert, without_small
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.oracles.operators.answers import AnyOf, Positions
 from aclnn_cts.oracles.reference.method import Method
+from aclnn_cts.oracles.reference.part import Part
 
 
 class Source(NamedTuple):
@@ -33,6 +34,15 @@ class Expected(NamedTuple):
     needs_inf_nan: bool = False  # they pass through the computation, so a device that saturates cannot be predicted
     # Without a source: the error of each element, flat, that rounding its steps to the compute dtype can explain.
     slack: Callable[[], Array] | None = None
+    part: Part | None = None  # of a large output, whose `values` then give only its shape
+
+    def in_full(self) -> "Expected":
+        """With the values of every row, however long they take."""
+        if self.part is None:
+            return self
+        own, shape = self.part.expected(np.arange(self.part.answer.count)), self.values.shape
+        unsettled = None if own.open is None else own.open.reshape(shape)
+        return Expected(own.values.reshape(shape), self.dtype, unsettled, accuracy=own.accuracy, shown={})
 
     def nearest_to(self, actual: Array) -> "Expected":
         """With the right answer that is closest to `actual` as its values."""

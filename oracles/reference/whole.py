@@ -13,14 +13,14 @@ from aclnn_cts.cases.model.case import Arg, Scalar, Shape, Tensor, leaves, tenso
 from aclnn_cts.cases.model.convert import as_passed, beyond_range, computable, convert, to_numbers
 from aclnn_cts.cases.model.dtypes import KIND, NUMPY, REAL_PART, SMALL_FLOATS, Array
 from aclnn_cts.cases.model.parameters import ARRAY_ELEMENTS, Param, base_type
-from aclnn_cts.oracles.operators.answers import AnyOf, Between, Positions, Sum, Together, confirm
-from aclnn_cts.oracles.operators.definition import Dtypes, Operator, Partial, bound, either
+from aclnn_cts.oracles.operators.answers import AnyOf, Between, InRows, Positions, Sum, Together, confirm
+from aclnn_cts.oracles.operators.definition import Dtypes, Formula, Operator, Partial, bound, either
+from aclnn_cts.oracles.operators.large import widened
 from aclnn_cts.oracles.reference.expected import Expected
 from aclnn_cts.oracles.reference.joint import JointOutputs
 from aclnn_cts.oracles.reference.method import COARSEST_FIRST, Reading
+from aclnn_cts.oracles.reference.part import Part
 from aclnn_cts.oracles.reference.sums import ROUNDINGS_AFTER_EXACT_SUM, expected_sum, slack_without_terms
-
-_WIDE = {"f": np.float64, "c": np.complex128, "i": np.int64, "u": np.uint64, "b": np.int64}
 
 
 class UnfitAnswer(Exception):
@@ -28,10 +28,9 @@ class UnfitAnswer(Exception):
 
 
 def _widened(values: Array, exact: bool) -> Array:
-    values = computable(values)
-    if exact:
-        return values.astype(np.float32) if values.dtype == np.float16 else values
-    return values.astype(_WIDE[values.dtype.kind])
+    if not exact:
+        return widened(values)
+    return values.astype(np.float32) if values.dtype == np.float16 else computable(values)
 
 
 def _value(param: Param, arg: Arg, inputs: dict[str, Array], reading: Reading | None, exact: bool) -> Any:
@@ -144,8 +143,38 @@ def _joint(
     return JointOutputs(one, given, together.varies)
 
 
+def _in_part(answer: InRows, tensor: Tensor, expect: Callable[[Any], Expected]) -> Expected:
+    if not answer.count or tensor.size % answer.count:
+        raise UnfitAnswer(f"it sees {answer.count} rows in the shape {tensor.shape}")
+
+    def expected(rows: Array) -> Expected:
+        with np.errstate(all="ignore"):
+            return _reshaped(expect(answer.answer(rows)), (len(rows), tensor.size // answer.count))
+
+    shape_only = np.broadcast_to(np.zeros((), NUMPY[tensor.dtype]), tensor.shape)
+    return Expected(shape_only, tensor.dtype, shown={}, part=Part(answer, expected))
+
+
+def _as_held(param: Param, arg: Arg, inputs: dict[str, Array], reading: Reading | None) -> Any:
+    if not param.holds_tensors or arg is None:
+        return _value(param, arg, inputs, reading, False)
+    members = [inputs[leaf] for leaf, _ in leaves(param.name, arg)]
+    return members if param.is_list else members[0]
+
+
+def _is_made_for_size(rules: Rulebook, args: dict[str, Arg]) -> bool:
+    """A large formula relies on the recipe's data, which values of the user's own replace."""
+    operands = tensors_in({name: args[name] for name in rules.operands}).values()
+    return all(tensor.values is None and tensor.draw is None for tensor in operands)
+
+
 def whole_outputs(
-    operator: Operator, rules: Rulebook, args: dict[str, Arg], inputs: dict[str, Array], reading: Reading
+    operator: Operator,
+    rules: Rulebook,
+    args: dict[str, Arg],
+    inputs: dict[str, Array],
+    reading: Reading,
+    large: bool = False,
 ) -> dict[str, Expected]:
     """For a call that breaks no rule, with aliases resolved. An answer of None is an output that holds nothing stated.
 
@@ -159,29 +188,37 @@ def whole_outputs(
     output = next((tensor.dtype for tensor in tensors_in({"": args[rules.output]}).values()), compute)
     formats = tuple(getattr(args[param.name], "format", None) for param in spec.inputs)
     dtypes = Dtypes(compute, read, output, written, formats)
-    formula = bound(operator.variants.get(reading.variant, operator.reference), dtypes)
     result = result_dtype(operator.traits, compute) or output
     narrow = exact or not family.widens
-    special = any(not np.isfinite(computable(each)).all() for each in inputs.values() if each.ndim)
+    large = large and _is_made_for_size(rules, args)
+    special = not large and any(not np.isfinite(computable(each)).all() for each in inputs.values() if each.ndim)
 
     def expect(answers: Any) -> dict[str, Expected]:
         expected = {}
         for param, leaf, tensor, answer in _by_leaf(spec.outputs, args, answers):
-            one = _expected(answer, exact, reading, family.output_dtype(param, result), tensor.dtype)
+            own = family.output_dtype(param, result)
+            one_of = partial(_expected, exact=exact, reading=reading, result=own, output=tensor.dtype)
+            if isinstance(answer, InRows):
+                expected[leaf] = _in_part(answer, tensor, one_of)
+                continue
+            one = one_of(answer)
             shape = one.values.shape if leaf in family.resized(spec) else tensor.shape
             if _without_ones(one.values.shape) != _without_ones(shape) or prod(shape) > tensor.size:
                 raise UnfitAnswer(f"it gives {leaf} the shape {one.values.shape} where {tensor.shape} is due")
             expected[leaf] = _reshaped(one, shape)._replace(shown={}, needs_inf_nan=special)
         return expected
 
-    with np.errstate(all="ignore"):
+    def applied(formula: Formula, value: Callable[[Param, Arg, dict[str, Array], Reading | None], Any]) -> Any:
         values = {
-            param.name: _value(
-                param, args[param.name], inputs, reading if param.name in rules.operands else None, narrow
-            )
+            param.name: value(param, args[param.name], inputs, reading if param.name in rules.operands else None)
             for param in spec.inputs
         }
-        answers = formula(*family.arguments(spec, args, values))
+        return bound(formula, dtypes)(*family.arguments(spec, args, values))
+
+    with np.errstate(all="ignore"):
+        answers = applied(operator.large, _as_held) if large and operator.large and not reading.variant else None
+        if answers is None or answers is NotImplemented:
+            answers = applied(operator.variants.get(reading.variant, operator.reference), partial(_value, exact=narrow))
         if isinstance(answers, Together):
             return _joint(answers, [param.name for param in spec.outputs], family.resized(spec), expect)
         return expect(answers)

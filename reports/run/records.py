@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from aclnn_cts.cases.model.case import Level
 from aclnn_cts.cases.model.environment import Environment
+from aclnn_cts.cases.model.workload import Workload
 from aclnn_cts.oracles.judging.result import Result
 
 FORMAT_VERSION = 1
@@ -108,6 +109,7 @@ class Manifest(Struct, frozen=True):
     contents: dict[str, str] = {}  # fingerprints of what "docs", "--cases" and "--known" held, before any sharding
     deselected: int = 0  # items that `Plan.deselection` left out, where that is known
     added_options: tuple[str, ...] = ()  # those of ours and of pytest's filters that came from PYTEST_ADDOPTS
+    workload: Workload | None = None  # of the whole model, whatever part of it the plan selects
 
     @property
     def is_of_first_release(self) -> bool:

@@ -14,7 +14,7 @@ from aclnn_cts.cases.plumbing.folders import listing
 from aclnn_cts.cases.plumbing.textfile import MEBIBYTE, decode, read_bytes
 
 MAX_FILE = 512 * MEBIBYTE
-FORMAT_NAMES = "call file, ATK JSON or TTK aclnn table"
+FORMAT_NAMES = "call file, profile, ATK JSON or TTK aclnn table"
 _HEAD = 1 << 18
 _JSON_LINES = (".jsonl", ".ndjson")
 _SUFFIXES = (*_JSON_LINES, ".json", ".csv", ".tsv", ".xlsx", ".xlsm", ".xls")

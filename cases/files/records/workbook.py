@@ -4,6 +4,8 @@ import csv
 import io
 import warnings
 import zipfile
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from aclnn_cts.cases.plumbing.errors import InputError
@@ -49,3 +51,18 @@ def sheets(raw: bytes, name: str) -> dict[str, str]:
         raise InputError(f"{name}: {error}") from None
     except Exception as error:  # openpyxl has no error of its own for a damaged file
         raise InputError(f"{name}: not an .xlsx workbook, or damaged ({error!s:.100}): save the sheet as CSV") from None
+
+
+def first_lines(path: Path, count: int) -> list[list[str]]:
+    """Of each sheet, enough to tell what it holds. Empty for a damaged file, which `sheets` then explains."""
+    from openpyxl import load_workbook
+
+    try:
+        with warnings.catch_warnings(), path.open("rb") as file:
+            warnings.simplefilter("ignore")
+            if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > MAX_UNPACKED:
+                return []
+            book = load_workbook(file, True, data_only=True)
+            return [[",".join(map(str, row)) for row in islice(sheet.values, count)] for sheet in book.worksheets]
+    except Exception:  # as above
+        return []

@@ -13,6 +13,7 @@ from aclnn_cts.cases.model.dtypes import KIND, Array, Number
 from aclnn_cts.cases.specs.promotion import broadcast
 from aclnn_cts.oracles.operators.answers import Sum, is_whole, magnitudes, with_narrow_steps
 from aclnn_cts.oracles.operators.definition import Dtypes, LeftOpen, Operator, arithmetic, coefficient, composed
+from aclnn_cts.oracles.operators.large import checked_product
 
 _X, CUBE_MODES = Input(), coefficient(0, 1, 2, 3, 4, 5)
 _BETA, _ALPHA = coefficient(2, 0, 0.5), coefficient(-3, 1, 0.25)
@@ -20,6 +21,7 @@ _TAKE_HF32 = (1, 3)  # values of cubeMathType
 # HF32 keeps 10 or 11 bits of each factor's fraction. This is what a product then loses, in roundings of FLOAT.
 _HF32_ROUNDINGS = 2**14 + 2**3
 _HF32_WHOLE = 2**11
+_SLOW_IN_16_BITS = 1 << 27  # products, which torch takes minutes over on a CPU without such instructions
 
 
 def bilinear(
@@ -57,6 +59,14 @@ def add_product(x: Array, a: Array, b: Array, beta: Number, alpha: Number, mode:
     """Only the pages for batches say that a factor of 0 makes its tensor count for nothing, even a NaN."""
     x = _ignored_at_0(x, beta) if a.ndim == 3 else x
     return plus(multiplied(a, b, mode, dtypes=dtypes), x, dtypes.compute, alpha, beta)
+
+
+def large_product(a: Array, b: Array, mode: int = 0) -> Any:
+    return checked_product(a, b)
+
+
+def large_sum(x: Array, a: Array, b: Array, beta: Number, alpha: Number, mode: int) -> Any:
+    return checked_product(a, b, x) if alpha == beta == 1 else NotImplemented
 
 
 def _add_products(x: Array, a: Array, b: Array, beta: Number, alpha: Number, mode: int, *, dtypes: Dtypes) -> Sum:
@@ -105,7 +115,13 @@ def promoted_in_torch(t: Any, *tensors: Any) -> list[Any]:
 
 
 def torch_product(name: str) -> Callable[..., Any]:
-    return lambda t, a, b, mode=0: getattr(t, name)(*promoted_in_torch(t, a, b))
+    def torch(t: Any, a: Any, b: Any, mode: int = 0) -> Any:
+        a, b = promoted_in_torch(t, a, b)
+        if a.dtype in (t.half, t.bfloat16) and a.numel() * b.shape[-1:].numel() > _SLOW_IN_16_BITS:
+            return getattr(t, name)(a.float(), b.float()).to(a.dtype)
+        return getattr(t, name)(a, b)
+
+    return torch
 
 
 def torch_sum(name: str) -> Callable[..., Any]:
@@ -172,9 +188,18 @@ _GEMMS = Calls(
     )
 )
 OPERATORS = (
-    Operator(("Matmul",), multiplied, torch_product("matmul"), _TWO, family=Matmul()),
-    Operator(("Mm",), multiplied, torch_product("mm"), _TWO, family=_products(_factors_shape, _MATRICES)),
-    Operator(("BatchMatMul",), multiplied, torch_product("matmul"), _TWO, family=_products(_factors_shape, _BATCHES)),
+    Operator(("Matmul",), multiplied, torch_product("matmul"), _TWO, family=Matmul(), large=large_product),
+    Operator(
+        ("Mm",), multiplied, torch_product("mm"), _TWO, family=_products(_factors_shape, _MATRICES), large=large_product
+    ),
+    Operator(
+        ("BatchMatMul",),
+        multiplied,
+        torch_product("matmul"),
+        _TWO,
+        family=_products(_factors_shape, _BATCHES),
+        large=large_product,
+    ),
     Operator(("Mv",), multiplied, torch_product("mv"), _TWO, family=_products(_factors_shape, _COLUMNS)),
     Operator(
         ("Dot",),
@@ -186,13 +211,16 @@ OPERATORS = (
     Operator(
         ("Ger",), np.outer, "outer", arithmetic(), family=_products(_outer_shape, _ROWS_AND_COLUMNS, 2, lambda *_: 0)
     ),
-    Operator(("Addmm",), add_product, torch_sum("addmm"), SCALED, family=_products(_sum_shape, _ADDED, 3)),
+    Operator(
+        ("Addmm",), add_product, torch_sum("addmm"), SCALED, family=_products(_sum_shape, _ADDED, 3), large=large_sum
+    ),
     Operator(
         ("Baddbmm",),
         add_product,
         torch_sum("baddbmm"),
         SCALED,
         family=_products(_sum_shape, _with_addend(_BATCHES, product_shape), 3),
+        large=large_sum,
     ),
     Operator(
         ("Addbmm",),

@@ -1,0 +1,1 @@
+"""A profiler's table of kernels becomes calls with their share of the device time."""

@@ -1,0 +1,54 @@
+"""Which rows of a large output are computed and compared."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from aclnn_cts.cases.data import noise
+from aclnn_cts.cases.model.call import JUNK
+from aclnn_cts.cases.model.dtypes import Array
+from aclnn_cts.oracles.operators.answers import InRows
+
+_TILES = (16, 128, 256, 512, 1024, 2048, 4096, 8192, 65536)
+_AT_RANDOM = 16
+_AT_ONCE = 128
+_LEAST_TELLING_BYTES = 8
+
+
+def chosen_rows(count: int) -> Array:
+    """Ascending: the first, the last, those beside the first and the last edge of each tile, and some at random."""
+    edges = {edge for tile in _TILES for edge in (tile, (count - 1) // tile * tile)} | {0, count}
+    drawn = (noise.unit(_AT_RANDOM, count) * count).astype(np.int64).tolist()
+    rows = {*drawn, *(edge - back for edge in edges for back in (0, 1))}
+    return np.array(sorted(row for row in rows if 0 <= row < count), np.int64)
+
+
+def _unwritten_rows(matrix: Array) -> Array:
+    """Those that begin or end with what the output was filled with."""
+    raw = np.ascontiguousarray(matrix).view(np.uint8)
+    ends = (raw[:, :_LEAST_TELLING_BYTES], raw[:, -_LEAST_TELLING_BYTES:])
+    return np.flatnonzero(np.logical_or(*((end == JUNK).all(1) for end in ends)))
+
+
+class Part(NamedTuple):
+    answer: InRows
+    expected: Callable[[Array], Any]  # from row numbers: the `Expected` of those rows, as a matrix
+
+    @property
+    def rows(self) -> Array:
+        return chosen_rows(self.answer.count) if self.answer.rows is None else self.answer.rows
+
+    @property
+    def method(self) -> str:
+        if self.answer.suspects:
+            return "on every element, by a randomised identity"
+        return f"on {len(self.rows)} chosen rows of {self.answer.count}"
+
+    def batches(self, matrix: Array) -> Iterator[Array]:
+        """The rows of a backend's output that are to be compared, some at a time."""
+        if self.answer.suspects:
+            rows = self.answer.suspects(matrix)
+        else:
+            rows = np.union1d(self.rows, _unwritten_rows(matrix)[:_AT_RANDOM])
+        return (rows[start : start + _AT_ONCE] for start in range(0, len(rows), _AT_ONCE))
