@@ -19,7 +19,7 @@ __all__ = ["INTERRUPTED", "cli", "main"]
 
 # Each command's module is imported only when it is used.
 _MODULES = {
-    **{name: name for name in ("run", "explain", "doctor", "selfcheck", "specs", "repro", "accept")},
+    **{name: name for name in ("run", "workload", "explain", "doctor", "selfcheck", "specs", "repro", "accept")},
     **dict.fromkeys(("report", "export", "diff", "history", "merge", "nightly"), "reports"),
 }
 

@@ -28,7 +28,7 @@ from aclnn_cts.cases.specs.spec import Documents, Spec
 from aclnn_cts.engine.extensions import with_extensions
 from aclnn_cts.oracles.judging.explanation import Answer, by_parameter, explanation, numbers
 from aclnn_cts.oracles.known.deviations import KnownDeviations, deviations_for, read_known
-from aclnn_cts.oracles.operators import operator_for
+from aclnn_cts.oracles.operators import operator_for, traits_of
 from aclnn_cts.oracles.reference.expectation import oracle_for
 from aclnn_cts.reports.text import one_line
 
@@ -108,7 +108,7 @@ def _calls(source: str, documents: Documents) -> Iterator[tuple[str, Case | Inpu
         text = decode(raw, name)
     else:
         name, text = source, read_text(Path(source), MAX_INPUT_BYTES)
-    for line, call in each_call(text, name, documents):
+    for line, call in each_call(text, name, documents, lambda api: traits_of(api) or Traits()):
         yield f"{name}:{line}", call
 
 

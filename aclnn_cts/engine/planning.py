@@ -16,6 +16,7 @@ from aclnn_cts.cases.files.named import op_patterns
 from aclnn_cts.cases.files.page_examples import sample_cases
 from aclnn_cts.cases.model.case import Case
 from aclnn_cts.cases.model.products import PRODUCTS, parse_product
+from aclnn_cts.cases.model.workload import DEFAULT_PRODUCT, Workload
 from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.cases.plumbing.folders import some_of
 from aclnn_cts.cases.specs.releases import bundled_releases, nearest_release
@@ -33,6 +34,7 @@ from aclnn_cts.oracles.operators import traits_of
 from aclnn_cts.reports.run.records import FORMAT_VERSION, SYMBOLS, DeviationRecord, EntryPoint, Item, Manifest, Plan
 from aclnn_cts.reports.run.settings import fingerprint
 from aclnn_cts.reports.run.store import Run
+from aclnn_cts.reports.run.workload import left_out_lines
 
 UNFINISHED = "Left unfinished: "
 # The options that a resumed run takes from its stored plan.
@@ -86,9 +88,20 @@ def request_for(options: Namespace) -> Request:
     return Request(backends, BackendOptions(product, release, devices, options.timeout_per_case, fault))
 
 
-def _choose_products(options: Namespace, host: Host) -> tuple[str, ...]:
+def _runs_a_workload(options: Namespace) -> bool:
+    if not options.cases:
+        return False
+    from aclnn_cts.cases.files.load import holds_workload
+
+    return any(map(holds_workload, options.cases))
+
+
+def _choose_products(options: Namespace, host: Host, notices: list[str]) -> tuple[str, ...]:
     asked, device = _products(options), host.device
     if device is None or device.product is None:
+        if not asked and _runs_a_workload(options):
+            notices.append(f"A workload does not name its card: taking {DEFAULT_PRODUCT}. Choose with --product.")
+            return (DEFAULT_PRODUCT,)
         return asked or PRODUCTS
     if asked not in ((), (device.product,)):
         raise InputError(f"the device's product is {device.product}, but --product asks for {', '.join(asked)}")
@@ -104,20 +117,23 @@ def _choose_docs(options: Namespace, host: Host, notices: list[str]) -> str:
         notices.append(
             f"No specs are bundled for CANN {version}: using {nearest}. Point --docs at that release's pages."
         )
-    return nearest or "baseline"
+    return nearest or (bundled_releases()[-1] if _runs_a_workload(options) else "baseline")
 
 
-def _calls(options: Namespace, plan: Plan, documents: Documents, notices: list[str], problems: list[str]) -> list[Case]:
+def _calls(
+    options: Namespace, plan: Plan, documents: Documents, notices: list[str], problems: list[str]
+) -> tuple[list[Case], Workload | None]:
     if not options.cases:
-        return sample_cases(documents.specs)
+        return sample_cases(documents.specs), None
     from aclnn_cts.cases.files.load import load_cases
 
     loaded = load_cases(options.cases, documents, traits_of, options.max_case_size, plan.seed, plan.products)
     if not loaded.cases:
-        raise InputError("\n".join([*loaded.problems[:20], f"no case to run in {', '.join(options.cases)}"]))
+        gaps = left_out_lines(loaded.workload) if loaded.workload else []
+        raise InputError("\n".join([*loaded.problems[:20], *gaps, f"no case to run in {', '.join(options.cases)}"]))
     notices += loaded.notices
     problems += loaded.problems
-    return loaded.cases
+    return loaded.cases, loaded.workload
 
 
 def _each_case(schedule: Schedule, items: list[Item], keyword: str) -> list[Item]:
@@ -154,7 +170,7 @@ def _plan(options: Namespace, host: Host, ops: tuple[str, ...], notices: list[st
         raise InputError(f"unknown --precision {options.precision!r}: choose from {', '.join(PRECISIONS)}")
     return Plan(
         backends=tuple(host.environments),
-        products=_choose_products(options, host),
+        products=_choose_products(options, host, notices),
         docs=_choose_docs(options, host, notices),
         level=options.level or "standard",
         seed=options.seed or 0,
@@ -223,7 +239,7 @@ def new_briefing(options: Namespace, host: Host) -> Briefing:
     documents = with_extensions(load_documents(plan.docs))
     problems = broken_pages(documents, plan.ops)
     notices += [notice for notice in documents.notices if notice not in problems]
-    calls = _calls(options, plan, documents, notices, problems)
+    calls, workload = _calls(options, plan, documents, notices, problems)
     known_texts = read_known(plan.known_files)
     deviations = {}
     for environment in host.environments.values():
@@ -263,6 +279,7 @@ def new_briefing(options: Namespace, host: Host) -> Briefing:
         notes,
         tuple(problems),
         contents=contents,
+        workload=workload,
         entry_points={
             api: EntryPoint(operator.depth, operator.traits.family.name)
             for api in sorted(used)

@@ -18,10 +18,11 @@ from aclnn_cts.cases.families.traits import Traits, TraitsOf
 from aclnn_cts.cases.files.calls import digest, from_call, to_call
 from aclnn_cts.cases.files.catalog import Catalog, CatalogEntry
 from aclnn_cts.cases.files.fields import Unsupported, shown
-from aclnn_cts.cases.files.profiles.calls import DEFAULT_PRODUCT, profiled_calls
-from aclnn_cts.cases.files.profiles.shares import is_left_out, left_out, take_share
+from aclnn_cts.cases.files.profiles.calls import profiled_calls
+from aclnn_cts.cases.files.profiles.derived import DERIVED, derived_table
+from aclnn_cts.cases.files.profiles.shares import TIME, is_left_out, left_out, take_share
 from aclnn_cts.cases.files.profiles.slots import has_lost_quotes
-from aclnn_cts.cases.files.profiles.table import Table, is_profile, read_table
+from aclnn_cts.cases.files.profiles.table import Table, head_text, is_profile, read_table
 from aclnn_cts.cases.files.records.jsontext import json_records
 from aclnn_cts.cases.files.records.recognise import FORMAT_NAMES, CaseText, NotCases, case_texts
 from aclnn_cts.cases.files.records.table import rows
@@ -31,12 +32,12 @@ from aclnn_cts.cases.files.vendor.ranges import Ranges
 from aclnn_cts.cases.model.case import Arg, Case
 from aclnn_cts.cases.model.ids import LARGE, parse_id
 from aclnn_cts.cases.model.products import PRODUCTS
-from aclnn_cts.cases.model.workload import Workload, joined
+from aclnn_cts.cases.model.workload import DEFAULT_PRODUCT, Workload, joined
 from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.cases.plumbing.folders import listing, some_of
 from aclnn_cts.cases.specs.spec import Documents, Spec
 
-__all__ = ["DEFAULT_BUDGET", "LoadedCases", "case_bytes", "each_call", "load_cases"]
+__all__ = ["DEFAULT_BUDGET", "LoadedCases", "case_bytes", "each_call", "holds_workload", "load_cases"]
 
 
 class LoadedCases(Struct):
@@ -315,6 +316,18 @@ class _Loader:
                 self.loaded.notices.append(f"{folder}: passed over, as {why}: {some_of(names)}")
 
 
+def _derived_name(path: Path) -> str:
+    """A file of the same name wins."""
+    return name if (name := str(path).lower()) in DERIVED and not path.exists() else ""
+
+
+def holds_workload(given: Path | str) -> bool:
+    """Without loading it: a derived workload, a profile, a call file that was made of one, or a folder with either."""
+    path = Path(os.path.expanduser(given))  # noqa: PTH111 (as below)
+    files = listing(path).files if os.path.isdir(path) else [path]  # noqa: PTH112 (as below)
+    return bool(_derived_name(path)) or any(f'"{TIME}"' in head_text(file) or is_profile(file) for file in files)
+
+
 @_without_cycle_collection()
 def load_cases(
     paths: Iterable[Path | str],
@@ -327,7 +340,9 @@ def load_cases(
     """A bad row becomes a problem. A path that holds no cases at all raises InputError."""
     loader = _Loader(Catalog(documents, traits_of), budget_bytes, seed, products)
     for path in (Path(os.path.expanduser(path)) for path in paths):  # noqa: PTH111 (pathlib's raises for an unknown user)
-        if os.path.isdir(path):  # noqa: PTH112 (pathlib's raises for a name that is too long)
+        if name := _derived_name(path):
+            loader.read_kernels(name, derived_table(name), derived=True)
+        elif os.path.isdir(path):  # noqa: PTH112 (pathlib's raises for a name that is too long)
             loader.read_folder(path)
         else:
             loader.read_file(path, named=True)

@@ -8,6 +8,8 @@ from msgspec import Struct
 
 from aclnn_cts.cases.model.case import Tensor
 
+DEFAULT_PRODUCT = "a2"  # a profile does not name its card
+
 
 class Kernel(NamedTuple):
     """What a profile's row says of one kernel: its tensors in its own order, and no attribute, stride or value.

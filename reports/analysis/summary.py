@@ -10,6 +10,7 @@ from aclnn_cts.reports.analysis.triage import Group
 from aclnn_cts.reports.run.gate import defects, evidence
 from aclnn_cts.reports.run.store import Run
 from aclnn_cts.reports.run.tally import UNCHECKED, Tally
+from aclnn_cts.reports.run.workload import gap_lines
 from aclnn_cts.reports.text import Words, counted, indented, joined, some
 
 _MOST_LINES = 5
@@ -62,7 +63,7 @@ class Summary:
 
     @cached_property
     def depths(self) -> list[Words]:
-        return self.tally.scope.sentences(self.run.manifest)
+        return [*self.tally.scope.sentences(self.run.manifest), *self.tally.workload.sentences()]
 
     @property
     def evidence(self) -> tuple[bool, Words]:
@@ -99,6 +100,9 @@ class Summary:
         for backend in self.run.manifest.plan.backends:
             lines.append(f"{backend}: {outcome_counts(self.tally.outcomes.get(backend, {}))}")
         lines += [self.evidence[1].en, *(sentence.en for sentence in self.depths)]
+        for backend, found in self.tally.workload.gaps().items():
+            if found and (workload := self.run.manifest.workload):
+                lines += [f"Not judged on {backend}, by device time:", *gap_lines(workload, found, _MOST_LINES)]
         if self.groups:
             lines += ["Failures by likely cause:", *abridged(numbered(self.groups))]
         lines += [*self._warning_lines(), *self._deviation_lines()]

@@ -1,7 +1,7 @@
 """Pair two runs case by case and decide: adopt or hold."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from sys import intern
 from typing import NamedTuple
@@ -177,10 +177,24 @@ class Diff:
         return {category: counts[category] for category in CATEGORIES}
 
     @cached_property
+    def _model_shares(self) -> dict[str, float]:
+        workload = self.new.manifest.workload or self.old.manifest.workload
+        total = workload.time if workload else 0
+        return {case_id: share.time / total for case_id, share in workload.calls.items()} if workload and total else {}
+
+    def model_share(self, entries: Sequence[ChangedCase]) -> float:
+        """Of the workload's device time, in these cases."""
+        shares = self._model_shares
+        return sum(shares.get(case_id, 0) for case_id in {entry.id for entry in entries}) if shares else 0
+
+    @cached_property
     def rows(self) -> dict[str, list[Row]]:
-        """By category. Regressions lead, then the worst drift, then the largest rows."""
+        """By category. Regressions lead, then the most of a model's time, the worst drift and the largest rows."""
         alike: defaultdict[tuple[object, ...], list[ChangedCase]] = defaultdict(list)
-        for entry in sorted(self.entries, key=lambda entry: (-(entry.new_ulp or 0), len(entry.id), entry[:5])):
+        for entry in sorted(
+            self.entries,
+            key=lambda entry: (-self.model_share([entry]), -(entry.new_ulp or 0), len(entry.id), entry[:5]),
+        ):
             manner = (
                 (entry.dtype, entry.regression, entry.waiver)
                 if entry.category == "accuracy-drift"
@@ -188,7 +202,13 @@ class Diff:
             )
             alike[entry.category, entry.api, entry.backend, manner].append(entry)
         rows = [Row(entries) for entries in alike.values()]
-        rows.sort(key=lambda row: (not row.entries[0].regression, 0 if row.is_drift else -len(row.entries)))
+        rows.sort(
+            key=lambda row: (
+                not row.entries[0].regression,
+                -self.model_share(row.entries),
+                0 if row.is_drift else -len(row.entries),
+            )
+        )
         return {name: [row for row in rows if row.entries[0].category == name] for name in CATEGORIES}
 
     @cached_property

@@ -42,6 +42,7 @@ def run_index(summary: Summary, chunks: Chunks, coverage: Coverage, membership: 
         "reasons": summary.reasons,
         "scope": summary.scope,
         "depths": summary.depths,
+        "gaps": tally.workload.gaps(),
         "evidence": summary.evidence,
         "outcomes": tally.outcomes,
         "rerun": {backend: rerun_options(manifest.plan, backend) for backend in tally.outcomes},

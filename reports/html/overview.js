@@ -198,12 +198,31 @@ function warningsBox() {
   );
 }
 
+function gapsBox(run) {
+  const { workload } = run.manifest;
+  if (!workload) return null;
+  const total = [...Object.values(workload.calls), ...(workload.left_out ?? [])].reduce((sum, { time }) => sum + time, 0);
+  const rows = Object.entries(run.gaps).flatMap(([backend, gaps]) =>
+    gaps.map(({ name, reason, count, time }) => [
+      numeric(`${((100 * time) / (total || 1)).toFixed(1)}%`),
+      report.cells.has(name) ? apiLink(name) : name,
+      numeric(number(count)),
+      laneOf(run, backend).name,
+      reason,
+    ]),
+  );
+  const heads = [t("Device time", "设备耗时"), t("Kernel", "算子"), t("Calls", "次数"), t("Backend", "后端"), t("Why", "原因")];
+  const shown = paged(rows, 8, (some) => table(heads, some, ".gaps"));
+  return rows.length > 0 && section(t("Not judged", "未判定"), t("Of the model's calls, the costliest first", "模型的调用，按耗时排序"), shown);
+}
+
 function overviewView() {
   const groups = allGroups();
   const all = link("failures", {}, t(`${groups.length} in all`, `共 ${groups.length} 组`));
   return [
     report.runs.map(runHead),
     groups.length > 0 && section(t("Failure groups", "失败分组"), all, groupTable(groups.slice(0, 5))),
+    report.runs.map(gapsBox),
     warningsBox(),
     deviationNews(),
     glance(),

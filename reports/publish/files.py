@@ -23,7 +23,7 @@ def write_report(runs: Sequence[Run], path: Path, also: Callable[[Sorted], None]
     summaries, indexes = [], []
     with TemporaryFile("w+", encoding="ascii") as blocks:
         for number, run in enumerate(runs):
-            tally, coverage, triage = Tally(), Coverage(run), Triage(run)
+            tally, coverage, triage = Tally(run.manifest.workload), Coverage(run), Triage(run)
             chunks = Chunks(run, blocks, number, 1 / len(runs))
             for batch in map(sort_batch, run.batches()):
                 tally.add(batch)

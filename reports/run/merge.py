@@ -124,6 +124,7 @@ def _manifest(runs: Sequence[Run]) -> Manifest:
         contents={name: content for each in manifests for name, content in each.contents.items()},
         deselected=sum(each.deselected for each in manifests),
         added_options=_union(each.added_options for each in manifests),
+        workload=manifests[0].workload,
     )
 
 
@@ -172,6 +173,7 @@ def _join(runs: Sequence[Run], folder: Path) -> None:
         {api: spec for run in runs for api, spec in run.documents.specs.items()},
         {api: products for run in runs for api, products in run.documents.documented.items()},
         _union(run.documents.notices for run in runs),
+        later=runs[0].documents.later,
     )
     manifest, writer = _manifest(runs), RunWriter(folder)
     writer.start(manifest, documents, {case.id: case for run in runs for case in run.calls}.values())

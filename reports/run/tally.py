@@ -8,6 +8,7 @@ from zlib import crc32
 
 from msgspec import Struct
 
+from aclnn_cts.cases.model.workload import Workload
 from aclnn_cts.oracles.judging.result import (
     DIGITS_LOST,
     FAILING,
@@ -21,6 +22,7 @@ from aclnn_cts.oracles.judging.result import (
 from aclnn_cts.oracles.reference.form import Form
 from aclnn_cts.reports.run.records import SYMBOLS, Batch, Item
 from aclnn_cts.reports.run.scope import Scope
+from aclnn_cts.reports.run.workload import Judged
 from aclnn_cts.reports.text import Words
 
 _POSITION = {outcome: position for position, outcome in enumerate(OUTCOMES)}
@@ -94,7 +96,8 @@ def _thinned(points: dict[float, float], most: int) -> dict[float, float]:
 
 
 class Tally:
-    def __init__(self) -> None:
+    def __init__(self, workload: Workload | None = None) -> None:
+        self.workload = Judged(workload)
         self.cells: dict[tuple[str, str, str, str], Cell] = {}
         self.outcomes: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by backend
         self.judged: defaultdict[str, set[str]] = defaultdict(set)  # entry points by backend, symbol checks aside
@@ -112,6 +115,7 @@ class Tally:
     def add(self, batch: Sorted) -> None:
         api, product, dtype, backend, _ = batch.item
         cell = self.cells.setdefault((api, product, dtype, backend), Cell([0] * len(OUTCOMES)))
+        self.workload.add(backend, batch.results)
         if batch.library:
             self.libraries[api].add(batch.library)
         for result in batch.results if dtype == SYMBOLS else ():

@@ -22,7 +22,6 @@ from aclnn_cts.cases.model.ids import LARGE
 from aclnn_cts.cases.model.workload import Kernel, LeftOut, Share, Workload
 from aclnn_cts.cases.plumbing.errors import InputError
 
-DEFAULT_PRODUCT = "a2"  # a profile does not name its card
 MOST_REBUILT = 4000  # different kernels, the costliest first
 COMMUNICATION = "communication between cards"
 THIRD_PARTY = "no documented entry point: a Triton or third-party kernel"

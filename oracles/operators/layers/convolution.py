@@ -1,16 +1,20 @@
 """Convolution, its transposed form, and their gradients."""
 
+from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import islice, product
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from aclnn_cts.cases.families.described import Calls, modelled, need, stated
+from aclnn_cts.cases.families.described import Calls, Inputs, modelled, need, stated
+from aclnn_cts.cases.families.kernels import shaped
 from aclnn_cts.cases.families.matmul import OnCubes
 from aclnn_cts.cases.families.traits import Input
 from aclnn_cts.cases.model.case import Shape, Tensor
 from aclnn_cts.cases.model.dtypes import CHANNELS_FIRST, Array
+from aclnn_cts.cases.model.workload import Kernel
 from aclnn_cts.oracles.operators.answers import Sum, summed
 from aclnn_cts.oracles.operators.definition import Dtypes, Operator, arithmetic, coefficient, either, torch_gradients
 from aclnn_cts.oracles.operators.layers.products import bilinear, plus
@@ -177,6 +181,47 @@ def convolution_call(
     return x, weight, (channels,) if more.get("bias", True) else None, stride, pad, gap, transposed, extra, groups
 
 
+def _geometries(x: Tensor, weight: Tensor, y: Tensor, transposed: bool = False) -> Iterator[tuple[Any, ...]]:
+    """Strides and paddings with which `x` may give `y`, then dilation, transposed, outputPadding and groups."""
+    wide, narrow = (y, x) if transposed else (x, y)
+    axes, ones = list(zip(wide.shape[2:], weight.shape[2:], narrow.shape[2:], strict=True)), (1,) * len(x.shape[2:])
+    options = []
+    for before, kernel, after in axes:
+        steps = sorted(range(1, max(kernel, 4) + 1), key=lambda step: abs(step - before / after))
+        pads = dict.fromkeys(((kernel - 1) // 2, *range(kernel)))
+        options.append(
+            [(step, pad) for step in steps for pad in pads if (before + 2 * pad - kernel) // step + 1 == after]
+        )
+    for chosen in islice(product(*options), 2):
+        stride, padding = zip(*chosen, strict=True)
+        rests = (
+            (before + 2 * pad - kernel) % step for (before, kernel, _), (step, pad) in zip(axes, chosen, strict=True)
+        )
+        extra = tuple(rest * transposed for rest in rests)
+        yield stride, padding, ones, transposed, extra, wide.shape[1] // weight.shape[1]
+
+
+def _images(slots: Iterable[Tensor | None]) -> list[Tensor]:
+    return [slot for slot in shaped(slots) if len(slot.shape) > 2]
+
+
+def _forward_kernels(kernel: Kernel) -> Iterator[Inputs]:
+    (x, weight), (y,) = _images(kernel.inputs)[:2], _images(kernel.outputs)
+    bias = next(
+        (slot for slot in shaped(kernel.inputs) if slot.shape == y.shape[1:2] and "INT" not in slot.dtype), None
+    )
+    return ((x, weight, bias, *rest) for rest in _geometries(x, weight, y, "transpose" in kernel.type.lower()))
+
+
+def _gradient_kernels(kernel: Kernel) -> Iterator[Inputs]:
+    """One kernel gives the gradient of the input from the weight, another that of the weight from the input."""
+    (other, grad), (own,) = _images(kernel.inputs)[:2], _images(kernel.outputs)
+    own, by_weight = Tensor(other.dtype, own.shape), "filter" in kernel.type.lower()
+    x, weight = (other, own) if by_weight else (own, other)
+    mask = (not by_weight, by_weight, False)
+    return ((grad, x, weight, grad.shape[1:2], *rest, mask) for rest in _geometries(x, weight, grad))
+
+
 _IMAGE = (2, 3, 7, 9)
 _CALLS = Calls(
     [
@@ -244,13 +289,27 @@ OPERATORS = (
         convolution,
         torch_convolution,
         arithmetic(*[_X] * 9, _MODES),
-        family=OnCubes("convolution", _forward_shape, _CALLS._replace(wrong=_WRONG), (0, 1), counted=_operations),
+        family=OnCubes(
+            "convolution",
+            _forward_shape,
+            _CALLS._replace(wrong=_WRONG),
+            (0, 1),
+            counted=_operations,
+            kernels=_forward_kernels,
+        ),
     ),
     Operator(
         ("ConvolutionBackward",),
         gradients,
         _torch_gradients,
         arithmetic(*[_X] * 10, _MASKS, _MODES),
-        family=OnCubes("convolution", _gradient_shapes, _BACKWARD, (0, 1, 2), counted=_gradient_operations),
+        family=OnCubes(
+            "convolution",
+            _gradient_shapes,
+            _BACKWARD,
+            (0, 1, 2),
+            counted=_gradient_operations,
+            kernels=_gradient_kernels,
+        ),
     ),
 )
