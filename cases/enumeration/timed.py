@@ -1,5 +1,6 @@
 """The few calls of an entry point that `--time` times: from one that its launch bounds to one that its size does."""
 
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 from math import log, prod
@@ -14,6 +15,7 @@ from aclnn_cts.cases.specs.spec import Spec
 _DTYPES = ("FLOAT16", "BFLOAT16", "FLOAT")  # the first of these that is valid, or else any
 _BYTES = (1 << 19, 1 << 24)  # of all the tensors, in the two larger calls
 _WIDTH = 1024
+_A_SHAPE = re.compile("shape|^(input)?sizes?$", re.IGNORECASE)  # the name of an array that grows with the tensors
 # Some references loop in Python, and are quick only near the sizes of their family's samples.
 _MOST_GROWTH = 256
 _TRIED_SAMPLES, _NEAR_ENOUGH = 4, log(2)
@@ -43,7 +45,7 @@ class _Sizes:
     def __init__(self, factors: Factors, dtype: str) -> None:
         self._factors, self._dtype, self._family = factors, dtype, factors.traits.family
         self._holders = [param.name for param in factors.spec.tensor_holders]
-        self._shaped = {*self._holders, *(p.name for p in factors.spec.params if "shape" in p.name.lower())}
+        self._shaped = {*self._holders, *(p.name for p in factors.spec.params if _A_SHAPE.search(p.name))}
         samples = [each for each in factors.samples_in(dtype) if each.level != "nightly" and not each.sequence]
         self.everyday = next(filter(None, map(self._made, samples)), None)
         largest = sorted(samples, key=self._elements, reverse=True)[:_TRIED_SAMPLES]
@@ -64,7 +66,7 @@ class _Sizes:
         names = self._holders if axes.stop != 1 else [self._factors.lead.name]
         extents = {extent for name in names for shape in _shapes(sample.args.get(name)) for extent in shape[axes]}
         twice = self._scaled(sample, extents - {1} or extents, 2)
-        if twice is None or twice.storage_bytes < 1.2 * small.storage_bytes:
+        if twice is None or not 0 < 1.2 * small.storage_bytes <= twice.storage_bytes:
             return None
         power = max(round(log(twice.storage_bytes / small.storage_bytes, 2)), 1)
         factor = round((size / small.storage_bytes) ** (1 / power))
