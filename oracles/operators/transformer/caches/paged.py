@@ -84,7 +84,7 @@ def _scatter_drafts(c: Call) -> Drafts:
     usual = [
         draft(5, 2, (32, 32), (3, 4)),
         draft(6, 2, (64, 128), (3, 16), "PA_NZ"),
-        draft(7, 3, (18, 10), (5, 3), None),
+        draft(7, 3, (18, 10), (5, 3), "Norm" if c.api == "ScatterPaCache" else None),
         draft(5, 3, (64, 64), (2, 16), "PA_NZ"),
         draft(5, 3, (64, 32), (3, 4), mode="NHSD"),
         draft(4, 1, (72, 0), (3, 4), mode="None"),

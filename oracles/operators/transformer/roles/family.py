@@ -7,7 +7,7 @@ from functools import lru_cache
 from random import Random
 from typing import Any, NamedTuple, TypeAlias
 
-from aclnn_cts.cases.families.described import stated
+from aclnn_cts.cases.families.described import need, stated
 from aclnn_cts.cases.families.extents import with_other_extents
 from aclnn_cts.cases.families.family import Args, Family, Filling, Misfit, Sample, Shapes, Unmodelled
 from aclnn_cts.cases.families.traits import Traits
@@ -23,7 +23,7 @@ from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call
 # Inputs by role: for a tensor its shape, or a `Tensor` to fix the dtype too. What is left out is a null pointer.
 Draft: TypeAlias = dict[str, Any]
 Fill: TypeAlias = Callable[[Filling, Call], Array]
-UNLISTED = "these dtypes do not go together"
+_UNLISTED = "these dtypes do not go together"
 _SMOKE_SAMPLES, _RANDOM_TRIES = 3, 8
 _WIDE_INTEGERS = ("INT32", "UINT32", "INT64")
 
@@ -47,10 +47,19 @@ def members(arg: Any) -> list[Any]:
     return [*arg] if isinstance(arg, tuple | list) else [] if arg is None else [arg]
 
 
+def goes(holds: object) -> None:
+    """The page requires this of a call's dtypes."""
+    need(holds, _UNLISTED)
+
+
 def alike(*args: Any) -> None:
     """These tensors and lists have one dtype."""
-    if len({each.dtype for arg in args for each in members(arg)}) > 1:
-        raise Misfit(UNLISTED)
+    goes(len({each.dtype for arg in args for each in members(arg)}) <= 1)
+
+
+def one_of(output: Tensor | None, *shapes: Shape) -> Shape:
+    """Where a page gives an output several shapes."""
+    return output.shape if output is not None and output.shape in shapes else shapes[0]
 
 
 def _typed(param: Param, arg: Any, dtype: str, product: str) -> Any:
@@ -124,7 +133,7 @@ class ByRole(Family):
                 shapes.append(_shapes(given))
             elif param.role == "out":
                 if isinstance(own, Unused) or own is None:
-                    stated(given is None or (own and given.shape == own.shape))
+                    stated(given is None or (own is not None and given.shape == own.shape))
                 elif complete:
                     stated(given is not None or not param.optional)
                     alike(given, own if isinstance(own, Tensor) else None)
@@ -132,8 +141,8 @@ class ByRole(Family):
         return shapes
 
     def input_rules(self, spec: Spec) -> Iterator[Rule]:
-        yield required(spec, "dtype", f"misfit == '{UNLISTED}'", UNLISTED, "parameters and constraints")
-        when = f"misfit not in ('', '{UNLISTED}')"
+        yield required(spec, "dtype", f"misfit == '{_UNLISTED}'", _UNLISTED, "parameters and constraints")
+        when = f"misfit not in ('', '{_UNLISTED}')"
         yield required(spec, "shape", when, "the arguments do not fit together", "parameters and constraints")
 
     def completed(self, spec: Spec, draft: Draft, dtype: str) -> tuple[Draft, Exception | None]:
@@ -162,19 +171,20 @@ class ByRole(Family):
         samples, broken, context = list[Sample](), list[Sample](), self.call(spec, {})
         for dtype in filter(ALL_DTYPES.__contains__, listed_on(self.params(spec)[self.lead], context.product)):
             drafts, valid, unmodelled = self.drafts(Call(**vars(context), dtype=dtype)), 0, {}
-            first = not samples
+            first, previous = not samples, Draft()
             levels: tuple[Level, ...] = ("standard", "standard", "nightly")
             for at, (level, some) in enumerate(zip(levels, drafts, strict=True)):
                 for draft in self._in_version(spec, some):
                     args, objection = self.completed(spec, draft, dtype)
                     if objection is None:
-                        valid += 1
+                        valid, previous = valid + 1, args
                         small = not at and valid <= _SMOKE_SAMPLES
                         samples.append(Sample(args, "smoke" if small else level, large=at > 0))
                     elif isinstance(objection, Unmodelled):
                         unmodelled.setdefault(str(objection), Sample(args, recipes=("random",)))
                     elif isinstance(objection, Misfit) and first and not at:
-                        broken.append(Sample(args, "smoke"))
+                        # The outputs of its neighbour suit it more often than the lead's shape would.
+                        broken.append(Sample(previous | args, "smoke"))
             samples += unmodelled.values() if valid else ()
         return samples, broken
 

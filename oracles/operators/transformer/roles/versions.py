@@ -59,6 +59,7 @@ def _in_torch(family: ByRole, opinion: Opinion) -> Formula:
         read = [role for role, param in params.items() if param.role != "out"]
         values = Call(**{**family.implied, **dict(zip(read, inputs, strict=True))})
         tensors = Call(**{**family.implied, **{role: args[param.name] for role, param in params.items()}})
+        tensors.product = call.product
         try:
             found = opinion(t, values, tensors)
         except (AttributeError, KeyError) as error:

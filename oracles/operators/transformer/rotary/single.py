@@ -13,7 +13,7 @@ from aclnn_cts.oracles.operators.answers import Sum, summed, with_narrow_steps
 from aclnn_cts.oracles.operators.definition import torch_gradients
 from aclnn_cts.oracles.operators.quantised.parts.inexact import Inexact, exactly
 from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call
-from aclnn_cts.oracles.operators.transformer.roles.family import UNLISTED, ByRole, Draft, Drafts, Unused, alike
+from aclnn_cts.oracles.operators.transformer.roles.family import ByRole, Draft, Drafts, Unused, alike, goes
 from aclnn_cts.oracles.operators.transformer.roles.versions import Answers, versions
 from aclnn_cts.oracles.operators.transformer.rotary.turns import (
     HALF,
@@ -191,8 +191,7 @@ def _part(c: Call) -> slice:
 
 def _check_partial(c: Call) -> Answers:
     alike(c.cos, c.sin)
-    if c.cos.dtype not in ("FLOAT", c.x.dtype):
-        raise Misfit(UNLISTED)
+    goes(c.cos.dtype in ("FLOAT", c.x.dtype))
     need(c.mode == INTERLEAVE, "the mode is not interleave")
     need(c.part is None or len(c.part) == 2, "partialSlice does not have two numbers")
     (b, s, n, width), part = c.x.shape, _part(c)
