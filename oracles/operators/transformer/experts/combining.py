@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from aclnn_cts.cases.families.described import need, stated
-from aclnn_cts.cases.families.family import Filling, Misfit
+from aclnn_cts.cases.families.family import Filling
 from aclnn_cts.cases.model.case import Shape, Tensor
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.oracles.operators.answers import summed
@@ -187,7 +187,9 @@ def _check_unpermute_gradient(c: Call) -> Answers:
     stated(c.x or not c.weights)
     rows = Tensor(c.grad.dtype, (c.places.size, c.grad.shape[1]))
     need(c.x is None or c.x.shape == rows.shape, "permutedTokens does not fit")
-    need(_check_unpermute(Call(**{**vars(c), "x": rows}))["out"] == c.grad.shape, "the gradient does not fit the indices")
+    need(
+        _check_unpermute(Call(**{**vars(c), "x": rows}))["out"] == c.grad.shape, "the gradient does not fit the indices"
+    )
     return {"grad_x": rows.shape, "grad_weights": c.weights or Unused((c.grad.shape[0], 1))}
 
 

@@ -6,15 +6,15 @@ import numpy as np
 
 from aclnn_cts.cases.families.described import need, stated
 from aclnn_cts.cases.families.family import Filling
-from aclnn_cts.cases.model.case import Shape, Tensor
+from aclnn_cts.cases.model.case import Shape
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.oracles.operators.answers import confirm
-from aclnn_cts.oracles.operators.definition import LeftOpen, Partial, torch_gradients
+from aclnn_cts.oracles.operators.definition import LeftOpen, torch_gradients
 from aclnn_cts.oracles.operators.pointwise.activation import softplus
 from aclnn_cts.oracles.operators.quantised.parts.gates import sigmoid
 from aclnn_cts.oracles.operators.quantised.parts.inexact import Inexact, exactly
 from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call, blocks
-from aclnn_cts.oracles.operators.transformer.roles.data import below, between, spread_over
+from aclnn_cts.oracles.operators.transformer.roles.data import below, spread_over
 from aclnn_cts.oracles.operators.transformer.roles.family import ByRole, Draft, Drafts, Unused, alike
 from aclnn_cts.oracles.operators.transformer.roles.versions import Answers, Chosen, versions, within
 
@@ -140,7 +140,14 @@ def _check(c: Call) -> Answers:
 
 def _draft(x: Shape, k: int, groups: Shape = (1, 1, 0), norm: int = _SOFTMAX, **more: Any) -> Draft:
     usual = {"renorm": 0, "shown": False, "factor": 1.0, "eps": 1e-20}
-    return {"x": x, "k": k, **dict(zip(("kept", "groups", "select"), groups, strict=True)), "norm": norm, **usual, **more}
+    return {
+        "x": x,
+        "k": k,
+        **dict(zip(("kept", "groups", "select"), groups, strict=True)),
+        "norm": norm,
+        **usual,
+        **more,
+    }
 
 
 def _drafts(c: Call) -> Drafts:
@@ -206,7 +213,12 @@ def _softmax_gated(v: Call, c: Call) -> Chosen:
     def answers(experts: Array) -> Answers:
         y = _scores(np.take_along_axis(v.x, experts, -1), _SOFTMAX) if v.renorm else _at(scores, experts)
         shown = scores.answer() if v.shown and not v.renorm else None
-        return {"y": y.open_where(done).answer(), "experts": np.where(done, count, experts), "rows": rows, "scores": shown}
+        return {
+            "y": y.open_where(done).answer(),
+            "experts": np.where(done, count, experts),
+            "rows": rows,
+            "scores": shown,
+        }
 
     return Chosen(usual, answers, lambda seen: _among_best(np.where(done, usual, seen.experts), ranked))
 
@@ -236,7 +248,9 @@ def _gradient_drafts(c: Call) -> Drafts:
         return {**tensors, "renorm": tokens % 2, "norm": norm, "factor": factor, "eps": eps}
 
     usual = [draft(5, 32, 4, 2.5), draft(4, 17, 3, eps=0.25), draft(3, 256, 8), draft(3, 2, 2), draft(2, 2048, 33)]
-    return Drafts([*usual, draft(3, 9, 1, eps=0.5), draft(3, 8, 2, norm=0)], [draft(1025, 16, 2)], [draft(8193, 256, 8)])
+    return Drafts(
+        [*usual, draft(3, 9, 1, eps=0.5), draft(3, 8, 2, norm=0)], [draft(1025, 16, 2)], [draft(8193, 256, 8)]
+    )
 
 
 def _gradient(v: Call, c: Call) -> Answers:
@@ -244,7 +258,11 @@ def _gradient(v: Call, c: Call) -> Answers:
     chosen, grad = _at(exactly(v.scores), experts), exactly(v.grad) * v.factor
     total = _total(chosen) + v.eps
     terms = (grad - _total(chosen / total * grad)) / total * chosen * (-chosen + 1)
-    values, error, where = np.zeros(v.scores.shape), np.zeros(v.scores.shape), (np.arange(len(experts))[:, None], experts)
+    values, error, where = (
+        np.zeros(v.scores.shape),
+        np.zeros(v.scores.shape),
+        (np.arange(len(experts))[:, None], experts),
+    )
     np.add.at(values, where, terms.values)
     np.add.at(error, where, terms.error)
     return {"out": Inexact(values, error).answer()}

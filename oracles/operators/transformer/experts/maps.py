@@ -59,7 +59,9 @@ def _check_unpermute(c: Call) -> Answers:
 
 
 def _check_permute_gradient(c: Call) -> Answers:
-    stated((c.map or c.padded or not c.sorted) and c.tokens > 0 < c.count and (c.out is None or c.out.dtype == c.x.dtype))
+    stated(
+        (c.map or c.padded or not c.sorted) and c.tokens > 0 < c.count and (c.out is None or c.out.dtype == c.x.dtype)
+    )
     tokens, count, _ = _check_extents(c, c.x, c.sorted)
     need(all(each.shape == c.x.shape[:1] for each in (c.places, c.sorted) if each), "an input does not fit the tokens")
     need(count == c.count, "the map does not have a column for each expert")
@@ -137,7 +139,9 @@ def _permuted(v: Call, c: Call) -> Answers | Chosen:
     first = Positions(np.argsort(v.map.T == 0, 1, kind="stable")[:, : v.most // v.map.shape[1]], v.map.T, 1)
 
     def read(seen: Call) -> Array:
-        confirm(first.allows(seen.places.reshape(first.values.shape)), "an expert's tokens do not come first, or repeat")
+        confirm(
+            first.allows(seen.places.reshape(first.values.shape)), "an expert's tokens do not come first, or repeat"
+        )
         return np.asarray(seen.places)
 
     return Chosen(first.values.ravel(), answers, read)
@@ -187,17 +191,20 @@ def _unpermute_gradients(v: Call, c: Call) -> Answers:
         return {"out": Partial(v.grad[owners], exact=True)}
     cells, total = _cells(v, c, owners), summed(v.grad[owners] * v.x, (1,))
     values, size = (_in_cells(each[:, 0], cells, c) for each in total[:2])
-    return {"out": v.grad[owners] * v.weights[cells][:, None], "grad_weights": Sum(values, size, total.length, total.whole)}
+    return {
+        "out": v.grad[owners] * v.weights[cells][:, None],
+        "grad_weights": Sum(values, size, total.length, total.whole),
+    }
 
 
 def _torch_sorted(t: Any, weights: Any, v: Call, owners: Any) -> Any:
     if v.padded:
-        return weights.T.gather(1, owners.long().reshape(weights.shape[1], -1)).flatten()
-    return weights.T.masked_select(v.map.T.bool())
+        return weights.t().gather(1, owners.long().reshape(weights.shape[1], -1)).flatten()
+    return weights.t().masked_select(v.map.t().bool())
 
 
 def _torch_permuted(t: Any, v: Call, c: Call) -> Answers:
-    map = v.map.T.bool()
+    map = v.map.t().bool()
     owners = t.arange(len(v.x)).expand(map.shape).masked_select(map)
     if v.padded:
         owners = map.int().argsort(dim=-1, descending=True, stable=True)[:, : v.most // len(map)].flatten()

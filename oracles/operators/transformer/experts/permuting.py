@@ -35,7 +35,9 @@ def _sorted(v: Call, c: Call, experts: Array, tokens: Array) -> Chosen:
 
 
 def _check_routing(c: Call) -> Answers:
-    need(len(c.x.shape) == len(c.experts.shape) == 2 and c.slots.shape == c.experts.shape, "a rank or shape does not fit")
+    need(
+        len(c.x.shape) == len(c.experts.shape) == 2 and c.slots.shape == c.experts.shape, "a rank or shape does not fit"
+    )
     (tokens, k), width = c.experts.shape, c.x.shape[1]
     need(c.x.shape[0] == tokens and c.most >= 0, "x and expertIdx differ in their rows, or activeNum is negative")
     stated(c.most and c.x.size and k)

@@ -7,7 +7,7 @@ import numpy as np
 
 from aclnn_cts.cases.families.described import modelled, need, stated
 from aclnn_cts.cases.families.family import Filling
-from aclnn_cts.cases.model.case import Shape, Tensor
+from aclnn_cts.cases.model.case import Tensor
 from aclnn_cts.cases.model.dtypes import BITS, KIND, SMALL_FLOATS, Array
 from aclnn_cts.oracles.operators.answers import Between
 from aclnn_cts.oracles.operators.definition import LeftOpen, Partial
@@ -45,9 +45,13 @@ def _tally(c: Call) -> int | None:
 def _check_settings(c: Call) -> None:
     tokens, slots = c.x.shape[0], c.experts.size
     need(c.padded in (0, 1) and min(c.most, c.count) >= 0, "a mode or a number is out of range")
-    need(not c.padded or (0 < c.capacity <= tokens and c.count), "the capacity or the number of experts is out of range")
+    need(
+        not c.padded or (0 < c.capacity <= tokens and c.count), "the capacity or the number of experts is out of range"
+    )
     if not _is_ranged(c):
-        need(c.totals in range(3) and c.capacity >= 0 and (c.count or not c.totals), "a flag or a number is out of range")
+        need(
+            c.totals in range(3) and c.capacity >= 0 and (c.count or not c.totals), "a flag or a number is out of range"
+        )
         need(c.product != "310p" or (not c.padded and c.x.shape[1] % 32 == 0), "the product lacks this call")
         return
     need(c.tally in range(3) and c.scattering in (0, 1), "a mode is out of range")
@@ -67,7 +71,9 @@ def _check_scales(c: Call) -> str:
     """Gives the output's dtype."""
     (tokens, width), (first, end) = c.x.shape, _span(c)
     later = (_INT4, *_FLOAT_MODES) if c.product == "950" else ()
-    need(c.quant in ((_PLAIN, _STATIC, _DYNAMIC, *later) if _is_ranged(c) else (_STATIC, _DYNAMIC, None)), "no such mode")
+    need(
+        c.quant in ((_PLAIN, _STATIC, _DYNAMIC, *later) if _is_ranged(c) else (_STATIC, _DYNAMIC, None)), "no such mode"
+    )
     modelled(c.quant not in _FLOAT_MODES, "tokens that are quantised to floats of 8 or 4 bits")
     scale, offset = (each and each.shape for each in (c.scale, c.offset))
     if c.quant in (None, _PLAIN):
@@ -122,9 +128,20 @@ def _drafts(c: Call) -> Drafts:
             usual |= {"quant": _PLAIN, "scattering": 0, "tally": tally or 0, "tallied": tally is not None}
         else:
             usual |= {"totals": 0 if tally is None else tally + 1, "uncut": "capacity" in more}
-        return {"x": (tokens, width), "experts": (tokens, k), **usual, **({"quant": _DYNAMIC} if quantising else {}), **more}
+        return {
+            "x": (tokens, width),
+            "experts": (tokens, k),
+            **usual,
+            **({"quant": _DYNAMIC} if quantising else {}),
+            **more,
+        }
 
-    mx = {"out": Tensor("FLOAT8_E4M3FN", (10, 64)), "scales": Tensor("FLOAT8_E8M0", (10, 2)), "places": (10,), "counts": (4,)}
+    mx = {
+        "out": Tensor("FLOAT8_E4M3FN", (10, 64)),
+        "scales": Tensor("FLOAT8_E8M0", (10, 2)),
+        "places": (10,),
+        "counts": (4,),
+    }
     static = {"quant": _STATIC, "scale": Tensor("FLOAT", (1,)), "offset": (1,)}
     usual = [
         draft(7, 3, 32, 8),

@@ -123,9 +123,12 @@ class ByRole(Family):
         given = {role: args.get(param.name) for role, param in self.params(spec).items()}
         return Call(**{**self.implied, **given}, api=spec.api.removeprefix("aclnn"), product=product)
 
-    def output_shapes(self, spec: Spec, args: Args) -> Sequence[Shapes]:
+    def _due(self, spec: Spec, args: Args) -> Mapping[str, Any]:
         stated(all(args[param.name] is not None or param.optional for param in spec.inputs))
-        due, shapes = self.check(self.call(spec, args)), []
+        return self.check(self.call(spec, args))
+
+    def output_shapes(self, spec: Spec, args: Args) -> Sequence[Shapes]:
+        due, shapes = self._due(spec, args), []
         complete = any(args[param.name] is not None for param in spec.outputs if param.role == "out")
         for role, param in self.params(spec).items():
             given, own = args[param.name], due.get(role)
@@ -136,7 +139,7 @@ class ByRole(Family):
                     stated(given is None or (own is not None and given.shape == own.shape))
                 elif complete:
                     stated(given is not None or not param.optional)
-                    alike(given, own if isinstance(own, Tensor) else None)
+                    alike(given, [each for each in members(own) if isinstance(each, Tensor)])
                 shapes.append(_shapes(own))
         return shapes
 
@@ -152,7 +155,7 @@ class ByRole(Family):
         args = {param.name: _typed(param, given.get(role), dtype, product) for role, param in params.items()}
         inputs = {param.name: args[param.name] for param in spec.inputs}
         try:
-            due = self.check(self.call(spec, {name: _laid_out(arg) for name, arg in args.items()}))
+            due = self._due(spec, {name: _laid_out(arg) for name, arg in args.items()})
         except NO_VALUE as objection:
             return inputs | {name: arg for name, arg in args.items() if arg is not None}, objection
         outputs = {role: param for role, param in params.items() if param.role == "out"}

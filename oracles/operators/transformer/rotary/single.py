@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from aclnn_cts.cases.families.described import need, stated
-from aclnn_cts.cases.families.family import Misfit
 from aclnn_cts.cases.model.case import Shape, Tensor
 from aclnn_cts.cases.model.dtypes import BITS, Array
 from aclnn_cts.oracles.operators.answers import Sum, summed, with_narrow_steps
