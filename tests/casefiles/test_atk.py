@@ -11,7 +11,7 @@ from aclnn_cts.cases.files.vendor.ranges import CLIPPED, REVERSED, UNBOUNDED, Ra
 from aclnn_cts.cases.model.case import Scalar, Tensor
 from aclnn_cts.cases.model.convert import to_numbers
 from aclnn_cts.cases.model.dtypes import FLOATS, INT_RANGE
-from tests.casefiles.helpers import DOCUMENTS, SPECS, load, load_cases, only_case, traits_of
+from tests.casefiles.helpers import DOCUMENTS, SPECS, load, load_cases, load_real, only_case, traits_of
 
 
 def item(dtype="fp32", values=(-5, 5), shape=(2,), type="tensor", **more):
@@ -173,3 +173,49 @@ def test_files_of_one_name_keep_their_ids_apart(tmp_path):
 )
 def test_what_is_not_read_is_named(tmp_path, case, note):
     assert note in loaded_from(tmp_path, case).notices[0]
+
+
+def real_args(folder, *inputs, **more):
+    return only_case(load_real(folder, json.dumps([record(*inputs, **more)]))).args
+
+
+def interpolation(folder, api, *inputs):
+    image = item(shape=[2, 3, 5, 8], name="input")
+    return real_args(folder, image, *inputs, api=api, name="torch.nn.functional.interpolate")
+
+
+def members(name, *values, dtype="int"):
+    return [item(dtype, value, None, "attr_tuple", name=name) for value in values]
+
+
+@pytest.mark.parametrize(("written", "meant"), [("true", True), ("False", False), (True, True)])
+def test_a_truth_value_may_be_text(tmp_path, written, meant):
+    assert args_of(tmp_path, item(), attr(1), attr(0.5, "float"), attr(written, "bool"), api="Knobs")["flag"] is meant
+
+
+def test_a_scale_factor_gives_the_size_rounded_down(tmp_path):
+    args = interpolation(tmp_path, "UpsampleBicubic2d", members("scale_factor", 1.5, 0.3, dtype="float"))
+    assert (args["outputSize"], args["scalesH"], args["scalesW"]) == ((7, 2), 1.5, 0.3)
+    assert args["out"].shape == (2, 3, 7, 2)
+
+
+def test_a_gradient_of_interpolate_has_the_new_size(tmp_path):
+    args = interpolation(tmp_path, "UpsampleBicubic2dBackward", members("size", 4, 9))
+    assert (args["gradOut"].shape, args["gradInput"].shape) == ((2, 3, 4, 9), (2, 3, 5, 8))
+    assert args["inputSize"] == (2, 3, 5, 8)
+
+
+def test_interpolate_without_a_size_is_a_bad_row(tmp_path):
+    case = record(
+        item(shape=[2, 3, 5, 8], name="input"), api="UpsampleBicubic2d", name="torch.nn.functional.interpolate"
+    )
+    (problem,) = load_real(tmp_path, json.dumps([case])).problems
+    assert "needs a size or a scale_factor" in problem
+
+
+def test_boxes_are_left_to_their_family(tmp_path):
+    plain = attr(2), attr(2), attr(0.5, "float"), attr(0), attr(True, "bool")
+    args = real_args(tmp_path, item(shape=[2, 3, 5, 8]), item(shape=[4, 5]), *plain, api="RoiAlignV2")
+    assert args["boxes"].draw is None
+    assert args["self"].draw is not None
+    assert [args[name].format for name in ("self", "boxes", "out")] == ["NCHW", "ND", "NCHW"]

@@ -33,6 +33,14 @@ from aclnn_cts.oracles.operators.pools.spans import (
 _SpansOf = Callable[..., Spans]  # from the shapes of gradOutput and self, the attributes, and the order of the axes
 
 
+class _ToMaxima(InEitherOrder):
+    crossed = False  # the forward pool is worked out for each case, which is too slow for all pairings
+
+
+class _ByMask(Described):
+    crossed = False
+
+
 def _forward_input(x: Tensor) -> Array:
     """It follows from the shape alone, so that self and the indices, which are filled apart, belong together."""
     return noise.between(-5, 5, noise.unit(x.size, x.size)).reshape(x.shape)
@@ -84,7 +92,7 @@ def _operator(
         reference,
         second_opinion,
         arithmetic(Input(), Input(), INDEX),
-        family=InEitherOrder("pool", shapes, calls.each(lambda grad, x, *rest: (grad, x, grad, *rest)), fills=fills),
+        family=_ToMaxima("pool", shapes, calls.each(lambda grad, x, *rest: (grad, x, grad, *rest)), fills=fills),
     )
 
 
@@ -141,7 +149,7 @@ OPERATORS = (
         ("MaxPool2dWithMaskBackward",),
         unsettled,
         traits=arithmetic(Input(), Input(), INDEX),
-        family=Described(
+        family=_ByMask(
             "pool",
             _masked_shape,
             sliding_gradients(2, undilated(2)).each(_masked_call),

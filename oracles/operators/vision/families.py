@@ -48,3 +48,13 @@ class InAnyFormat(Described):
 class WithPositions(Described):
     def output_dtype(self, param: Param, result: str) -> str:
         return Family.output_dtype(self, param, result)
+
+
+class Costly(Described):
+    """Its reference is too slow for the pairing of all that can vary."""
+
+    crossed = False
+
+
+class CostlyInAnyFormat(InAnyFormat):
+    crossed = False

@@ -20,6 +20,7 @@ from aclnn_cts.oracles.operators.definition import (
     composed,
     torch_gradients,
 )
+from aclnn_cts.oracles.operators.vision.families import Costly
 from aclnn_cts.oracles.operators.vision.stencils import LINEAR, Stencil, Taps, Weighed, roundoff, weighed
 
 _X, _MOST_SAMPLES = Input(), 1024
@@ -198,7 +199,7 @@ OPERATORS = (
         lambda x, boxes, images, *rest, dtypes: _first_pooling(*rest).forward(x, images, boxes, dtypes.compute),
         composed(lambda t, x, boxes, images, *rest: _torch_aligned(t, x, images, boxes, _first_pooling(*rest))),
         arithmetic(_X, _X, Input("index"), Input(texts=("avg", "max", "min"))),
-        family=Described(
+        family=Costly(
             "region",
             _first_shape,
             _FIRST,

@@ -14,7 +14,7 @@ from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.oracles.operators.answers import AnyOf, Sum, is_whole, with_narrow_steps
 from aclnn_cts.oracles.operators.definition import Dtypes, LeftOpen, Operator, arithmetic, coefficient
 from aclnn_cts.oracles.operators.vision.families import (
-    InAnyFormat,
+    CostlyInAnyFormat,
     first_format,
     spatial_axes,
     widened,
@@ -235,14 +235,14 @@ def _sampler(axes: int) -> list[Operator]:
             _sampled,
             _torch_sampled,
             arithmetic(*hints),
-            family=InAnyFormat("resample", _sampled_shape, calls, fills={1: _coordinates}),
+            family=CostlyInAnyFormat("resample", _sampled_shape, calls, fills={1: _coordinates}),
         ),
         Operator(
             (f"GridSampler{axes}DBackward",),
             _gradients,
             _torch_gradients,
             arithmetic(Input(), *hints),
-            family=InAnyFormat("resample", _gradient_shapes, gradients, fills={2: _coordinates}),
+            family=CostlyInAnyFormat("resample", _gradient_shapes, gradients, fills={2: _coordinates}),
         ),
     ]
 

@@ -24,6 +24,7 @@ from aclnn_cts.oracles.operators.definition import (
     torch_gradients,
 )
 from aclnn_cts.oracles.operators.vision.families import (
+    Costly,
     as_held,
 )
 from aclnn_cts.oracles.operators.vision.stencils import LINEAR, Stencil, Taps, Weighed, has_few_bits, roundoff, weighed
@@ -233,7 +234,7 @@ OPERATORS = (
         arithmetic(_X, _INDEX, _INDEX),
         variants={"y-first": _attended(True)},
         readings=("y-first",),
-        family=Described("resample", _attended_shape, _ATTENTION, fills=_ATTENTION_FILLS),
+        family=Costly("resample", _attended_shape, _ATTENTION, fills=_ATTENTION_FILLS),
     ),
     Operator(
         ("MultiScaleDeformableAttentionGrad",),
@@ -242,10 +243,12 @@ OPERATORS = (
         arithmetic(_X, _INDEX, _INDEX),
         variants={"y-first": _attention_gradients(True)},
         readings=("y-first",),
-        family=Described(
+        family=Costly(
             "resample",
             _attention_gradient_shapes,
-            _ATTENTION._replace(smoke=_ATTENTION.smoke[::-1]).each(lambda x, *rest: (x, *rest, (*rest[-1][:2], prod(x[2:])))),
+            _ATTENTION._replace(smoke=_ATTENTION.smoke[::-1]).each(
+                lambda x, *rest: (x, *rest, (*rest[-1][:2], prod(x[2:])))
+            ),
             fills=_ATTENTION_FILLS,
         ),
     ),

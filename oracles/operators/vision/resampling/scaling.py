@@ -1,6 +1,7 @@
 """An image at another size: where the new pixels lie among the old, and what they hold."""
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.oracles.operators.answers import AnyOf, Sum, is_whole
 from aclnn_cts.oracles.operators.definition import LeftOpen
 from aclnn_cts.oracles.operators.vision.stencils import Filter, Stencil, Taps, any_among, one_of_two, roundoff, weighed
+
+_REMEMBERED = 64  # axes: the cases of a sample differ only in data, dtype and layout
 
 
 class Stretch(NamedTuple):
@@ -43,6 +46,7 @@ class Nearest(NamedTuple):
                 firsts = np.ceil(np.arange(source, dtype=real) * scale - real(self.offset))
                 yield np.searchsorted(firsts, np.arange(target), "right") - 1
 
+    @lru_cache(_REMEMBERED)  # noqa: B019 (the instances are constants)
     def pixels(self, stretch: Stretch, back: bool = False) -> tuple[Array, Array, Array]:
         """The old pixel of each new one; then the least and the greatest that rounding can make of it."""
         places = np.arange(stretch.target) + self.offset
@@ -62,11 +66,12 @@ class Nearest(NamedTuple):
             candidates.append(picked)
         return any_among(candidates) if len(candidates) > 1 else candidates[0]
 
+    @lru_cache(_REMEMBERED)  # noqa: B019
+    def _gathering(self, stretch: Stretch) -> Stencil:
+        return one_of_two(*self.pixels(stretch, back=True)).stencil(stretch.source).transposed
+
     def backward(self, grad: Array, stretches: Mapping[int, Stretch], compute: str) -> Sum:
-        stencils = {
-            axis: one_of_two(*self.pixels(stretch, back=True)).stencil(stretch.source).transposed
-            for axis, stretch in stretches.items()
-        }
+        stencils = {axis: self._gathering(stretch) for axis, stretch in stretches.items()}
         total = weighed(grad, stencils, adds_only=True)
         return total.as_sum(compute, 0, is_whole(grad) and not total.error.any())
 
@@ -76,6 +81,7 @@ class Blend(NamedTuple):
     antialias: bool = False  # the filter widens as the image shrinks, and the weights within the image add up to 1
     from_edge: bool = False  # aligned corners change the step, and not where the first pixel lies
 
+    @lru_cache(_REMEMBERED)  # noqa: B019
     def _stencil(self, stretch: Stretch) -> Stencil:
         new, step, unit = np.arange(stretch.target), stretch.step, roundoff("FLOAT")
         places = new * step if stretch.corners and not self.from_edge else (new + 0.5) * step - 0.5
