@@ -160,3 +160,9 @@ class Described(Family):
         names = [param.name for param in spec.inputs]
         fill = self.fills.get(names.index(filling.name))
         return fill(filling, *map(args.__getitem__, names)) if fill else filling.ordinary
+
+
+class Costly(Described):
+    """Its reference is too slow, or its dtypes too many, for the pairing of all that can vary."""
+
+    crossed = False

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from aclnn_cts.cases.data import noise
-from aclnn_cts.cases.families.described import Calls, Described, Inputs, need, stated
+from aclnn_cts.cases.families.described import Calls, Costly, Inputs, need, stated
 from aclnn_cts.cases.families.family import Filling
 from aclnn_cts.cases.families.traits import Input
 from aclnn_cts.cases.model.case import Shape, Tensor
@@ -33,12 +33,8 @@ from aclnn_cts.oracles.operators.pools.spans import (
 _SpansOf = Callable[..., Spans]  # from the shapes of gradOutput and self, the attributes, and the order of the axes
 
 
-class _ToMaxima(InEitherOrder):
-    crossed = False  # the forward pool is worked out for each case, which is too slow for all pairings
-
-
-class _ByMask(Described):
-    crossed = False
+class _ToMaxima(Costly, InEitherOrder):
+    """The forward pool is worked out for each case."""
 
 
 def _forward_input(x: Tensor) -> Array:
@@ -149,7 +145,7 @@ OPERATORS = (
         ("MaxPool2dWithMaskBackward",),
         unsettled,
         traits=arithmetic(Input(), Input(), INDEX),
-        family=_ByMask(
+        family=Costly(
             "pool",
             _masked_shape,
             sliding_gradients(2, undilated(2)).each(_masked_call),

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from aclnn_cts.cases.families.described import Calls, Described, need
+from aclnn_cts.cases.families.described import Calls, Costly, need
 from aclnn_cts.cases.families.family import Filling
 from aclnn_cts.cases.families.traits import Input, Traits
 from aclnn_cts.cases.model.case import Shape, Tensor
@@ -36,7 +36,10 @@ _CALLS = {
     2: _IMAGES,
     3: _VOLUMES._replace(
         nightly=[((2, 32, 8, 28, 28), (16, 56, 56), (2, 2, 2), (0, 0, 0))],
-        wrong=[*_VOLUMES.wrong, *((*_VOLUMES.smoke[0][:2], *each) for each in (((2, 0, 2), (0, 0, 0)), ((2, 2, 2), (0,))))],
+        wrong=[
+            *_VOLUMES.wrong,
+            *((*_VOLUMES.smoke[0][:2], *each) for each in (((2, 0, 2), (0, 0, 0)), ((2, 2, 2), (0,)))),
+        ],
     ),
 }
 
@@ -104,14 +107,14 @@ def _operators(count: int) -> tuple[Operator, Operator]:
             _unpooled,
             _torch_unpooled,
             Traits((Input(), INDEX)),
-            family=Described("pool", partial(_shape, count), calls, fills={1: _distinct}),
+            family=Costly("pool", partial(_shape, count), calls, fills={1: _distinct}),
         ),
         Operator(
             (f"MaxUnpool{count}dBackward",),
             lambda grad, x, places, sides, *_: grad.ravel()[_places(places, sides)],
             _torch_gradient,
             Traits((Input(), Input(), INDEX)),
-            family=Described("pool", partial(_gradient_shape, count), gradients, fills=fills),
+            family=Costly("pool", partial(_gradient_shape, count), gradients, fills=fills),
         ),
     )
 

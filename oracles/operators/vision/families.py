@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from aclnn_cts.cases.families.described import Described
+from aclnn_cts.cases.families.described import Costly, Described
 from aclnn_cts.cases.families.family import Args, Family, Filling
 from aclnn_cts.cases.model.call import Call
 from aclnn_cts.cases.model.case import tensors_in
@@ -50,11 +50,5 @@ class WithPositions(Described):
         return Family.output_dtype(self, param, result)
 
 
-class Costly(Described):
-    """Its reference is too slow for the pairing of all that can vary."""
-
-    crossed = False
-
-
-class CostlyInAnyFormat(InAnyFormat):
-    crossed = False
+class CostlyInAnyFormat(Costly, InAnyFormat):
+    pass

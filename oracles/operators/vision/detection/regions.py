@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from aclnn_cts.cases.families.described import Calls, Described, modelled, need, stated
+from aclnn_cts.cases.families.described import Calls, Costly, Described, modelled, need, stated
 from aclnn_cts.cases.families.family import Filling
 from aclnn_cts.cases.families.traits import Input
 from aclnn_cts.cases.model.case import Shape, Tensor
@@ -20,7 +20,6 @@ from aclnn_cts.oracles.operators.definition import (
     composed,
     torch_gradients,
 )
-from aclnn_cts.oracles.operators.vision.families import Costly
 from aclnn_cts.oracles.operators.vision.stencils import LINEAR, Stencil, Taps, Weighed, roundoff, weighed
 
 _X, _MOST_SAMPLES = Input(), 1024

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from aclnn_cts.cases.families.described import Calls, Described, need, stated
+from aclnn_cts.cases.families.described import Calls, Costly, Described, need, stated
 from aclnn_cts.cases.families.family import Filling
 from aclnn_cts.cases.families.traits import Input
 from aclnn_cts.cases.model.case import Shape, Tensor
@@ -24,7 +24,6 @@ from aclnn_cts.oracles.operators.definition import (
     torch_gradients,
 )
 from aclnn_cts.oracles.operators.vision.families import (
-    Costly,
     as_held,
 )
 from aclnn_cts.oracles.operators.vision.stencils import LINEAR, Stencil, Taps, Weighed, has_few_bits, roundoff, weighed

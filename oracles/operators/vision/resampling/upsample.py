@@ -15,6 +15,7 @@ from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.oracles.operators.definition import Dtypes, Formula, Operator, Partial, arithmetic, coefficient
 from aclnn_cts.oracles.operators.vision.families import (
     CHANNELS_LAST,
+    CostlyInAnyFormat,
     InAnyFormat,
     first_format,
     spatial_axes,
@@ -187,6 +188,7 @@ def _upsample(name: str, torch: str, prototype: _Prototype, calls: Calls | None 
     elif isinstance(method, Blend) and method.antialias:
         # These give the step for aligned corners, and not the first pixel's place.
         readings = {"first-pixel-from-edge": prototype._replace(method=method._replace(from_edge=True)).formula()}
+    kind = CostlyInAnyFormat if prototype.back and prototype.axes == 3 else InAnyFormat
     before_scales = 2 + prototype.back + isinstance(method, Blend)
     hints = (*[Input()] * before_scales, *[coefficient(prototype.no_scale)] * prototype.axes * prototype.takes_scales)
     return Operator(
@@ -195,7 +197,7 @@ def _upsample(name: str, torch: str, prototype: _Prototype, calls: Calls | None 
         prototype.in_torch(torch),
         Traits(hints, exact=isinstance(method, Nearest) and not prototype.back),
         variants={"scale-from-extents": prototype.formula(_by_extents)} | readings,
-        family=InAnyFormat("resample", prototype.shape, calls or prototype.calls()),
+        family=kind("resample", prototype.shape, calls or prototype.calls()),
         **{"readings": tuple(readings)} | fields,
     )
 
