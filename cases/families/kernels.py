@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, combinations, permutations, product
+from itertools import chain, combinations, islice, permutations, product
+from operator import le
 from typing import Any
 
-from aclnn_cts.cases.model.case import Tensor, last_swapped
+from aclnn_cts.cases.model.case import Tensor, dense_strides, last_swapped
 from aclnn_cts.cases.model.layouts import lay_out
 from aclnn_cts.cases.model.parameters import Param
 from aclnn_cts.cases.model.workload import Kernel
@@ -17,7 +18,8 @@ AUXILIARY = re.compile(
     r"|\w+Check)(V\d)?D?",
     re.I,
 )
-_LONGEST_ARRAY = 16
+_MOVES_A_VIEW = re.compile("(Strided)?Slice|AsStrided|Transpose|ViewCopy", re.I)
+_LONGEST_ARRAY, _MOST_AXES = 16, 8
 _MOST_REORDERED = 4
 
 
@@ -60,7 +62,7 @@ def _in_lists(params: Sequence[Param], kernel: Kernel) -> Iterator[dict[str, Any
 
 def _picked(params: Sequence[Param], kernel: Kernel) -> Iterator[dict[str, Any]]:
     """An output stands in for a tensor that the kernel does not read."""
-    pool = [slot for slot in (*kernel.inputs, *kernel.outputs[:1]) if slot is not None]
+    pool = sorted(filter(None, (*kernel.inputs, *kernel.outputs[:1])), key=lambda slot: not slot.shape)
     optional = [param.name for param in params if param.optional]
     orders: list[Any] = [combinations]
     if len(params) <= _MOST_REORDERED:
@@ -87,6 +89,26 @@ def lined_up(spec: Spec, kernel: Kernel) -> Iterator[dict[str, Any]]:
     in_lists = _in_lists(params, kernel) if any(param.is_list for param in params) else ()
     ways = chain(in_lists, _slot_by_slot(params, kernel), _picked(params, kernel))
     return (given for given in ways if _uses_the_data(given, kernel))
+
+
+def views_copied(kernel: Kernel) -> Iterator[tuple[Tensor, Tensor]]:
+    """For a kernel that only moves elements to or from a view: the target and the source."""
+    (stored, *_), (target, *_) = shaped(kernel.inputs) or [None], shaped(kernel.outputs) or [None]
+    if stored is None or target is None or not _MOVES_A_VIEW.match(kernel.type):
+        return
+    shape, strides = target.shape, dense_strides(stored.shape)
+    if kernel.type.lower() == "viewcopy":  # its slots are the target and the source, each with its geometry
+        source = kernel.inputs[len(kernel.inputs) // 2] or stored
+        yield Tensor(stored.dtype, source.shape, None, 0, stored.shape, layout="custom"), source
+    elif kernel.type.lower().startswith("transpose") and len(shape) <= _MOST_AXES:
+        orders = islice(permutations(range(len(stored.shape))), 1, None)
+        for order in (each for each in orders if tuple(stored.shape[axis] for axis in each) == shape):
+            steps = tuple(strides[axis] for axis in order)
+            yield target, Tensor(stored.dtype, shape, steps, 0, (stored.size,), layout="custom")
+    elif len(shape) == len(stored.shape) and all(map(le, shape, stored.shape)):
+        yield target, Tensor(stored.dtype, shape, strides, 0, (stored.size,), layout="custom")
+    elif target.size <= stored.size:
+        yield target, Tensor(stored.dtype, shape, None, 0, (stored.size,), layout="custom")
 
 
 def with_transposes(ways: Iterable[dict[str, Any]], left: str, right: str) -> Iterator[dict[str, Any]]:

@@ -24,7 +24,7 @@ def _arrays(name: str, inputs: Sequence[Shape], output: Shape) -> Iterator[Shape
         yield from _axes(len(first))
         return
     pairs = list(zip((1,) * (len(output) - len(first)) + first, output, strict=False))
-    shrunk = tuple(max(round(before / max(after, 1)), 1) for before, after in pairs[2:])
+    shrunk = tuple(max(round(max(pair) / max(min(pair), 1)), 1) for pair in pairs[2:])
     if re.search("kernel|ksize|stride", name):
         yield from (shrunk, (1,) * len(shrunk), (3,) * len(shrunk))
     elif "dilation" in name:

@@ -138,7 +138,9 @@ class Rebuilder:
         if due is None:
             self._objection = self._objection or self.rules.unmodelled(args)
             return
-        if slots and not any(prod(shape) == slots[0].size for each in due.values() for shape in _members(each)):
+        sizes = {prod(shape) for each in due.values() for shape in _members(each)}
+        updated = tensors_in({param.name: args[param.name] for param in self.spec.outputs if param.role == "inout"})
+        if slots and slots[0].size not in sizes | {each.storage_size for each in updated.values()}:
             return
         choices = []
         for param in pure:
@@ -157,8 +159,8 @@ class Rebuilder:
         outputs = tensors_in({param.name: args[param.name] for param in self.spec.outputs}).values()
         if wanted is None:
             return _EXACT
-        alike = (each for each in outputs if each.size == wanted.size)
-        fits = (2 * (_without_ones(x.shape) == _without_ones(wanted.shape)) + (x.dtype == wanted.dtype) for x in alike)
+        alike = (each for each in outputs if wanted.size in (each.size, each.storage_size))
+        fits = (2 * (_without_ones(wanted.shape) in map(_without_ones, (x.shape, x.storage_dims))) + (x.dtype == wanted.dtype) for x in alike)
         return max(fits, default=-1)
 
     def _calls(self, ways: Iterable[Args], kernel: Kernel) -> Iterator[dict[str, Arg]]:
