@@ -3,7 +3,7 @@
 import sys
 from importlib import import_module
 
-BENCHMARKS = ("small", "adapter", "large", "scaling", "report", "parallel")
+BENCHMARKS = ("small", "adapter", "large", "model", "scaling", "report", "parallel")
 
 
 def main(names: list[str]) -> None:

@@ -1,15 +1,17 @@
 """Inputs that broadcast to one shape, and an output whose every element depends on the matching ones alone."""
 
-from collections.abc import Iterator, Sequence
-from itertools import cycle, product
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, cycle, product
 from math import prod
 from random import Random
 from typing import TYPE_CHECKING
 
 from aclnn_cts.cases.families.extents import random_extent
-from aclnn_cts.cases.families.family import Args, Family, Sample, Shapes
+from aclnn_cts.cases.families.family import Args, Family, Sample, Shapes, tensor_inputs
+from aclnn_cts.cases.families.kernels import lined_up, views_copied
 from aclnn_cts.cases.model.case import Shape
 from aclnn_cts.cases.model.parameters import Param
+from aclnn_cts.cases.model.workload import Kernel
 from aclnn_cts.cases.specs.promotion import MERGED_AXES_LIMIT, broadcast
 from aclnn_cts.cases.specs.rules import implied
 from aclnn_cts.cases.specs.spec import Rule, Spec
@@ -69,6 +71,11 @@ class Pointwise(Family):
 
     name = "pointwise"
     in_pieces = True
+
+    def from_kernel(self, spec: Spec, kernel: Kernel) -> Iterable[Args]:
+        names = tensor_inputs(spec)
+        copies = (dict(zip(names, pair, strict=True)) for pair in views_copied(kernel) if len(names) == 2)
+        return chain(copies, lined_up(spec, kernel))
 
     def misfit(self, spec: Spec) -> str:
         if others := [param.name for param in spec.params if param.is_list or param.kind in ("array", "other")]:

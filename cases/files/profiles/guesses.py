@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, combinations, islice, permutations, product
+from math import prod
 from typing import Any
 
 from aclnn_cts.cases.model.case import Shape
@@ -37,18 +38,19 @@ def _arrays(name: str, inputs: Sequence[Shape], output: Shape) -> Iterator[Shape
         yield from (output, output[2:], first, first[2:], tuple(after // max(before, 1) for before, after in pairs))
 
 
-def guesses(param: Param, inputs: Sequence[Shape], output: Shape, usual: Sequence[Any]) -> list[Any]:
+def guesses(param: Param, inputs: Sequence[Shape], outputs: Sequence[Shape], usual: Sequence[Any]) -> list[Any]:
     """The likeliest first. `usual` holds the values that the family's samples give it."""
-    name, found = param.name.lower(), list(usual)
+    name, found, output, first = param.name.lower(), list(usual), outputs[0], (*inputs, ())[0]
     whole = base_type(param.ctype).startswith(("int", "uint"))
-    extents = [*output[::-1], *chain.from_iterable(shape[::-1] for shape in inputs)]
+    extents = [extent for shape in (*outputs, *inputs) for extent in shape[::-1]]
     if base_type(param.ctype) == "aclIntArray*":
         found[:0] = _arrays(name, inputs, output)
     elif whole and _AXES.search(name):
         rank = max(map(len, (*inputs[:1], output)))
         found[:0] = (-1, *range(rank)) if rank else ()
     elif whole:
-        found += (*extents, 0, 1)
+        named = {"n": first[:1], "c": first[1:2], "hxw": (prod(first[2:]),)}
+        found = [*named.get(name, ()), *found, *extents, 0, 1]
     elif param.kind == "scalar":
         found = [*[1] * (name in ("alpha", "beta", "step")), *[0] * (name == "start"), *found[:1], *extents[:1], 0, 1]
     elif base_type(param.ctype) == "bool":

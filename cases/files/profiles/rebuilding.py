@@ -99,15 +99,17 @@ class Rebuilder:
         if cast != own:
             yield cast
 
-    def _settings(self, given: Args, tensors: dict[str, Arg], output: Tensor) -> Iterator[dict[str, Arg]]:
-        held = list(tensors_in(tensors).values())
+    def _settings(self, given: Args, tensors: dict[str, Arg], outputs: list[Tensor]) -> Iterator[dict[str, Arg]]:
+        held, output = list(tensors_in(tensors).values()), outputs[0]
         params, choices = [param for param in self.spec.inputs if not param.holds_tensors], []
         for param in params:
             dtype = self._nearest(param.name, (held or [output])[0].dtype) if param.is_typed else output.dtype
             if param.name in given or base_type(param.ctype) == "aclDataType":
-                values = [given.get(param.name, dtype)]
+                values = [given[param.name]] if param.name in given else [dtype, *self._usual(param, "FLOAT")]
             else:
-                values = guesses(param, [each.shape for each in held], output.shape, self._usual(param, dtype))
+                values = guesses(
+                    param, [each.shape for each in held], [each.shape for each in outputs], self._usual(param, dtype)
+                )
             if param.kind in ("scalar", "scalar-list"):
                 values = [as_scalar(each, dtype) if isinstance(each, int | float) else each for each in values]
             if param.kind == "scalar-list":
@@ -160,15 +162,19 @@ class Rebuilder:
         if wanted is None:
             return _EXACT
         alike = (each for each in outputs if wanted.size in (each.size, each.storage_size))
-        fits = (2 * (_without_ones(wanted.shape) in map(_without_ones, (x.shape, x.storage_dims))) + (x.dtype == wanted.dtype) for x in alike)
+        fits = (
+            2 * (_without_ones(wanted.shape) in map(_without_ones, (x.shape, x.storage_dims)))
+            + (x.dtype == wanted.dtype)
+            for x in alike
+        )
         return max(fits, default=-1)
 
     def _calls(self, ways: Iterable[Args], kernel: Kernel) -> Iterator[dict[str, Arg]]:
-        output = next(filter(None, (*kernel.outputs, *kernel.inputs)))
-        dtype = (shaped(kernel.inputs) or [output])[0].dtype
+        outputs = [*filter(None, kernel.outputs)] or [*filter(None, kernel.inputs)]
+        dtype = (shaped(kernel.inputs) or outputs)[0].dtype
         for given in islice(ways, _MOST_WAYS):
             for tensors in self._tensors(given, dtype):
-                for setting in self._settings(given, tensors, output):
+                for setting in self._settings(given, tensors, outputs):
                     self._tried += 1
                     if self._tried > _MOST_TRIED or self._checked > _MOST_CHECKED:
                         return

@@ -10,9 +10,11 @@ from aclnn_cts.cases.families.axes import LENGTHS, RANK_8
 from aclnn_cts.cases.families.described import Calls, Described, need, stated
 from aclnn_cts.cases.families.described_outputs import SizedByCaller
 from aclnn_cts.cases.families.family import Args, Filling
+from aclnn_cts.cases.families.kernels import shaped
 from aclnn_cts.cases.families.traits import Input, Traits
 from aclnn_cts.cases.model.case import Shape, Tensor
 from aclnn_cts.cases.model.dtypes import Array
+from aclnn_cts.cases.model.workload import Kernel
 from aclnn_cts.cases.specs.promotion import broadcast
 from aclnn_cts.cases.specs.spec import Spec
 from aclnn_cts.oracles.operators.definition import Dtypes, Hazard, Operator, arithmetic
@@ -105,6 +107,15 @@ def _torch_indices(t: Any, indices: list[Any]) -> list[Any]:
     return indices
 
 
+def _index_kernels(kernel: Kernel, values: int = 0) -> Iterator[tuple[Any, ...]]:
+    """Two slots say which axes are indexed. Without their values, the axis that fits is moved to the front."""
+    x, *others = shaped(kernel.inputs[: 1 + values])
+    indices = [*filter(None, kernel.inputs[3 + values :])]
+    for axis in range(len(x.shape)):
+        moved = Tensor(x.dtype, (x.shape[axis], *x.shape[:axis], *x.shape[axis + 1 :]))
+        yield (moved, indices, *(others or [()] * values))
+
+
 _POSITIONS = Calls(
     [((5, 3), [(4,)]), ((17, 67), [(33,), (33,)]), (_DEEP, [(2, 1), (1, 3)])],
     [
@@ -146,7 +157,12 @@ OPERATORS = (
         lambda t, x, indices: t.ops.aten.index(x, _torch_indices(t, indices)),
         Traits((Input(), INDEX)),
         family=SizedByCaller(
-            "gather", _indexed_shape, _and_masks(_POSITIONS), fills={1: _fitting}, checks_output=False
+            "gather",
+            _indexed_shape,
+            _and_masks(_POSITIONS),
+            fills={1: _fitting},
+            checks_output=False,
+            kernels=_index_kernels,
         ),
     ),
     Operator(
@@ -154,6 +170,8 @@ OPERATORS = (
         _index_put,
         lambda t, x, indices, values, accumulate, unsafe: x.index_put(_torch_indices(t, indices), values, accumulate),
         arithmetic(Input(), INDEX),
-        family=_Putting("scatter", _index_put_shape, _PUTS, fills={1: _fitting}),
+        family=_Putting(
+            "scatter", _index_put_shape, _PUTS, fills={1: _fitting}, kernels=lambda kernel: _index_kernels(kernel, 1)
+        ),
     ),
 )

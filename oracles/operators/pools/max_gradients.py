@@ -1,6 +1,6 @@
 """A gradient that goes to the greatest element of each window."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from math import inf, prod
 from typing import Any
@@ -10,9 +10,11 @@ import numpy as np
 from aclnn_cts.cases.data import noise
 from aclnn_cts.cases.families.described import Calls, Costly, Inputs, need, stated
 from aclnn_cts.cases.families.family import Filling
+from aclnn_cts.cases.families.kernels import shaped
 from aclnn_cts.cases.families.traits import Input
 from aclnn_cts.cases.model.case import Shape, Tensor
 from aclnn_cts.cases.model.dtypes import Array
+from aclnn_cts.cases.model.workload import Kernel
 from aclnn_cts.oracles.operators.answers import Sum
 from aclnn_cts.oracles.operators.definition import Dtypes, LeftOpen, Operator, arithmetic, unsettled
 from aclnn_cts.oracles.operators.moving.places import INDEX, added, within
@@ -139,6 +141,14 @@ def _masked_call(grad: Shape, x: Shape, kernel: Shape, *rest: Any) -> Inputs:
     return grad, x, mask_shape(grad, kernel), kernel, *rest
 
 
+def _masked_kernels(kernel: Kernel) -> Iterator[Inputs]:
+    """The kernel's mask is in a layout of its own."""
+    x, grad = shaped(kernel.inputs)[:2]
+    stride = tuple(round(before / after) for before, after in zip(x.shape[-2:], grad.shape[-2:], strict=True))
+    for size, padding in (((3, 3), (1, 1)), (stride, (0, 0)), ((3, 3), (0, 0))):
+        yield grad, x, mask_shape(grad.shape, size), size, stride, padding, (1, 1)
+
+
 OPERATORS = (
     # Only the forward call can make a mask. One of zeros is harmless however it is read: as bits or as places.
     Operator(
@@ -150,6 +160,7 @@ OPERATORS = (
             _masked_shape,
             sliding_gradients(2, undilated(2)).each(_masked_call),
             fills={2: lambda filling, *_: np.zeros(filling.chance.shape)},
+            kernels=_masked_kernels,
         ),
     ),
     _sliding("MaxPool2dWithIndicesBackward", 2, dilated(2)),
