@@ -240,6 +240,12 @@ class ByRole(Family):
         return self.call(spec, inputs), call
 
 
+class Unwidened(ByRole):
+    """The reference widens only what it reads at one time, since the inputs are large."""
+
+    widens = False
+
+
 def _reshaped(arg: Any, shapes: Any) -> Any:
     """A shape with a layout or format of its own stays."""
     if isinstance(arg, list):

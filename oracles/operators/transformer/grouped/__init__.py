@@ -1,0 +1,1 @@
+"""Products in which each group of tokens meets the weights of its own expert."""
