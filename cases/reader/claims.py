@@ -137,8 +137,8 @@ class _EntryReader:
         for product, other in self.correction.notes_of.items():
             if product in lists:
                 lists[product] = lists.get(other, {}) | lists[product]
-        restated = {name: tuple(listed.split()) for name, listed in self.correction.dtypes.items()}
-        lists = {key: {name: each for name, each in (own | restated).items() if each} for key, own in lists.items()}
+        restated = {key: own | self.correction.dtypes_on(key) for key, own in lists.items()}
+        lists = {key: {name: each for name, each in own.items() if each} for key, own in restated.items()}
         source = {param.name: self.correction.dtypes_of.get(param.name, param.name) for param in params}
         by_product = ({key: lists[key].get(source[param.name]) for key in lists} for param in params)
         return [replace(p, dtypes=parameters.by_products(own)) for p, own in zip(params, by_product, strict=True)]

@@ -5,6 +5,7 @@ from functools import cache
 
 import msgspec
 
+from aclnn_cts.cases.model.products import holds_on
 from aclnn_cts.cases.specs.releases import BUNDLED
 from aclnn_cts.cases.specs.spec import Rule
 
@@ -29,10 +30,15 @@ class Correction(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     rules: tuple[Rule, ...] = ()
     open: tuple[str, ...] = ()  # conditions of rules that the page also denies, so that such a call has no status
     updated: tuple[str, ...] = ()  # parameters that the table calls inputs, though the formula also writes them
-    dtypes: dict[str, str] = {}  # a parameter whose list is misread: that of every product, or "" for none
+    # A parameter whose list is misread, perhaps with products as in "x a2 a3": the right list, or "" for none.
+    dtypes: dict[str, str] = {}
     other_faults: int = 0  # the status that the error list gives to faults of shape in general
     strided: tuple[str, ...] = ()  # parameters that the text lets be non-contiguous
     formats: dict[str, str] = {}  # a parameter whose formats cannot be meant: those that are
+
+    def dtypes_on(self, product: str) -> dict[str, tuple[str, ...]]:
+        keys = ((*key.partition(" ")[::2], listed) for key, listed in self.dtypes.items())
+        return {name: tuple(listed.split()) for name, products, listed in keys if holds_on(products, product)}
 
 
 @cache

@@ -17,7 +17,7 @@ from aclnn_cts.oracles.operators.transformer.experts.routing import (
     moved_tokens,
     torch_quantised_tokens,
 )
-from aclnn_cts.oracles.operators.transformer.roles.family import ByRole, Draft, Drafts, alike, goes
+from aclnn_cts.oracles.operators.transformer.roles.family import ByRole, Draft, Drafts, alike
 from aclnn_cts.oracles.operators.transformer.roles.versions import Answers, Chosen, versions, within
 
 _MOST_INDEX = (1 << 24) - 1
@@ -75,7 +75,6 @@ def _torch_routed(t: Any, v: Call, c: Call) -> Answers:
 
 def _check_permute(c: Call) -> Answers:
     alike(c.x, c.out)
-    goes(c.x.dtype != "INT8" or c.product == "950")
     need(len(c.x.shape) >= 2 and len(c.experts.shape) in (1, 2), "tokens or indices lacks its rank")
     need(not c.padded and c.experts.shape[0] == c.x.shape[0], "paddedMode is set, or the indices do not fit the tokens")
     need(c.experts.size < _MOST_INDEX, "there are too many indices")

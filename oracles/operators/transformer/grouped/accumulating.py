@@ -29,7 +29,10 @@ def _check(c: Call) -> Answers:
     (k, m), (own_k, n), (count,) = c.x.shape, c.weight.shape, c.groups.shape
     flat = c.product != "950" and not c.api.endswith("V2")
     need(k == own_k and c.out.shape in ((count, m, n), *[(count * m, n)] * flat), "the tensors do not fit together")
-    need(c.api.endswith("V2") or (max(m, n) < 65536 and count <= 1024), "an axis is too long, or there are too many groups")
+    need(
+        c.api.endswith("V2") or (max(m, n) < 65536 and count <= 1024),
+        "an axis is too long, or there are too many groups",
+    )
     stated(k and c.out.size)
     return {}
 
@@ -58,7 +61,9 @@ def _added(v: Call, c: Call) -> Answers:
 def _torch_added(t: Any, v: Call, c: Call) -> Answers:
     sizes = [size for _, size in torch_groups(v.groups, v.listing)]
     xs, weights = (each[: sum(sizes)].double().split(sizes) for each in (v.x, v.weight))
-    return {"out": v.out + t.stack([x.t() @ weight for x, weight in zip(xs, weights, strict=True)]).reshape(v.out.shape)}
+    return {
+        "out": v.out + t.stack([x.t() @ weight for x, weight in zip(xs, weights, strict=True)]).reshape(v.out.shape)
+    }
 
 
 _ROLES = "x weight groups out transpose1 transpose2 axis"

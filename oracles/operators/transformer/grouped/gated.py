@@ -56,7 +56,10 @@ def _must_be_tiled(c: Call, mode: str) -> bool:
 
 
 def _check_modes(c: Call, mode: str, grouped: bool) -> None:
-    need(c.listing in (TOTALS, SIZES) and not (c.offset or c.reserved), "no such group list, or a reserved input is given")
+    need(
+        c.listing in (TOTALS, SIZES) and not (c.offset or c.reserved),
+        "no such group list, or a reserved input is given",
+    )
     stated(c.tuning is None or (mode == NIBBLE_PAIRS and members(c.weight)[0].tiled and c.tuning))
     if c.product == "950":
         need(c.dequantising == c.quantising == 2 * (mode == MX), "the modes do not suit the dtypes")
@@ -92,7 +95,10 @@ def _check(c: Call) -> Answers:
     need(c.smooth is None or c.smooth.shape in ((count,), (count, n // 2)), "the smoothing scales do not fit")
     if c.product == "950":
         step = 2 if not weights[0].tiled else 64
-        need(count <= _MOST_GROUPS and n % (step * 8 // BITS[c.x.dtype]) == 0, "there are too many groups, or n is unaligned")
+        need(
+            count <= _MOST_GROUPS and n % (step * 8 // BITS[c.x.dtype]) == 0,
+            "there are too many groups, or n is unaligned",
+        )
     else:
         need(n <= _WIDEST and k <= (_LONGEST if mode == CHANNELS else _LONGEST_NARROW), "n or k is too long")
     _check_modes(c, mode, len(scales[0]) == 2)
@@ -128,18 +134,31 @@ def _draft(c: Call, mode: str, dtypes: Call, extents: Shape, turn: int) -> Draft
     return draft | modes | {"steps": (0, 1, 27)[turn % 3] * (c.product == "950" and mode != MX)}
 
 
-_EXTENTS: list[Shape] = [(4, 21, 35, 38), (3, 9, 64, 130), (2, 1, 17, 64), (8, 40, 16, 16), (1, 129, 32, 32), (2, 5, 257, 32)]
+_EXTENTS: list[Shape] = [
+    (4, 21, 35, 38),
+    (3, 9, 64, 130),
+    (2, 1, 17, 64),
+    (8, 40, 16, 16),
+    (1, 129, 32, 32),
+    (2, 5, 257, 32),
+]
 
 
 def _drafts(c: Call) -> Drafts:
     rows = [row for row in _ROWS if row.mode in _MODES and row.holds(c.product, _version(c))]
     choices = ((row.mode, [[c.dtype], *shapes.choices(row)[1:]]) for row in rows if c.dtype in shapes.choices(row)[0])
-    kinds = [(mode, Call(**dict(zip(_COLUMNS.split(), each, strict=True)))) for mode, cells in choices for each in product(*cells)]
+    kinds = [
+        (mode, Call(**dict(zip(_COLUMNS.split(), each, strict=True))))
+        for mode, cells in choices
+        for each in product(*cells)
+    ]
 
     def drafts(extents: list[Shape], turns: int) -> list[Draft]:
         return [_draft(c, *kinds[at % len(kinds)], extents[at % len(extents)], at) for at in range(turns * bool(kinds))]
 
-    return Drafts(drafts(_EXTENTS, max(13, len(kinds))), drafts([(2, 3, 32, 4096)], 1), drafts([(16, 515, 2048, 512)], 1))
+    return Drafts(
+        drafts(_EXTENTS, max(13, len(kinds))), drafts([(2, 3, 32, 4096)], 1), drafts([(16, 515, 2048, 512)], 1)
+    )
 
 
 def _gated(v: Call, c: Call) -> Answers:
@@ -167,7 +186,9 @@ def _torch_gated(t: Any, v: Call, c: Call) -> Answers:
 
 
 _FIRST = "x weight bias offset scale x_scale groups out out_scale out_offset"
-_SECOND = "x weight scale bias reserved x_scale smooth groups dequantising steps quantising listing tuning out out_scale"
+_SECOND = (
+    "x weight scale bias reserved x_scale smooth groups dequantising steps quantising listing tuning out out_scale"
+)
 OPERATORS = versions(
     Unwidened(
         "grouped matmul",

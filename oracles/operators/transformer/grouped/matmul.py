@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import accumulate, count, product
+from itertools import accumulate
 from typing import Any
 from zlib import crc32
 
@@ -64,7 +64,11 @@ def _scenes(c: Call, mode: str) -> list[str]:
     if mode == shapes.PLAIN:
         return [*table.SCENES[version]]
     free = version in ("V1", "V2") and c.product != "950"
-    return [each for each in table.SCENES[version] if each in ("sss", "mmm")[: 1 + (mode == shapes.WEIGHTS)] or (free and each[0] != "k")]
+    return [
+        each
+        for each in table.SCENES[version]
+        if each in ("sss", "mmm")[: 1 + (mode == shapes.WEIGHTS)] or (free and each[0] != "k")
+    ]
 
 
 def _layouts(c: Call, mode: str, dtypes: Call, scene: str) -> list[str]:
@@ -75,7 +79,12 @@ def _layouts(c: Call, mode: str, dtypes: Call, scene: str) -> list[str]:
         return tiles
     if scene[0] == "k" or (mode == shapes.WEIGHTS and "INT" not in dtypes.weight):
         return ["dense" if scene[0] == "k" else "last-swapped"]
-    tiled = narrow or (c.product != "950" and mode != shapes.WEIGHTS and not {dtypes.x, dtypes.out} & {"FLOAT"} and dtypes.out != "INT8")
+    tiled = narrow or (
+        c.product != "950"
+        and mode != shapes.WEIGHTS
+        and not {dtypes.x, dtypes.out} & {"FLOAT"}
+        and dtypes.out != "INT8"
+    )
     return ["dense", *["last-swapped"] * turns, *tiles * (tiled and version in ("V4", "V5"))]
 
 
@@ -105,7 +114,11 @@ def _draft(c: Call, mode: str, dtypes: Call, extents: Shape, turn: int, scene: s
     def by_expert(role: str) -> list[Tensor] | None:
         def shape(width: int) -> Shape:
             single = [(), (1,)] * (role == "scale" and mode == shapes.CHANNELS and c.product == "950" and turn % 4 == 3)
-            return (width,) if role == "bias" else pick("tensor", single or shapes.scale_shapes(mode, k, width, along_k)[-1:])
+            return (
+                (width,)
+                if role == "bias"
+                else pick("tensor", single or shapes.scale_shapes(mode, k, width, along_k)[-1:])
+            )
 
         return getattr(dtypes, role) and [Tensor(getattr(dtypes, role), (*stack, *shape(width))) for width in widths]
 
@@ -117,10 +130,18 @@ def _draft(c: Call, mode: str, dtypes: Call, extents: Shape, turn: int, scene: s
         xs = [(2, *each) for each in xs]
     later, quantised = version in ("V4", "V5", "Nz"), mode not in (shapes.PLAIN, shapes.WEIGHTS)
     paired = mode == shapes.CHANNELS or (version != "V4" and (quantised or c.product != "950"))
-    listing = SIZES if mode == shapes.SPLIT else pick("listing", (SIZES, TOTALS, PAIRS)[: 2 + paired]) if later else TOTALS
-    listed: Any = tuple(accumulate(sizes)) if version in ("V1", "V2") else (groups, 2) if listing == PAIRS else (groups,)
+    listing = (
+        SIZES if mode == shapes.SPLIT else pick("listing", (SIZES, TOTALS, PAIRS)[: 2 + paired]) if later else TOTALS
+    )
+    listed: Any = (
+        tuple(accumulate(sizes)) if version in ("V1", "V2") else (groups, 2) if listing == PAIRS else (groups,)
+    )
     activated = dtypes.x == dtypes.weight == "INT8" and dtypes.scale in ("FLOAT", "BFLOAT16") and turn % 4 != 3
-    x_scale = (groups,) if mode == shapes.CHANNELS and dtypes.x != "INT8" and turn % 3 == 2 else shapes.x_scale_shape(mode, m, k)
+    x_scale = (
+        (groups,)
+        if mode == shapes.CHANNELS and dtypes.x != "INT8" and turn % 3 == 2
+        else shapes.x_scale_shape(mode, m, k)
+    )
     return {
         "x": [Tensor(dtypes.x, each if scene[0] == "k" else shapes.packed(each, dtypes.x)) for each in xs],
         "weight": [Tensor(dtypes.weight, laid(layout, *shapes.packed(each, dtypes.weight))) for each in weights],
@@ -164,7 +185,11 @@ def _group_list(filling: Filling, c: Call) -> Array:
 def _activated(total: Inexact, act: int) -> Inexact:
     if act in (table.NONE, table.RELU):
         return total.clipped(0, np.inf) if act else total
-    return gelu(total, True) if act == table.GELU_TANH else total * sigmoid(total * (1 if act == table.SILU else _FAST_GELU))
+    return (
+        gelu(total, True)
+        if act == table.GELU_TANH
+        else total * sigmoid(total * (1 if act == table.SILU else _FAST_GELU))
+    )
 
 
 def finished(found: Product, dtype: str, act: int = table.NONE) -> Any:
@@ -173,7 +198,13 @@ def finished(found: Product, dtype: str, act: int = table.NONE) -> Any:
         total = Inexact(total.values, np.where(unwritten, np.nan, 0))
         if dtype not in ("INT8", "INT32"):
             return Sum(total.values, np.zeros(()), 0, whole=True, open=unwritten)
-    return Partial(total.values, unwritten) if dtype == "INT32" else rounded(total, dtype) if dtype == "INT8" else total.answer()
+    return (
+        Partial(total.values, unwritten)
+        if dtype == "INT32"
+        else rounded(total, dtype)
+        if dtype == "INT8"
+        else total.answer()
+    )
 
 
 def along_k(x: Array, weight: Array, c: Call) -> Product:

@@ -35,7 +35,9 @@ def _check(c: Call) -> Answers:
         check_tiles(c.weight)
         stated(not c.weight.strided)
     (m, k), (count, n, own_k) = c.x.shape, c.weight.shape
-    need(k == own_k and k % 16 == n % 16 == 0 and c.x.size and c.weight.size, "the factors do not fit, or are unaligned")
+    need(
+        k == own_k and k % 16 == n % 16 == 0 and c.x.size and c.weight.size, "the factors do not fit, or are unaligned"
+    )
     need(c.scale.shape == (count, n) and c.groups.shape == (count,), "the scales or groups do not fit the weights")
     stated(all(each.size for each in (c.x_scale, c.smooth) if each))
     need(c.x_scale is None or c.x_scale.shape == (m if c.mode == "pertoken" else 1,), "the scales of x do not fit")
@@ -78,7 +80,9 @@ def _multiplied(v: Call, c: Call) -> Answers:
 
     def product(expert: int, rows: slice) -> Product:
         weights = v.weight[expert].T.astype(np.float64)
-        return Product(Inexact(steps.values[rows] @ weights, doubt[rows] @ np.abs(weights)) * scale_of(v.scale[expert]), False)
+        return Product(
+            Inexact(steps.values[rows] @ weights, doubt[rows] @ np.abs(weights)) * scale_of(v.scale[expert]), False
+        )
 
     groups = read_groups(v.groups, TOTALS, len(v.x), whole=True)
     total = in_rows(((rows, product(expert, rows)) for expert, rows in groups), c.out.shape).total

@@ -93,7 +93,7 @@ def version_of(c: Call) -> str:
 
 
 def scene_of(c: Call) -> str:
-    single_x, weights = len(c.x) == 1, "s" if len(c.weight[0].shape) == 3 or c.axis == BY_K and c.split > 1 else "m"
+    single_x, weights = len(c.x) == 1, "s" if len(c.weight[0].shape) == 3 or (c.axis == BY_K and c.split > 1) else "m"
     if c.axis == UNGROUPED or (c.axis is None and c.split < 2 and len(c.x) == len(c.weight)):
         return "mmm"
     x = "s" if single_x and (c.groups is not None or len(c.weight) > 1 or c.axis == BY_K) else "m"
@@ -156,7 +156,9 @@ def _group_count(c: Call, mode: str, scene: str) -> int:
 def _check_views(c: Call, mode: str, scene: str) -> None:
     version, weight = version_of(c), c.weight[0]
     need(version != "Nz" or weight.format in ("ND", "FRACTAL_NZ"), "the weights have another format")
-    stated(len({(each.format, is_transposed(each)) for each in c.weight}) == 1 and len({len(x.shape) for x in c.x}) == 1)
+    stated(
+        len({(each.format, is_transposed(each)) for each in c.weight}) == 1 and len({len(x.shape) for x in c.x}) == 1
+    )
     if version == "Nz" or weight.format == "FRACTAL_NZ":
         narrow = mode in (SPLIT, NIBBLE_PAIRS)
         tiled_on_a2 = c.x[0].dtype != "FLOAT" and mode != WEIGHTS and not (c.scale and c.scale[0].dtype == "UINT64")
@@ -180,7 +182,9 @@ def _check_scales(c: Call, mode: str, count: int) -> None:
     for role in ("bias", "scale", "w_scale", "w_offset"):
         for shape, weight in zip(by_expert(getattr(c, role), weights), weights, strict=False):
             k, n = unpacked(weight)[-2:]
-            groups = k // 256 if mode == SPLIT else shape[0] if len(shape) == 2 and weight.dtype in ("INT4", "INT32") else 0
+            groups = (
+                k // 256 if mode == SPLIT else shape[0] if len(shape) == 2 and weight.dtype in ("INT4", "INT32") else 0
+            )
             allowed = [(n,)] if role == "bias" else scale_shapes(mode, k, n, groups)[mode == SPLIT :]
             by_tensor = role == "scale" and mode == CHANNELS and newest and shape in ((), (1,))
             need(shape in allowed or by_tensor, "a scale, offset or bias does not fit")
@@ -191,9 +195,20 @@ def _check_scales(c: Call, mode: str, count: int) -> None:
                 need(mode != WEIGHTS or not newest or k // groups in (32, 64, 128, 256), "no such groups along k")
             stated(not by_tensor or shape == (n,) or not (c.act or (c.out and c.out[0].dtype == "INT8")))
     stated(not c.w_offset or [each.shape for each in c.w_offset] == [each.shape for each in c.w_scale])
-    stated(len({weight.shape[-2] // each[0] for each, weight in zip(by_expert(c.w_scale, weights), weights) if len(each) == 2}) <= 1)
+    stated(
+        len(
+            {
+                weight.shape[-2] // each[0]
+                for each, weight in zip(by_expert(c.w_scale, weights), weights)
+                if len(each) == 2
+            }
+        )
+        <= 1
+    )
     if c.x_scale:
-        by_tensor = newest and mode == CHANNELS and c.x[0].dtype != "INT8" and c.x_scale[0].shape in ((count,), (count, 1))
+        by_tensor = (
+            newest and mode == CHANNELS and c.x[0].dtype != "INT8" and c.x_scale[0].shape in ((count,), (count, 1))
+        )
         by_token = c.x_scale[0].shape == x_scale_shape(mode, *unpacked(c.x[0]))
         need(len(c.x_scale) == 1 and (by_token or by_tensor), "the scales of x do not fit")
 
@@ -219,7 +234,9 @@ def _output_shapes(c: Call, mode: str, scene: str, count: int) -> list[Shape]:
     need(all(len(each) == 2 + (scene == "sss") for each in weights), "a weight has too few or too many axes")
     stated(all(each.size for each in (*c.x, *c.weight)))
     if scene == "ksmm":
-        need(sum(each[0] for each in weights) <= xs[0][1] and not c.bias, "the weights are longer than x, or have a bias")
+        need(
+            sum(each[0] for each in weights) <= xs[0][1] and not c.bias, "the weights are longer than x, or have a bias"
+        )
         return [(xs[0][0], each[1]) for each in weights]
     pairs = [*zip(xs * len(weights), weights, strict=False)]
     need(all(x[-1] == weight[-2] for x, weight in pairs), "the factors differ on the axis that is summed")

@@ -45,7 +45,9 @@ def _typical_sum(c: Call, whole: bool) -> float:
 def _factors(chance: Array, dtype: str, dyadic: bool, size: float = 1) -> Array:
     """From three binades around `size`."""
     power, fraction = np.divmod(chance * 3, 1)
-    scale = np.ldexp(1.0 if dyadic or dtype == "FLOAT8_E8M0" else 1 + fraction, power.astype(np.int32) + frexp(size)[1] - 2)
+    scale = np.ldexp(
+        1.0 if dyadic or dtype == "FLOAT8_E8M0" else 1 + fraction, power.astype(np.int32) + frexp(size)[1] - 2
+    )
     return packed(bits_of(scale)) if dtype in ("UINT64", "INT64") else np.asarray(scale)
 
 

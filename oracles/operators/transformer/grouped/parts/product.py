@@ -68,7 +68,9 @@ def group_product(g: Call, c: Call) -> Product:
     if w_scale is not None:
         b = b if g.w_offset is None else b + _along_k(g.w_offset, b.shape, False)
         roundings += float_limits(x_dtype)[2] / FLOAT_UNIT  # both steps may be rounded to the dtype of x
-    exact = not is_split(c) and (not (a.size and b.size) or is_exact(a.shape[-1], (a, b), (scale, x_scale, w_scale), bias))
+    exact = not is_split(c) and (
+        not (a.size and b.size) or is_exact(a.shape[-1], (a, b), (scale, x_scale, w_scale), bias)
+    )
     b = b if w_scale is None else b * _along_k(w_scale, b.shape, False)
     in_blocks = x_scale is not None and x_scale.ndim == 2
     if scale is not None and scale.ndim > 1:
@@ -112,7 +114,9 @@ def torch_product(t: Any, g: Call, c: Call) -> Any:
         size = 32 if scale.dim() == 3 else 128
         right = scale.movedim(1, 2).flatten(0, 1) if size == 32 else scale.repeat_interleave(128, 1)[:, : b.shape[1]]
         pieces = zip(a.split(size, 1), b.split(size), x_scale.flatten(1).T, right, strict=False)
-        return sum(rows @ columns * t.outer(of_rows, of_columns) for rows, columns, of_rows, of_columns in pieces) + bias
+        return (
+            sum(rows @ columns * t.outer(of_rows, of_columns) for rows, columns, of_rows, of_columns in pieces) + bias
+        )
     split, x_scale = dtype_of(c.x) == "INT8" != dtype_of(c.weight), x_scale.reshape(-1, 1)
     if dtype_of(c.bias) == "INT32":
         return (a @ b + bias) * scale * x_scale

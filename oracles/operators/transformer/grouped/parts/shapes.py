@@ -14,7 +14,15 @@ from aclnn_cts.oracles.operators.transformer.roles.family import goes, members
 
 # Both are floats; 16-bit x with narrow weights; both narrow, with scales for rows and columns; INT4 with INT4; INT8,
 # split into halves, with INT4; and scales along k for each 32 or 128 elements.
-PLAIN, WEIGHTS, CHANNELS, NIBBLE_PAIRS, SPLIT, MX, BLOCKS = "plain weights channels nibbles split mx blocks".split()
+PLAIN, WEIGHTS, CHANNELS, NIBBLE_PAIRS, SPLIT, MX, BLOCKS = [
+    "plain",
+    "weights",
+    "channels",
+    "nibbles",
+    "split",
+    "mx",
+    "blocks",
+]
 BLOCK = 128
 
 
@@ -39,7 +47,9 @@ def modes_of(c: Call, columns: str, rows: Iterable[Row], version: str = "") -> l
     given[-1].discard(None)
     goes(all(len(each) <= 1 for each in given))
     own = (row for row in rows if row.holds(c.product, version))
-    modes = [row.mode for row in own if all(each.issubset(cell) for each, cell in zip(given, choices(row), strict=True))]
+    modes = [
+        row.mode for row in own if all(each.issubset(cell) for each, cell in zip(given, choices(row), strict=True))
+    ]
     goes(modes)
     return modes
 
