@@ -124,7 +124,7 @@ def _renorm(x: Array, power: float, dim: int, limit: float) -> Sum:
 def _straddling(filling: Filling, x: Tensor, power: object, dim: int, limit: object) -> Array:
     """Slices take turns in size, so that the norms of some lie above the limit and of others below."""
     turns = np.indices(filling.ordinary.shape, sparse=True)[dim] % 4
-    return np.asarray(np.ldexp(computable(filling.ordinary).astype(np.float64), -3 * turns))
+    return np.asarray(computable(filling.ordinary) * 0.125**turns)
 
 
 _SLICES = Calls(
