@@ -69,7 +69,8 @@ def _pool(dtype: str, domain: tuple[float, float], whole_range: bool, seed: int)
     elif KIND[dtype] == "int":
         bits, (least, most) = noise.random_bits(_POOL, seed), INT_RANGE[dtype]
         low, high = _ordinary_range(domain, 2 * _ORDINARY)
-        values = _whole_between(max(ceil(low), least), min(max(floor(high), least), most), dtype, bits)
+        first = max(ceil(low), least)  # a domain may hold no whole number
+        values = _whole_between(first, min(max(floor(high), first), most), dtype, bits)
         if whole_range:
             values = np.where(noise.unit(_POOL, seed + 1) < 0.5, values, convert(bits, dtype))
     elif dtype == "FLOAT8_E8M0":
