@@ -12,7 +12,7 @@ from aclnn_cts.oracles.operators.products.parts import through_gelu
 from aclnn_cts.oracles.operators.quantised_products.parts.family import QUANTISED, Row, Tabled
 from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call, Choices, Form, blocks, turned
 from aclnn_cts.oracles.operators.quantised_products.parts.in_torch import by_role, torch_matmul
-from aclnn_cts.oracles.operators.quantised_products.parts.scaled import quantised_matmul, scaled_product
+from aclnn_cts.oracles.operators.quantised_products.parts.scaled import quantised_matmul, scaled_product, scales_as_one
 
 _A2 = "a2 a3"
 _VIEWS = ("dense", "dense", "last-swapped")
@@ -198,7 +198,8 @@ def _torch_with_gelu(t: Any, v: Call, dtypes: Call) -> Any:
 
 def _matmul(name: str, roles: str, rows: Sequence[Row]) -> Operator:
     family = Tabled(roles, _COLUMNS, rows)
-    return Operator((name,), quantised_matmul, by_role(roles, torch_matmul), QUANTISED, family=family)
+    variants = {"scales-packed": lambda v, c: quantised_matmul(scales_as_one(v), c)}
+    return Operator((name,), quantised_matmul, by_role(roles, torch_matmul), QUANTISED, variants, family=family)
 
 
 def _fused(name: str, eight_bits: Form, four_bits: Form) -> Operator:

@@ -11,7 +11,7 @@ from aclnn_cts.cases.model.convert import convert, float_limits
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.oracles.operators.answers import Between, Sum
 from aclnn_cts.oracles.operators.definition import LeftOpen, Operator
-from aclnn_cts.oracles.operators.quantised.parts.inexact import FLOAT_UNIT
+from aclnn_cts.oracles.operators.quantised.parts.inexact import FLOAT_UNIT, Inexact
 from aclnn_cts.oracles.operators.quantised_products.parts.family import QUANTISED, Row, Tabled
 from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call, Choices, Form, blocks, is_swapped
 from aclnn_cts.oracles.operators.quantised_products.parts.in_torch import (
@@ -25,8 +25,16 @@ from aclnn_cts.oracles.operators.quantised_products.parts.packing import offset_
 from aclnn_cts.oracles.operators.quantised_products.parts.scaled import finished, in_rows, product_of, spread
 
 _A2, _MOST, _MOST_ROWS = "a2 a3", 65535, 2**31 - 1
+# CANN's kernels for A2 split a row into two digits of INT8, which are cut off, or three of INT4, which are rounded.
+_MOST_SPLIT_ROWS, _INT8_STEP, _INT4_STEP = 96, 1.001 / 128**2, 0.5 / (7.49 * 14.98**2)
 _VIEWS = ("dense", "last-swapped")
 _SCALES = ("scale2", "offset2")
+
+
+def _split_error(x: Array, weights: Array, dtype: str) -> Array:
+    """A few rows may be split into digits of the weights' dtype, so each element is as exact as its row's largest."""
+    step = _INT8_STEP if dtype == "INT8" else _INT4_STEP
+    return np.asarray(step * np.abs(x).max(-1, keepdims=True) * np.abs(weights).sum(-1))
 
 
 def _weight_product(v: Call, c: Call) -> Array | Between | Sum:
@@ -42,6 +50,10 @@ def _weight_product(v: Call, c: Call) -> Array | Between | Sum:
     # Each step towards the weights may be rounded to the dtype of x, which shows only if that does not hold them.
     inexact = any((convert(convert(each, c.x1.dtype), "DOUBLE") != each).any() for each in (shifted, scaled))
     total = product_of(v.x1, scaled, c.k + 1 + inexact * float_limits(c.x1.dtype)[2] / FLOAT_UNIT) + v.bias
+    if c.out.dtype == "INT8":
+        total = total.perhaps_in(c.x1.dtype)
+    elif c.product in _A2.split() and c.m <= _MOST_SPLIT_ROWS and c.scale2.dtype == c.x1.dtype:
+        total += Inexact(np.zeros(()), _split_error(v.x1, weights * for_each(v.scale2), c.x2.dtype))
     return finished(total * scale_of(v.y_scale) + offset_of(v.y_scale, v.y_offset, c.out.dtype), c.out.dtype)
 
 

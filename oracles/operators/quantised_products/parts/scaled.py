@@ -13,7 +13,7 @@ from aclnn_cts.oracles.operators.definition import LeftOpen
 from aclnn_cts.oracles.operators.quantised.parts.inexact import FLOAT_UNIT, Inexact, exactly
 from aclnn_cts.oracles.operators.quantised.parts.rounding import rounded
 from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call
-from aclnn_cts.oracles.operators.quantised_products.parts.packing import floats_in, offset_of, scale_of
+from aclnn_cts.oracles.operators.quantised_products.parts.packing import bits_of, floats_in, offset_of, packed, scale_of
 
 _FLOAT16_STEP = 2.0**-10
 
@@ -105,3 +105,9 @@ def has_exact_result(v: Call, c: Call) -> bool:
 
 def quantised_matmul(v: Call, c: Call) -> Array | Between | Sum:
     return finished(scaled_product(v, c), c.out.dtype, has_exact_result(v, c))
+
+
+def scales_as_one(v: Call) -> Call:
+    """Two single scales are multiplied and packed, which drops the last bits."""
+    joint = scale_of(packed(bits_of(v.scale1.astype(np.float32) * v.scale2.astype(np.float32))))
+    return Call(**{**vars(v), "scale1": None, "scale2": joint})
