@@ -6,6 +6,7 @@ from aclnn_cts.scoring.defects.indexing import OF_INDEXING
 from aclnn_cts.scoring.defects.norms import OF_NORMS
 from aclnn_cts.scoring.defects.pointwise import POINTWISE
 from aclnn_cts.scoring.defects.pools import OF_POOLS
+from aclnn_cts.scoring.defects.products import OF_PRODUCTS
 from aclnn_cts.scoring.defects.wraps import unwritten_tail, wrapped_reads
 
 # Only the nightly level has tensors that reach these.
@@ -19,4 +20,4 @@ HUGE = {
     "huge-tail-unwritten": unwritten_tail("aclnnAbs", 32),
     "huge-fill-unwritten": unwritten_tail("aclnnInplaceIndexFill", 31)._replace(product="950"),
 }
-DEFECTS = POINTWISE | OF_FAMILIES | OF_LAYERS | OF_INDEXING | OF_NORMS | OF_POOLS | BROKEN_GENERATORS | HUGE
+DEFECTS = POINTWISE | OF_FAMILIES | OF_LAYERS | OF_INDEXING | OF_NORMS | OF_POOLS | OF_PRODUCTS | BROKEN_GENERATORS | HUGE

@@ -21,6 +21,7 @@ from aclnn_cts.oracles.operators.quantised_products.parts.scaled import (
     product_of,
     quantised_matmul,
     scaled_product,
+    scales_as_one,
     spread,
 )
 
@@ -178,12 +179,15 @@ def _operator(name: str, reference: Formula, torch: Formula, roles: str, rows: l
 
 _TRANSPOSING = "x1 x2 bias scale1 scale2 code groups order1 order2 order split out"
 OPERATORS = (
-    _operator(
-        "QuantBatchMatmulInplaceAdd",
-        _added,
-        lambda t, v, dtypes: v.out + torch_matmul(t, v, dtypes),
-        "x1 x2 scale1 scale2 out transpose1 transpose2 groups",
-        _ADDED,
+    replace(
+        _operator(
+            "QuantBatchMatmulInplaceAdd",
+            _added,
+            lambda t, v, dtypes: v.out + torch_matmul(t, v, dtypes),
+            "x1 x2 scale1 scale2 out transpose1 transpose2 groups",
+            _ADDED,
+        ),
+        variants={"scales-packed": lambda v, c: _added(scales_as_one(v), c)},
     ),
     _operator(
         "QuantMatmulReduceSumWeightNz",
