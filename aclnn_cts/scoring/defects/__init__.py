@@ -20,4 +20,6 @@ HUGE = {
     "huge-tail-unwritten": unwritten_tail("aclnnAbs", 32),
     "huge-fill-unwritten": unwritten_tail("aclnnInplaceIndexFill", 31)._replace(product="950"),
 }
-DEFECTS = POINTWISE | OF_FAMILIES | OF_LAYERS | OF_INDEXING | OF_NORMS | OF_POOLS | OF_PRODUCTS | BROKEN_GENERATORS | HUGE
+DEFECTS = (
+    POINTWISE | OF_FAMILIES | OF_LAYERS | OF_INDEXING | OF_NORMS | OF_POOLS | OF_PRODUCTS | BROKEN_GENERATORS | HUGE
+)
