@@ -7,9 +7,11 @@ from math import log, prod
 from typing import Any
 
 from aclnn_cts.cases.enumeration.pairwise.factors import Factors, factors_for
+from aclnn_cts.cases.enumeration.size import is_large
 from aclnn_cts.cases.families.family import Sample
 from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.case import Case, Tensor
+from aclnn_cts.cases.model.ids import LARGE
 from aclnn_cts.cases.specs.spec import Spec
 
 _DTYPES = ("FLOAT16", "BFLOAT16", "FLOAT")  # the first of these that is valid, or else any
@@ -99,4 +101,6 @@ def timed_cases(spec: Spec, traits: Traits, product: str, dtype: str) -> tuple[C
     if dtype != (next(filter(factors.typing, _DTYPES), None) or next(iter(factors.valid_dtypes), None)):
         return ()
     sizes = _Sizes(factors, dtype)
-    return tuple({case.id: case for case in (sizes.everyday, *map(sizes.nearest, _BYTES)) if case}.values())
+    found = filter(None, (sizes.everyday, *map(sizes.nearest, _BYTES)))
+    cases = (factors.case(case.args, LARGE) if is_large(case, spec, traits) else case for case in found)
+    return tuple({case.id: case for case in cases}.values())

@@ -111,7 +111,10 @@ class Speed:
     @cached_property
     def _shares(self) -> dict[str, float]:
         """Of the model's device time, by case id. Empty without a workload."""
-        return {}
+        workload = self._new.workload or self._old.workload
+        if workload is None or not (total := workload.time):
+            return {}
+        return {case_id: share.time / total for case_id, share in workload.calls.items()}
 
     @cached_property
     def _noisy(self) -> set[_Lane]:

@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 import pytest
 from msgspec.structs import replace
 
+from aclnn_cts.cases.model.workload import LeftOut, Share, Workload
 from aclnn_cts.oracles.judging.result import Estimate
 from aclnn_cts.reports.diff.history import History, summary_of
 from aclnn_cts.reports.publish.baseline import Baseline
@@ -63,6 +64,18 @@ def test_a_slower_operator_holds_until_it_is_waived_or_allowed(timed, tmp_path, 
     for wrong in ("nan", "0", "-5", "soon"):
         status, printed = cli("diff", timed.folder, new, f"--slowdown={wrong}")
         assert (status > 1, "give a percentage" in printed) == (True, True)
+
+
+def test_a_workload_leads_with_the_models_time(timed, tmp_path, cli):
+    """Abs is 30% of the model and takes 1.5 times as long; a fifth of the profile became no call."""
+    ids = {item.api: result.id for item, result in results_of(timed) if result.timing}
+    calls = {ids["aclnnAbs"]: Share(7, 3.0), ids["aclnnNeg"]: Share(1, 5.0)}
+    workload = {"workload": Workload(calls, (LeftOut("AllReduce", "communication", 1, 2.0),))}
+    for card in (1, 1.3):
+        new = retimed(timed, tmp_path / str(card), device=1.5, card=card, manifest=workload)
+        status, printed = cli("diff", timed.folder, new.folder)
+        headline = f"the model's device time changes by an estimated +15.0% on {BACKEND} (a2): aclnnAbs +15.0%"
+        assert (status, printed.splitlines()[0]) == (1, f"HOLD: {headline}; 80% of it was compared")
 
 
 def test_the_host_and_the_workspace_hold_too(timed, tmp_path, cli):
