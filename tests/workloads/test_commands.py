@@ -2,11 +2,17 @@ import json
 
 import pytest
 
-from aclnn_cts.cli import main
+from aclnn_cts import cli
 from aclnn_cts.reports.diff.compare import Diff
 from aclnn_cts.reports.run.store import Run
 from tests.suite.command import cts
 from tests.workloads.profiles import MODEL, load, row, write
+
+
+def main(arguments):
+    with pytest.raises(SystemExit) as stopped:
+        cli.main(arguments)
+    return stopped.value.code
 
 
 @pytest.fixture

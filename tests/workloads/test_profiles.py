@@ -179,7 +179,7 @@ def test_a_file_past_the_limit_is_refused_unread(path):
 
 def test_past_the_limits_on_different_rows_the_time_still_counts(path, monkeypatch):
     monkeypatch.setattr(table, "MOST_KINDS", 6)
-    monkeypatch.setattr(calls, "MOST_REBUILT", 2)
+    monkeypatch.setattr(calls, "MOST_REBUILT", 3)  # the rows that lost their shapes take one place
     workload = load(write(path, [row("aclnnAbs_X_Abs", f"{n}", f"{n}", n) for n in range(2, 12)])).workload
     assert [time for *_, time in in_microseconds(workload)] == [7, 6, 38, 14]
 

@@ -49,7 +49,7 @@ def guesses(param: Param, inputs: Sequence[Shape], outputs: Sequence[Shape], usu
         rank = max(map(len, (*inputs[:1], output)))
         found[:0] = (-1, *range(rank)) if rank else ()
     elif whole:
-        named = {"n": first[:1], "c": first[1:2], "hxw": (prod(first[2:]),)}
+        named = {"n": first[:1], "c": first[1:2], "hxw": (prod(first[2:]),), "group": outputs[-1][1:2]}
         found = [*named.get(name, ()), *found, *extents, 0, 1]
     elif param.kind == "scalar":
         found = [*[1] * (name in ("alpha", "beta", "step")), *[0] * (name == "start"), *found[:1], *extents[:1], 0, 1]
