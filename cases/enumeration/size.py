@@ -23,7 +23,7 @@ _LARGE_OPERATIONS, _LARGE_ELEMENTS = 1 << 30, 1 << 23
 
 
 def _elements(shapes: Shapes) -> int:
-    return sum(map(prod, shapes)) if isinstance(shapes, list) else prod(shapes)
+    return sum(map(prod, shapes)) if isinstance(shapes, list) else prod(shapes or ())
 
 
 def _unheld_elements(case: Case, spec: Spec | None, traits: Traits | None) -> int:

@@ -125,6 +125,7 @@ class InRows(NamedTuple):
     answer: Callable[[Array], object]  # from ascending row numbers: any other kind of answer, for those rows alone
     suspects: Callable[[Array], Array] | None = None
     rows: Array | None = None
+    identity: str = "a randomised identity"  # what `suspects` goes by, for the result
 
 
 class Together(NamedTuple):

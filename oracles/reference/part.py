@@ -42,7 +42,7 @@ class Part(NamedTuple):
     @property
     def method(self) -> str:
         if self.answer.suspects:
-            return "on every element, by a randomised identity"
+            return f"on every element, by {self.answer.identity}"
         return f"on {len(self.rows)} chosen rows of {self.answer.count}"
 
     def batches(self, matrix: Array) -> Iterator[Array]:

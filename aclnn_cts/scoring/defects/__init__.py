@@ -7,6 +7,7 @@ from aclnn_cts.scoring.defects.norms import OF_NORMS
 from aclnn_cts.scoring.defects.pointwise import POINTWISE
 from aclnn_cts.scoring.defects.pools import OF_POOLS
 from aclnn_cts.scoring.defects.products import OF_PRODUCTS
+from aclnn_cts.scoring.defects.transformer import OF_TRANSFORMERS
 from aclnn_cts.scoring.defects.wraps import unwritten_tail, wrapped_reads
 
 # Only the nightly level has tensors that reach these.
@@ -21,5 +22,14 @@ HUGE = {
     "huge-fill-unwritten": unwritten_tail("aclnnInplaceIndexFill", 31)._replace(product="950"),
 }
 DEFECTS = (
-    POINTWISE | OF_FAMILIES | OF_LAYERS | OF_INDEXING | OF_NORMS | OF_POOLS | OF_PRODUCTS | BROKEN_GENERATORS | HUGE
+    POINTWISE
+    | OF_FAMILIES
+    | OF_LAYERS
+    | OF_INDEXING
+    | OF_NORMS
+    | OF_POOLS
+    | OF_PRODUCTS
+    | BROKEN_GENERATORS
+    | OF_TRANSFORMERS
+    | HUGE
 )

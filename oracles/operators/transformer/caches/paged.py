@@ -1,5 +1,6 @@
 """Tokens written into the blocks of a paged cache, and read from them."""
 
+from collections.abc import Iterator
 from math import prod
 from typing import Any
 
@@ -8,11 +9,14 @@ import numpy as np
 from aclnn_cts.cases.families.described import modelled, need, stated
 from aclnn_cts.cases.families.family import Filling, InFormat
 from aclnn_cts.cases.model.case import Shape, Tensor
+from aclnn_cts.cases.model.convert import computable
 from aclnn_cts.cases.model.dtypes import BITS, Array
+from aclnn_cts.cases.model.workload import Kernel
+from aclnn_cts.oracles.operators.answers import InRows
 from aclnn_cts.oracles.operators.definition import Hazard, LeftOpen
 from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call
 from aclnn_cts.oracles.operators.transformer.roles.data import below, distinct
-from aclnn_cts.oracles.operators.transformer.roles.family import ByRole, Draft, Drafts, alike
+from aclnn_cts.oracles.operators.transformer.roles.family import ByRole, Draft, Drafts, alike, by_slot
 from aclnn_cts.oracles.operators.transformer.roles.versions import Answers, versions, within
 
 _PAIRS = (("key", "key_cache"), ("value", "value_cache"))
@@ -114,6 +118,37 @@ def _scattered(v: Call, c: Call) -> Answers:
             view = _by_slot(cache, c)
             view[np.divmod(slots, view.shape[1])] = getattr(v, tokens).reshape(-1, *view.shape[2:])
     return found
+
+
+def _scattered_widely(v: Call, c: Call) -> Answers:
+    """Block by block: those that get a token, and those that are no longer as they were."""
+    slots = within(v.slots, _slots(c), "a slot", distinct=True)
+    blocks, places = np.divmod(slots, c.key_cache.shape[_token_axis(c)])
+
+    def one(tokens: Array, cache: Array) -> InRows:
+        def answer(rows: Array) -> Array:
+            own, found = np.isin(blocks, rows), cache[rows]
+            view = _by_slot(found, c)
+            view[np.searchsorted(rows, blocks[own]), places[own]] = tokens[own].reshape(-1, *view.shape[2:])
+            return computable(found)
+
+        def suspects(output: Array) -> Array:
+            others = [at for at, block in enumerate(output) if block.tobytes() != cache[at].tobytes()]
+            return np.union1d(blocks, np.array(others, np.int64))
+
+        return InRows(len(cache), answer, suspects, identity="its bytes")
+
+    used = _PAIRS[: 1 if c.value is None or not c.value.shape else 2]
+    return {role: one(getattr(v, tokens), getattr(v, role)) for tokens, role in used}
+
+
+def _few(role: str, c: Call) -> range:
+    return range(1, 120) if role.endswith("cache") else range(0)
+
+
+def _scatter_kernels(kernel: Kernel, c: Call) -> Iterator[Draft]:
+    given = vars(by_slot(kernel.inputs, "key key_cache slots value value_cache"))
+    return (given | {"layout": layout} for layout in ("Norm", "PA_NZ"))
 
 
 def _torch_scattered(t: Any, v: Call, c: Call) -> Answers:
@@ -233,7 +268,15 @@ def _torch_gathered(t: Any, v: Call, c: Call) -> Answers:
 
 OPERATORS = (
     *versions(
-        ByRole("cache", _check_scatter, _scatter_drafts, {"slots": distinct(_slots)}, lead="key"),
+        ByRole(
+            "cache",
+            _check_scatter,
+            _scatter_drafts,
+            {"slots": distinct(_slots)},
+            lead="key",
+            kernels=_scatter_kernels,
+            few=_few,
+        ),
         _scattered,
         _torch_scattered,
         {
@@ -243,6 +286,7 @@ OPERATORS = (
             "ScatterPaCache": "key key_cache slots compressed starts lengths layout",
         },
         exact=True,
+        large=_scattered_widely,
     ),
     *versions(
         ByRole(

@@ -17,7 +17,7 @@ from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call
 from aclnn_cts.oracles.operators.transformer.experts.order import DROPPED, added_up, torch_rows
 from aclnn_cts.oracles.operators.transformer.roles.data import below, spread_over
 from aclnn_cts.oracles.operators.transformer.roles.family import ByRole, Draft, Drafts, Unused, alike
-from aclnn_cts.oracles.operators.transformer.roles.versions import Answers, versions, within
+from aclnn_cts.oracles.operators.transformer.roles.versions import Answers, changed, in_rows, versions, within
 
 _BY_ROW = 2  # a bit of dropPadMode; the other says that rows may be dropped
 _MOST_CHOICES = 512
@@ -137,6 +137,19 @@ def _combined(v: Call, c: Call) -> Answers:
     return {"out": added_up(_terms(v, places))._replace(open=unsettled)}
 
 
+def _many_combined(v: Call, c: Call) -> Answers:
+    x = v.x.reshape(-1, v.x.shape[-1])
+    places = _by_token(v, len(x), _choices(c))
+
+    def cut(rows: Array) -> Call:
+        own = {role: getattr(v, role) for role in ("shared1", "shared2", "weights", "experts", "source")}
+        own = {role: each[rows] for role, each in own.items() if each is not None}
+        used = places[rows].ravel()
+        return changed(v, x=x[used], places=np.where(used < 0, used, np.arange(len(used))), mode=3, **own)
+
+    return {"out": in_rows(_combined, c, "out", len(places), cut)}
+
+
 def _torch_combined(t: Any, v: Call, c: Call) -> Answers:
     k = v.k if v.weights is None else v.weights.shape[1]
     places = v.places.reshape(-1, k) if v.mode > 1 else v.places.reshape(k, -1).T
@@ -187,9 +200,7 @@ def _check_unpermute_gradient(c: Call) -> Answers:
     stated(c.x or not c.weights)
     rows = Tensor(c.grad.dtype, (c.places.size, c.grad.shape[1]))
     need(c.x is None or c.x.shape == rows.shape, "permutedTokens does not fit")
-    need(
-        _check_unpermute(Call(**{**vars(c), "x": rows}))["out"] == c.grad.shape, "the gradient does not fit the indices"
-    )
+    need(_check_unpermute(changed(c, x=rows))["out"] == c.grad.shape, "the gradient does not fit the indices")
     return {"grad_x": rows.shape, "grad_weights": c.weights or Unused((c.grad.shape[0], 1))}
 
 
@@ -209,7 +220,7 @@ def _gradients(v: Call, c: Call) -> Answers:
 
 def _torch_gradients(t: Any, v: Call, c: Call) -> Answers:
     def forward(x: Any, weights: Any) -> Any:
-        return _torch_combined(t, Call(**{**vars(v), "x": x, "weights": weights}), c)["out"]
+        return _torch_combined(t, changed(v, x=x, weights=weights), c)["out"]
 
     x = v.grad.new_zeros(c.grad_x.shape) if v.x is None else v.x
     weights = v.grad.new_ones(len(v.grad), len(v.places) // len(v.grad)) if v.weights is None else v.weights
@@ -232,12 +243,14 @@ OPERATORS = (
             "MoeFinalizeRoutingV3": f"{_V3} out",
             "MoeFinalizeRoutingV4": f"{_V3} k out",
         },
+        large=_many_combined,
     ),
     *versions(
         ByRole("experts", _check_unpermute, _unpermute_drafts, _FILLS, _UNPERMUTED),
         _combined,
         _torch_combined,
         {"MoeTokenUnpermute": "x places weights padded restored out", "MoeTokenPermuteGrad": "x places k padded out"},
+        large=_many_combined,
     ),
     *versions(
         ByRole("experts", _check_unpermute_gradient, _unpermute_drafts, _FILLS, _UNPERMUTED, "grad"),

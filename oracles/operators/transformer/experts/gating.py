@@ -1,5 +1,6 @@
 """The choice of each token's experts. Where scores are too close to tell apart, either choice is right."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from aclnn_cts.cases.families.described import need, stated
 from aclnn_cts.cases.families.family import Filling
 from aclnn_cts.cases.model.case import Shape
 from aclnn_cts.cases.model.dtypes import Array
+from aclnn_cts.cases.model.workload import Kernel
 from aclnn_cts.oracles.operators.answers import confirm
 from aclnn_cts.oracles.operators.definition import LeftOpen, torch_gradients
 from aclnn_cts.oracles.operators.pointwise.activation import softplus
@@ -15,7 +17,7 @@ from aclnn_cts.oracles.operators.quantised.parts.gates import sigmoid
 from aclnn_cts.oracles.operators.quantised.parts.inexact import Inexact, exactly
 from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call, blocks
 from aclnn_cts.oracles.operators.transformer.roles.data import below, spread_over
-from aclnn_cts.oracles.operators.transformer.roles.family import ByRole, Draft, Drafts, Unused, alike
+from aclnn_cts.oracles.operators.transformer.roles.family import ByRole, Draft, Drafts, Unused, alike, by_slot
 from aclnn_cts.oracles.operators.transformer.roles.versions import Answers, Chosen, versions, within
 
 _SOFTMAX, _SIGMOID, _ROOT_SOFTPLUS = range(3)
@@ -170,6 +172,16 @@ def _drafts(c: Call) -> Drafts:
     return Drafts(usual, large, [_draft((8193, 256), 8, (4, 8, 1), _SIGMOID, bias=(256,), shown=True)])
 
 
+def _kernels(kernel: Kernel, c: Call) -> Iterator[Draft]:
+    """Models with a bias take the sigmoid. Their groups do not show."""
+    given, k = by_slot(kernel.inputs, "x bias ids table"), by_slot(kernel.outputs, "y").y.shape[-1]
+    yield _draft(given.x.shape, k, norm=_SIGMOID if given.bias else _SOFTMAX) | vars(given)
+
+
+def _softmax_kernels(kernel: Kernel, c: Call) -> Iterator[Draft]:
+    yield {**vars(by_slot(kernel.inputs, "x finished")), "k": by_slot(kernel.outputs, "y").y.shape[-1]}
+
+
 def _bias(filling: Filling, c: Call) -> Array:
     """As large as the scores, so that both decide."""
     return np.asarray((2 * filling.chance - 1) / (4 if c.norm else filling.chance.size))
@@ -288,6 +300,7 @@ OPERATORS = (
                 "ids": below(lambda c: c.table.shape[0]),
                 "table": lambda filling, c: spread_over(filling.chance, c.x.shape[1]),
             },
+            kernels=_kernels,
         ),
         _gated,
         _torch_gated,
@@ -296,7 +309,9 @@ OPERATORS = (
         readings={"sum-of-all": lambda v, c: _gated(v, c, by_all=True)},
     ),
     *versions(
-        ByRole("experts", _check_softmax, _softmax_drafts, implied={"renorm": 0, "shown": False}),
+        ByRole(
+            "experts", _check_softmax, _softmax_drafts, implied={"renorm": 0, "shown": False}, kernels=_softmax_kernels
+        ),
         _softmax_gated,
         _torch_softmax_gated,
         {

@@ -1,5 +1,6 @@
 """Tokens sorted by expert, with none dropped or padded: the first routing operators, and the permutations."""
 
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -13,7 +14,9 @@ from aclnn_cts.oracles.operators.definition import Hazard
 from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call
 from aclnn_cts.oracles.operators.transformer.experts.order import Order, inverse
 from aclnn_cts.oracles.operators.transformer.experts.routing import (
+    Move,
     experts_of_tokens,
+    many_moved_tokens,
     moved_tokens,
     torch_quantised_tokens,
 )
@@ -23,13 +26,13 @@ from aclnn_cts.oracles.operators.transformer.roles.versions import Answers, Chos
 _MOST_INDEX = (1 << 24) - 1
 
 
-def _sorted(v: Call, c: Call, experts: Array, tokens: Array) -> Chosen:
+def _sorted(v: Call, c: Call, experts: Array, tokens: Array, move: Move) -> Chosen:
     """`experts` and `tokens` are those of each slot."""
     order = Order(experts, _MOST_INDEX)
 
     def answers(places: Array) -> Answers:
         slots = inverse(places, c.out.shape[0])
-        return {**moved_tokens(v, c, order, slots, tokens[slots]), "places": places, "sorted": np.sort(experts)}
+        return {**move(v, c, order, slots, tokens[slots]), "places": places, "sorted": np.sort(experts)}
 
     return Chosen(order.usual(), answers, lambda seen: order.permitted(seen.places))
 
@@ -59,10 +62,10 @@ def _by_column(filling: Filling, c: Call) -> Array:
     return np.arange(filling.chance.size).reshape(filling.chance.shape, order="F")
 
 
-def _routed(v: Call, c: Call) -> Chosen:
+def _routed(v: Call, c: Call, move: Move = moved_tokens) -> Chosen:
     slots = within(v.slots.ravel(), v.slots.size, "a row index", distinct=True)
     experts = within(v.experts.ravel(), _MOST_INDEX, "an expert")[np.argsort(slots)]
-    return _sorted(v, c, experts, np.arange(len(slots)) % len(v.x))
+    return _sorted(v, c, experts, np.arange(len(slots)) % len(v.x), move)
 
 
 def _torch_routed(t: Any, v: Call, c: Call) -> Answers:
@@ -96,9 +99,9 @@ def _permute_drafts(c: Call) -> Drafts:
     return Drafts(usual, [draft((1025, 16), 2), draft((3, 7168), 8)], [draft((4099, 256), 8)])
 
 
-def _permuted(v: Call, c: Call) -> Chosen:
+def _permuted(v: Call, c: Call, move: Move = moved_tokens) -> Chosen:
     experts = within(v.experts.ravel(), 10240 if c.x.dtype == "INT8" else _MOST_INDEX, "an expert")
-    return _sorted(v, c, experts, np.arange(len(experts)) // max(prod(v.experts.shape[1:]), 1))
+    return _sorted(v, c, experts, np.arange(len(experts)) // max(prod(v.experts.shape[1:]), 1), move)
 
 
 def _torch_permuted(t: Any, v: Call, c: Call) -> Answers:
@@ -133,12 +136,14 @@ OPERATORS = (
         _routed,
         _torch_routed,
         {"MoeInitRouting": "x slots experts most out places sorted"},
+        large=partial(_routed, move=many_moved_tokens),
     ),
     *versions(
         ByRole("experts", _check_permute, _permute_drafts, {"experts": experts_of_tokens}),
         _permuted,
         _torch_permuted,
         {"MoeTokenPermute": "x experts most padded out places"},
+        large=partial(_permuted, move=many_moved_tokens),
     ),
     *versions(
         ByRole(

@@ -1,7 +1,9 @@
 """Each token copied once for each of its experts, sorted by expert, and perhaps quantised."""
 
+from collections.abc import Callable, Iterator
+from functools import partial
 from math import prod
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from aclnn_cts.cases.families.described import modelled, need, stated
 from aclnn_cts.cases.families.family import Filling
 from aclnn_cts.cases.model.case import Tensor
 from aclnn_cts.cases.model.dtypes import BITS, KIND, SMALL_FLOATS, Array
+from aclnn_cts.cases.model.workload import Kernel
 from aclnn_cts.oracles.operators.answers import Between
 from aclnn_cts.oracles.operators.definition import LeftOpen, Partial
 from aclnn_cts.oracles.operators.quantised.parts.groups import uneven_rows
@@ -18,9 +21,10 @@ from aclnn_cts.oracles.operators.quantised.parts.rounding import GRIDS, rounded
 from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call
 from aclnn_cts.oracles.operators.transformer.experts.order import Order, inverse, torch_rows
 from aclnn_cts.oracles.operators.transformer.roles.data import between, spread_over
-from aclnn_cts.oracles.operators.transformer.roles.family import ByRole, Draft, Drafts, Unused, goes, one_of
-from aclnn_cts.oracles.operators.transformer.roles.versions import Answers, Chosen, versions, within
+from aclnn_cts.oracles.operators.transformer.roles.family import ByRole, Draft, Drafts, Unused, by_slot, goes, one_of
+from aclnn_cts.oracles.operators.transformer.roles.versions import Answers, Chosen, changed, in_rows, versions, within
 
+Move: TypeAlias = Callable[[Call, Call, Order, Array, Array], Answers]
 _PLAIN, _STATIC, _DYNAMIC, _INT4 = -1, 0, 1, 13
 _FLOAT_MODES = (*range(2, 10), 11, 12, *range(14, 18))
 _TOTALS, _COUNTS, _PAIRS = range(3)
@@ -119,23 +123,33 @@ def _check(c: Call) -> Answers:
     }
 
 
+def _draft(c: Call, tokens: int, k: int, width: int, count: int, tally: int | None = _COUNTS, **more: Any) -> Draft:
+    usual = {"most": tokens * k, "count": count, "capacity": 0, "padded": int("capacity" in more)}
+    if c.api[-2:] in ("V3", "V4"):
+        usual |= {"quant": _PLAIN, "scattering": 0, "tally": tally or 0, "tallied": tally is not None}
+    else:
+        usual |= {"totals": 0 if tally is None else tally + 1, "uncut": "capacity" in more}
+    quantised = {"quant": _DYNAMIC} if "Quant" in c.api else {}
+    return {"x": (tokens, width), "experts": (tokens, k), **usual, **quantised, **more}
+
+
+def _kernels(kernel: Kernel, c: Call) -> Iterator[Draft]:
+    """The counts show only this card's experts, so all tokens are taken to go to those."""
+    given, made = by_slot(kernel.inputs, "x experts scale offset"), by_slot(kernel.outputs, "out places counts")
+    (tokens, width), k, more = given.x.shape, given.experts.shape[-1], dict(vars(given))
+    count = made.counts.shape[0] if made.counts else max(k, _USUAL_EXPERTS)
+    if made.out.dtype != given.x.dtype:
+        more["quant"] = _STATIC if given.offset else _DYNAMIC
+    if len(made.out.shape) == 3:
+        count, more["capacity"] = made.out.shape[:2]
+    else:
+        more["most"] = made.out.shape[0]
+    tally = None if not made.counts else _PAIRS if len(made.counts.shape) == 2 else _COUNTS
+    yield _draft(c, tokens, k, width, count, tally, **more)
+
+
 def _drafts(c: Call) -> Drafts:
-    ranged, quantising = c.api[-2:] in ("V3", "V4"), "Quant" in c.api
-
-    def draft(tokens: int, k: int, width: int, count: int, tally: int | None = _COUNTS, **more: Any) -> Draft:
-        usual = {"most": tokens * k, "count": count, "capacity": 0, "padded": int("capacity" in more)}
-        if ranged:
-            usual |= {"quant": _PLAIN, "scattering": 0, "tally": tally or 0, "tallied": tally is not None}
-        else:
-            usual |= {"totals": 0 if tally is None else tally + 1, "uncut": "capacity" in more}
-        return {
-            "x": (tokens, width),
-            "experts": (tokens, k),
-            **usual,
-            **({"quant": _DYNAMIC} if quantising else {}),
-            **more,
-        }
-
+    ranged, quantising, draft = c.api[-2:] in ("V3", "V4"), "Quant" in c.api, partial(_draft, c)
     mx = {
         "out": Tensor("FLOAT8_E4M3FN", (10, 64)),
         "scales": Tensor("FLOAT8_E8M0", (10, 2)),
@@ -200,6 +214,19 @@ def moved_tokens(v: Call, c: Call, order: Order, slots: Array, tokens: Array) ->
     return {"out": y, "scales": scale and scale.open_where(empty).answer()}
 
 
+def many_moved_tokens(v: Call, c: Call, order: Order, slots: Array, tokens: Array) -> Answers:
+    def moved(own: Call, c: Call) -> Answers:
+        out = Tensor(c.out.dtype, (len(own.slots), c.out.size // len(slots)))
+        return moved_tokens(own, changed(c, out=out), order, own.slots, np.arange(len(own.slots)))
+
+    def cut(rows: Array) -> Call:
+        scale = v.scale[tokens[rows]] if v.quant == _PLAIN and v.scale is not None else v.scale
+        return changed(v, x=v.x[tokens[rows]], experts=None, slots=slots[rows], scale=scale)
+
+    scaled = v.quant in (_DYNAMIC, _INT4) or (v.quant == _PLAIN and v.scale is not None)
+    return {role: in_rows(moved, c, role, len(slots), cut) for role in ("out", "scales")[: 1 + scaled]}
+
+
 def _tallied(counts: Array, tally: int | None, c: Call) -> Array | Partial | None:
     if tally != _PAIRS:
         return None if tally is None else counts if tally == _COUNTS else np.cumsum(counts)
@@ -209,7 +236,7 @@ def _tallied(counts: Array, tally: int | None, c: Call) -> Array | Partial | Non
     return Partial(pairs, np.arange(len(pairs))[:, None] >= len(used))
 
 
-def _routed(v: Call, c: Call) -> Chosen:
+def _routed(v: Call, c: Call, move: Move = moved_tokens) -> Chosen:
     first, end = _span(c)
     experts = within(v.experts.ravel(), v.count if _is_ranged(c) else end, "an expert")
     order, k = Order(experts - first, end - first, v.capacity * v.padded), prod(v.experts.shape[1:])
@@ -219,7 +246,7 @@ def _routed(v: Call, c: Call) -> Chosen:
     def answers(places: Array) -> Answers:
         slots = inverse(places, prod(c.out.shape[:-1]))
         shown = Partial(inverse(places, len(places)), np.arange(len(places)) >= active) if v.scattering else places
-        return {**moved_tokens(v, c, order, slots, slots // k), **fixed, "places": shown}
+        return {**move(v, c, order, slots, slots // k), **fixed, "places": shown}
 
     def read(seen: Call) -> Array:
         return order.permitted(inverse(seen.places[:active], len(experts)) if v.scattering else seen.places)
@@ -269,13 +296,15 @@ def _tokens(filling: Filling, c: Call) -> Array:
 
 
 _NUMBERS = "most capacity count padded"
+_QUANTISING = f"x experts scale offset {_NUMBERS}"
 OPERATORS = versions(
-    ByRole("experts", _check, _drafts, {"x": _tokens, "experts": experts_of_tokens, "scale": _scale}),
+    ByRole("experts", _check, _drafts, {"x": _tokens, "experts": experts_of_tokens, "scale": _scale}, kernels=_kernels),
     _routed,
     _torch_routed,
     {
         "MoeInitRoutingV2": f"x experts {_NUMBERS} totals uncut out places counts before",
-        "MoeInitRoutingQuantV2": f"x experts scale offset {_NUMBERS} totals uncut quant out places counts before scales",
-        "MoeInitRoutingV3": f"x experts scale offset {_NUMBERS} tally tallied quant span scattering out places counts scales",
+        "MoeInitRoutingQuantV2": f"{_QUANTISING} totals uncut quant out places counts before scales",
+        "MoeInitRoutingV3": f"{_QUANTISING} tally tallied quant span scattering out places counts scales",
     },
+    large=partial(_routed, move=many_moved_tokens),
 )

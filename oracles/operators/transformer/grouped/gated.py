@@ -1,31 +1,38 @@
 """A grouped product, then SwiGLU, then a quantisation."""
 
+from collections.abc import Iterator
+from functools import partial
 from itertools import product
 from typing import Any
 
 import numpy as np
 
 from aclnn_cts.cases.families.described import modelled, need, stated
+from aclnn_cts.cases.families.kernels import shaped
 from aclnn_cts.cases.model.case import Shape, Tensor
-from aclnn_cts.cases.model.dtypes import BITS
+from aclnn_cts.cases.model.dtypes import BITS, Array
 from aclnn_cts.cases.model.layouts import laid
+from aclnn_cts.cases.model.workload import Kernel
+from aclnn_cts.oracles.operators.answers import InRows
 from aclnn_cts.oracles.operators.quantised.parts.family import CODES
 from aclnn_cts.oracles.operators.quantised.parts.gates import swiglu
 from aclnn_cts.oracles.operators.quantised.parts.in_torch import torch_mx, torch_swiglu, torch_symmetric
+from aclnn_cts.oracles.operators.quantised.parts.inexact import Inexact
 from aclnn_cts.oracles.operators.quantised.parts.scales import mx, mx_scale_shape, symmetric
 from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call, blocks
-from aclnn_cts.oracles.operators.transformer.grouped.parts import shapes
+from aclnn_cts.oracles.operators.transformer.grouped.parts import large, shapes
 from aclnn_cts.oracles.operators.transformer.grouped.parts.data import fills, make_split
 from aclnn_cts.oracles.operators.transformer.grouped.parts.groups import (
     SIZES,
     TOTALS,
+    Group,
     group_list,
     read_groups,
     torch_groups,
 )
 from aclnn_cts.oracles.operators.transformer.grouped.parts.product import by_rows, torch_by_rows
 from aclnn_cts.oracles.operators.transformer.grouped.parts.shapes import CHANNELS, MX, NIBBLE_PAIRS, SPLIT, Row
-from aclnn_cts.oracles.operators.transformer.roles.family import Draft, Drafts, Unwidened, members
+from aclnn_cts.oracles.operators.transformer.roles.family import Draft, Drafts, Unwidened, by_slot, members
 from aclnn_cts.oracles.operators.transformer.roles.versions import Answers, versions
 
 _COLUMNS, _A2, _NIBBLES = "x weight scale bias x_scale smooth out", "a2 a3", "INT4/INT32"
@@ -161,14 +168,38 @@ def _drafts(c: Call) -> Drafts:
     )
 
 
+def _kernels(kernel: Kernel, c: Call) -> Iterator[Draft]:
+    """The versions order their tensors differently, so each is known by its shape."""
+    (x, *others), out = shaped(kernel.inputs), by_slot(kernel.outputs, "out").out
+    weight = max(others, key=lambda each: each.size)
+    (count, *_), width = weight.shape, 2 * out.shape[1]
+    scale, *bias = (each for each in others if each is not weight and each.shape[1:][-1:] == (width,))
+    draft = {"x": x, "weight": [weight], "scale": [scale], "bias": bias or None, "groups": (count,), "out": out}
+    modes = {"dequantising": len(scale.shape) - 2, "quantising": 0} if c.api.endswith("V2") else {}
+    yield {**draft, **modes, "x_scale": Tensor("FLOAT", x.shape[:1])}
+
+
 def _gated(v: Call, c: Call) -> Answers:
     groups = read_groups(v.groups, v.listing, len(v.x))
-    total = by_rows(v, c, groups, 2 * c.out.shape[1]).total.perhaps_in(CODES[v.steps])
-    y = swiglu(total, left=True)
+    return _after_product(v, c, groups, by_rows(v, c, groups, 2 * c.out.shape[1]).total, slice(None))
+
+
+def _gated_widely(v: Call, c: Call) -> Answers:
+    groups = read_groups(v.groups, v.listing, len(v.x))
+    of_rows = large.some_rows(v, c, groups, 2 * c.out.shape[1])
+
+    def answer(role: str, rows: Array) -> Any:
+        return _after_product(v, c, groups, of_rows(rows).total, rows)[role]
+
+    return {role: InRows(len(v.x), partial(answer, role)) for role in ("out", "out_scale")}
+
+
+def _after_product(v: Call, c: Call, groups: list[Group], total: Inexact, wanted: slice | Array) -> Answers:
+    y = swiglu(total.perhaps_in(CODES[v.steps]), left=True)
     if v.smooth is not None:
         sizes = [rows.stop - rows.start for _, rows in groups]
         smooth = np.repeat(v.smooth.reshape(len(groups), -1), sizes, 0)
-        y = y * np.pad(smooth, ((0, len(v.x) - len(smooth)), (0, 0)))
+        y = y * np.pad(smooth, ((0, len(v.x) - len(smooth)), (0, 0)))[wanted]
     if c.x_scale.dtype == "FLOAT8_E8M0":
         # The scale may be taken from the product as BFLOAT16 holds it, like that of the other MX operators' inputs.
         return dict(zip(("out", "out_scale"), mx(y.perhaps_in("BFLOAT16"), c.out.dtype, mode="nearest"), strict=True))
@@ -197,6 +228,9 @@ OPERATORS = versions(
         {**fills(2), "groups": lambda filling, c: group_list(filling, c.x.shape[0], c.listing)},
         {"listing": TOTALS, "steps": 0},
         made=make_split,
+        kernels=_kernels,
+        few=large.few,
+        work=large.work,
     ),
     _gated,
     _torch_gated,
@@ -204,4 +238,5 @@ OPERATORS = versions(
         **dict.fromkeys(("GroupedMatmulSwigluQuant", "GroupedMatmulSwigluQuantWeightNZ"), _FIRST),
         **dict.fromkeys(("GroupedMatmulSwigluQuantV2", "GroupedMatmulSwigluQuantWeightNzV2"), _SECOND),
     },
+    large=_gated_widely,
 )

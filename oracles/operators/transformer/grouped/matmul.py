@@ -9,19 +9,22 @@ from zlib import crc32
 import numpy as np
 
 from aclnn_cts.cases.families.family import Filling
+from aclnn_cts.cases.families.kernels import swapped
 from aclnn_cts.cases.model.case import Shape, Tensor
 from aclnn_cts.cases.model.dtypes import BITS, Array
 from aclnn_cts.cases.model.layouts import laid
-from aclnn_cts.oracles.operators.answers import Sum
+from aclnn_cts.cases.model.workload import Kernel
+from aclnn_cts.oracles.operators.answers import InRows, Sum
 from aclnn_cts.oracles.operators.definition import Hazard, Partial
+from aclnn_cts.oracles.operators.large import wrong_rows
 from aclnn_cts.oracles.operators.quantised.parts.gates import gelu, sigmoid
 from aclnn_cts.oracles.operators.quantised.parts.in_torch import torch_rounded
 from aclnn_cts.oracles.operators.quantised.parts.inexact import Inexact
 from aclnn_cts.oracles.operators.quantised.parts.rounding import rounded
 from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call, blocks
 from aclnn_cts.oracles.operators.transformer.grouped import table
-from aclnn_cts.oracles.operators.transformer.grouped.parts import shapes
-from aclnn_cts.oracles.operators.transformer.grouped.parts.data import fills, make_split
+from aclnn_cts.oracles.operators.transformer.grouped.parts import large, shapes
+from aclnn_cts.oracles.operators.transformer.grouped.parts.data import fills, is_split, make_split
 from aclnn_cts.oracles.operators.transformer.grouped.parts.groups import (
     PAIRS,
     SIZES,
@@ -41,7 +44,7 @@ from aclnn_cts.oracles.operators.transformer.grouped.parts.product import (
     torch_by_rows,
     torch_product,
 )
-from aclnn_cts.oracles.operators.transformer.roles.family import Draft, Drafts, Unwidened
+from aclnn_cts.oracles.operators.transformer.roles.family import Draft, Drafts, Unwidened, by_slot
 from aclnn_cts.oracles.operators.transformer.roles.versions import Answers, versions
 
 _FAST_GELU = 1.702
@@ -242,6 +245,53 @@ def _multiplied(v: Call, c: Call) -> Answers:
     return {"out": [finished(each, c.out[0].dtype, v.act) for each in _products(v, c)]}
 
 
+def _multiplied_widely(v: Call, c: Call) -> Answers:
+    """Floats on every element, by Freivalds' check within each group; quantised operands on chosen rows."""
+    scene, x, width = table.scene_of(c), v.x[0], c.out[0].shape[-1]
+    if scene not in ("sss", "sms", "ksss"):
+        return NotImplemented  # type: ignore[no-any-return]
+    groups = read_groups(v.groups, v.listing, x.shape[scene == "ksss"], table.covers_all(c))
+    if scene == "ksss":
+        # Each group is a product of its own, and the output has their rows one below the other.
+        spans = [span for _, span in sorted(groups)]
+        parts = [(at * len(x), Call(x=x[:, span], weight=v.weight[0][span])) for at, span in enumerate(spans)]
+
+        def product(rows: Array) -> Product:
+            bounds = [slice(*np.searchsorted(rows, (start, start + len(x)))) for start, _ in parts]
+            used = ((at, start, g) for at, (start, g) in zip(bounds, parts, strict=True) if at.start < at.stop)
+            own = ((at, along_k(g.x[rows[at] - start], g.weight, c)) for at, start, g in used)
+            return in_rows(own, (len(rows), width))
+    else:
+        parts = [(each.rows.start, of_group(v, x[each.rows], each)) for each in groups]
+        product = large.some_rows(v, c, groups, width)  # type: ignore[assignment]
+
+    def suspects(output: Array) -> Array:
+        own = ((start, g, output[start : start + len(g.x)]) for start, g in parts if len(g.x))
+        return np.concatenate(
+            [start + np.flatnonzero(wrong_rows(g.x, g.weight, rows, g.bias)) for start, g, rows in own]
+        )
+
+    def answer(rows: Array) -> Any:
+        return finished(product(rows), c.out[0].dtype, v.act)
+
+    return {"out": [InRows(c.out[0].size // width, answer, suspects if large.is_plain(c) else None)]}
+
+
+def _kernels(kernel: Kernel, c: Call) -> Iterator[Draft]:
+    """Of one x and one stack of weights, as models call it."""
+    given, out = by_slot(kernel.inputs, f"{_FIRST} groups x_scale"), by_slot(kernel.outputs, "out").out
+    draft = {role: tensor if role == "groups" else [tensor] for role, tensor in vars(given).items()}
+    version, by_k = table.version_of(c), len(out.shape) == 3
+    if version == "V2":
+        count, rows = given.groups.shape[0], given.x.shape[0]
+        draft["groups"] = tuple(rows * at // count for at in range(1, count + 1))
+    listing = PAIRS if len(given.groups.shape) == 2 else TOTALS if version in ("V2", "V3") else SIZES
+    draft |= {"split": 3, "axis": table.BY_K if by_k else table.BY_ROWS, "listing": listing, "out": [out]}
+    draft["group_size"] = 256 * (version == "Nz" and is_split(given))
+    for weight in large.either_way(given.weight):
+        yield draft | {"x": [swapped(given.x) if by_k else given.x], "weight": [weight]}
+
+
 def _torch_products(t: Any, v: Call, c: Call) -> list[Any]:
     if v.axis == table.BY_K:
         groups = [*enumerate(map(len, v.weight))] if v.split < 2 else torch_groups(v.groups, v.listing)
@@ -275,6 +325,9 @@ OPERATORS = versions(
         {**fills(32), "groups": _group_list},
         {"listing": TOTALS, "act": table.NONE, "group_size": 0},
         made=make_split,
+        kernels=_kernels,
+        few=large.few,
+        work=large.work,
     ),
     _multiplied,
     _torch_multiplied,
@@ -285,4 +338,5 @@ OPERATORS = versions(
         "GroupedMatmulV5": f"{_LATER} tuning out features out_scale",
         "GroupedMatmulWeightNz": f"{_LATER} tuning group_size out features out_scale",
     },
+    large=_multiplied_widely,
 )

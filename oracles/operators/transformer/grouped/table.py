@@ -199,7 +199,7 @@ def _check_scales(c: Call, mode: str, count: int) -> None:
         len(
             {
                 weight.shape[-2] // each[0]
-                for each, weight in zip(by_expert(c.w_scale, weights), weights)
+                for each, weight in zip(by_expert(c.w_scale, weights), weights, strict=False)
                 if len(each) == 2
             }
         )

@@ -15,6 +15,7 @@ from aclnn_cts.cases.model.case import Level, Shape, Tensor
 from aclnn_cts.cases.model.dtypes import ALL_DTYPES, Array
 from aclnn_cts.cases.model.layouts import lay_out
 from aclnn_cts.cases.model.parameters import Param
+from aclnn_cts.cases.model.workload import Kernel
 from aclnn_cts.cases.specs.conditions import NO_VALUE
 from aclnn_cts.cases.specs.rules import listed_on, required
 from aclnn_cts.cases.specs.spec import Rule, Spec
@@ -62,6 +63,16 @@ def one_of(output: Tensor | None, *shapes: Shape) -> Shape:
     return output.shape if output is not None and output.shape in shapes else shapes[0]
 
 
+def by_slot(slots: Sequence[Tensor | None], roles: str) -> Call:
+    """A kernel's tensors by role. One that was absent may still show with a dtype, but has no elements or no axes."""
+    own = zip(roles.split(), slots, strict=False)
+    return Call(**{role: _unlabelled(slot) for role, slot in own if slot and slot.shape and slot.size})
+
+
+def _unlabelled(slot: Tensor) -> Tensor:
+    return slot if slot.tiled else Tensor(slot.dtype, slot.shape)
+
+
 def _typed(param: Param, arg: Any, dtype: str, product: str) -> Any:
     """A bare shape gets the lead's dtype, or else the first that the page lists."""
     if isinstance(arg, list):
@@ -76,7 +87,7 @@ def _typed(param: Param, arg: Any, dtype: str, product: str) -> Any:
 def _laid_out(arg: Any) -> Any:
     if isinstance(arg, list):
         return tuple(map(_laid_out, arg))
-    if not isinstance(arg, Tensor):
+    if not isinstance(arg, Tensor) or arg.layout != "dense":
         return arg
     layout, format = getattr(arg.shape, "layout", "dense"), getattr(arg.shape, "format", "ND")
     return lay_out(arg.dtype, tuple(arg.shape), layout, format)
@@ -102,6 +113,9 @@ class ByRole(Family):
     lead: str = "x"
     # For inputs that depend on each other: gets the call, a seed, and `keep` for a role and its values.
     made: Callable[[Call, int, Callable[[str, Array], Array]], None] | None = None
+    kernels: Callable[[Kernel, Call], Iterable[Draft]] | None = None  # the calls that may have launched a kernel
+    few: Callable[[str, Call], Sequence[float]] | None = None  # `large_values`, by role
+    work: Callable[[Call], int] | None = None  # `operations`
     roles: tuple[str, ...] = ()  # of the parameters, in the prototype's order
     product: str = ""
     crossed = False
@@ -211,6 +225,24 @@ class ByRole(Family):
                     return sample._replace(args=args)
         return sample
 
+    def from_kernel(self, spec: Spec, kernel: Kernel) -> Iterator[Args]:
+        drafts = self.kernels(kernel, self.call(spec, {})) if self.kernels else ()
+        with suppress(*NO_VALUE):
+            for draft in self._in_version(spec, drafts):
+                args, objection = self.completed(spec, draft, members(draft[self.lead])[0].dtype)
+                if objection is None or isinstance(objection, Unmodelled):
+                    yield args
+        yield from super().from_kernel(spec, kernel)
+
+    def operations(self, spec: Spec, args: Args) -> int:
+        return self.work(self.call(spec, args)) if self.work else 0
+
+    def _role(self, spec: Spec, name: str) -> str:
+        return self.roles[[*spec.by_name].index(name)]
+
+    def large_values(self, spec: Spec, args: Args, name: str) -> Sequence[float]:
+        return self.few(self._role(spec, name), self.call(spec, args)) if self.few else ()
+
     def operands(self, spec: Spec, traits: Traits) -> tuple[str, ...]:
         return ()
 
@@ -223,7 +255,7 @@ class ByRole(Family):
         return ()
 
     def data(self, spec: Spec, args: Args, filling: Filling) -> Array:
-        fill = self.fills.get(next(role for role, param in self.params(spec).items() if param.name == filling.name))
+        fill = self.fills.get(self._role(spec, filling.name))
         return fill(filling, self.call(spec, args)) if fill else filling.ordinary
 
     def make_data(self, spec: Spec, args: Args, seed: int, keep: Callable[[str, Array], Array]) -> None:

@@ -3,18 +3,22 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from types import ModuleType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
 from aclnn_cts.cases.families.traits import Input, Traits
+from aclnn_cts.cases.model.case import Tensor
+from aclnn_cts.cases.model.convert import convert
 from aclnn_cts.cases.model.dtypes import Array
-from aclnn_cts.oracles.operators.answers import Together
+from aclnn_cts.oracles.operators.answers import InRows, Together
 from aclnn_cts.oracles.operators.definition import Formula, Hazard, Operator, composed
+from aclnn_cts.oracles.operators.large import widened
 from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call
 from aclnn_cts.oracles.operators.transformer.roles.family import ByRole
 
 Answers: TypeAlias = Mapping[str, Any]  # by role
+_ROWS_AT_ONCE = 128
 
 
 class Chosen(NamedTuple):
@@ -37,17 +41,41 @@ def within(indices: Array, count: int, what: str, least: int = 0, distinct: bool
     return indices.astype(np.int64)
 
 
+def _shown(answer: Any, output: Tensor) -> Any:
+    if not isinstance(answer, InRows):
+        return getattr(answer, "values", answer)
+    pieces = np.split(np.arange(answer.count), range(_ROWS_AT_ONCE, answer.count, _ROWS_AT_ONCE))
+    own = (convert(_shown(answer.answer(rows), output), output.dtype) for rows in pieces)
+    return np.concatenate([*own]).reshape(output.shape)
+
+
+def in_rows(reference: Reference, c: Call, role: str, count: int, cut: Callable[[Array], Call]) -> InRows:
+    """For a large call. `cut` gives the inputs from which some rows of the output `role` follow."""
+
+    def answer(rows: Array) -> Any:
+        own = {name: widened(arg) if isinstance(arg, np.ndarray) else arg for name, arg in vars(cut(rows)).items()}
+        return cast("Answers", reference(Call(**own), c))[role]
+
+    return InRows(count, answer)
+
+
+def changed(call: Call, **roles: Any) -> Call:
+    return Call(**vars(call) | roles)
+
+
 def _in_order(reference: Reference) -> Formula:
     def formula(v: Call, c: Call) -> Any:
         found = reference(v, c)
+        if found is NotImplemented:
+            return found
         if not isinstance(found, Chosen):
             return tuple(map(found.get, c.outputs))
 
         def given(*seen: Array | None) -> tuple[Any, ...]:
             return tuple(map(found.answers(found.read(Call(**dict(zip(c.outputs, seen, strict=True))))).get, c.outputs))
 
-        usual = map(found.answers(found.usual).get, c.outputs)
-        return Together(tuple(getattr(each, "values", each) for each in usual), given)
+        usual = found.answers(found.usual)
+        return Together(tuple(_shown(usual.get(role), getattr(c, role)) for role in c.outputs), given)
 
     return formula
 
@@ -79,6 +107,7 @@ def versions(
     prototypes: Mapping[str, str],
     exact: bool = False,
     readings: Mapping[str, Reference] | None = None,
+    large: Reference | None = None,
 ) -> list[Operator]:
     """`prototypes` gives each entry point's roles in order. `readings` are other formulas that the page allows."""
     variants = {name: _in_order(other) for name, other in (readings or {}).items()}
@@ -87,5 +116,15 @@ def versions(
         own = replace(family, roles=tuple(roles.split()))
         traits = Traits((Input("index"),) * own.roles.index(own.lead), "converted", exact=exact)
         formulas = _in_order(reference), _in_torch(own, opinion)
-        operators.append(Operator((name,), *formulas, traits, variants, readings=tuple(variants), family=own))
+        operators.append(
+            Operator(
+                (name,),
+                *formulas,
+                traits,
+                variants,
+                readings=tuple(variants),
+                family=own,
+                large=large and _in_order(large),
+            )
+        )
     return operators

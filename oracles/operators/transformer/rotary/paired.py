@@ -1,5 +1,6 @@
 """The rotation of queries and keys in one call."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,15 +8,17 @@ import numpy as np
 from aclnn_cts.cases.families.described import need, stated, with_extent
 from aclnn_cts.cases.model.case import Shape
 from aclnn_cts.cases.model.dtypes import BITS, Array
+from aclnn_cts.cases.model.workload import Kernel
 from aclnn_cts.oracles.operators.quantised.parts.inexact import exactly
 from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call
 from aclnn_cts.oracles.operators.transformer.roles.data import below
-from aclnn_cts.oracles.operators.transformer.roles.family import ByRole, Draft, Drafts, alike
-from aclnn_cts.oracles.operators.transformer.roles.versions import Answers, versions, within
+from aclnn_cts.oracles.operators.transformer.roles.family import ByRole, Draft, Drafts, alike, by_slot
+from aclnn_cts.oracles.operators.transformer.roles.versions import Answers, changed, in_rows, versions, within
 from aclnn_cts.oracles.operators.transformer.rotary.turns import (
     HALF,
     INTERLEAVE,
     QUARTER,
+    in_heads,
     rotated,
     set_into,
     torch_rotated,
@@ -158,6 +161,25 @@ def _rotate_cached(v: Call, c: Call) -> Answers:
     return {"x_out": one(v.x), "key_out": one(v.key)}
 
 
+def _rotate_many_cached(v: Call, c: Call) -> Answers:
+    positions = within(v.positions, len(v.cache), "a position")
+
+    def cut(rows: Array) -> Call:
+        used, at = np.unique(positions[..., rows], return_inverse=True)
+        at = at.reshape(*positions.shape[:-1], len(rows))
+        return changed(v, x=v.x[rows], key=v.key[rows], cache=v.cache[used], positions=at)
+
+    return {role: in_rows(_rotate_cached, c, role, len(v.x), cut) for role in ("x_out", "key_out")}
+
+
+def _cached_kernels(kernel: Kernel, c: Call) -> Iterator[Draft]:
+    given = by_slot(kernel.inputs, "positions x key cache")
+    width, rows = given.cache.shape[1], given.positions.shape[:-1]
+    listed = [each for each in _SECTIONS + _LATER_SECTIONS if (len(each),) == rows and 2 * sum(each) == width]
+    for head in (width, 128, 256):
+        yield {**vars(given), "sections": next(iter(listed), None), "head": head, "neox": True}
+
+
 def _torch_merged(t: Any, table: Any, v: Call) -> Any:
     if not v.interleaved:
         return t.cat([part[at] for at, part in enumerate(table.split(v.sections, -1))], -1)
@@ -186,6 +208,7 @@ OPERATORS = (
         _rotate_both,
         _torch_rotate_both,
         {"ApplyRotaryPosEmb": "x key cos sin layout", "ApplyRotaryPosEmbV2": "x key cos sin layout mode"},
+        large=in_heads(_rotate_both, ("x", "x"), ("key", "key")),
     ),
     *versions(
         ByRole(
@@ -194,6 +217,7 @@ OPERATORS = (
             _cached_drafts,
             {"positions": below(lambda c: c.cache.shape[0])},
             {"interleaved": 0},
+            kernels=_cached_kernels,
         ),
         _rotate_cached,
         _torch_rotate_cached,
@@ -201,5 +225,6 @@ OPERATORS = (
             "RopeWithSinCosCache": "positions x key cache sections head neox x_out key_out",
             "RopeWithSinCosCacheV2": "positions x key cache sections head neox interleaved x_out key_out",
         },
+        large=_rotate_many_cached,
     ),
 )

@@ -20,6 +20,7 @@ from aclnn_cts.oracles.operators.transformer.rotary.turns import (
     INTERLEAVE_HALF,
     MODES,
     QUARTER,
+    in_heads,
     pairing,
     rotated,
     set_into,
@@ -240,6 +241,7 @@ OPERATORS = (
         _rotate,
         _torch_rotate,
         {"RotaryPositionEmbedding": "x cos sin mode out", "RotaryPositionEmbeddingV2": "x cos sin mode rotate out"},
+        large=in_heads(_rotate, ("out", "x")),
     ),
     *versions(
         ByRole("rotary", _check_gradient, _gradient_drafts),
@@ -252,6 +254,7 @@ OPERATORS = (
         _rotate,
         _torch_rotate,
         {"InterleaveRope": "x cos sin out"},
+        large=in_heads(_rotate, ("out", "x")),
     ),
     *versions(
         ByRole("rotary", _check_partial, _partial_drafts),

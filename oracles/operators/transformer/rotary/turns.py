@@ -1,11 +1,15 @@
 """The ways to pair the elements of a head, and the rotation of each pair."""
 
+from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.oracles.operators.quantised.parts.inexact import Inexact
+from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call
+from aclnn_cts.oracles.operators.transformer.roles.versions import Answers, Reference, changed, in_rows
 
 HALF, INTERLEAVE, QUARTER, INTERLEAVE_HALF = MODES = range(4)
 
@@ -31,6 +35,22 @@ def set_into(whole: Array, part: Inexact, where: Any) -> Inexact:
     values, error = whole.astype(np.float64), np.zeros(whole.shape)
     values[where], error[where] = part.values, part.error
     return Inexact(values, error)
+
+
+def in_heads(reference: Reference, *roles: tuple[str, str]) -> Reference:
+    """For large calls: each head of an output follows from that of its input, which `roles` names after it."""
+
+    def large(v: Call, c: Call) -> Answers:
+        def cut(role: str, rows: Array) -> Call:
+            shape = getattr(v, role).shape
+            at = np.unravel_index(rows, shape[:-1])
+            x, cos, sin = (np.broadcast_to(each, shape)[at] for each in (getattr(v, role), v.cos, v.sin))
+            return changed(v, x=x, key=x, cos=cos, sin=sin)
+
+        counts = {role: prod(getattr(v, role).shape[:-1]) for _, role in roles}
+        return {out: in_rows(reference, c, out, counts[role], partial(cut, role)) for out, role in roles}
+
+    return large
 
 
 def torch_rotated(t: Any, x: Any, cos: Any, sin: Any, mode: int) -> Any:

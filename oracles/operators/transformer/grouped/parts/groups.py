@@ -14,7 +14,7 @@ TOTALS, SIZES, PAIRS = range(3)
 
 class Group(NamedTuple):
     expert: int
-    rows: slice
+    rows: Any  # a slice, or their numbers
 
 
 def read_groups(listed: Any, listing: int, rows: int, whole: bool = False) -> list[Group]:

@@ -104,7 +104,8 @@ def by_rows(v: Call, c: Call, groups: list[Group], width: int) -> Product:
 
 def torch_product(t: Any, g: Call, c: Call) -> Any:
     """Block by block along k, as the pages' sums go."""
-    a, b, bias = torch_elements(t, g.x), torch_elements(t, g.weight), 0 if g.bias is None else g.bias.double()
+    x = g.x.clone(memory_format=t.contiguous_format)  # an empty group counts as contiguous whatever its strides
+    a, b, bias = torch_elements(t, x), torch_elements(t, g.weight), 0 if g.bias is None else g.bias.double()
     scale, x_scale = torch_scale(t, None if dtype_of(c.out) == "INT32" else g.scale), torch_scale(t, g.x_scale)
     if g.w_scale is not None:
         b = b.unflatten(0, (len(t.atleast_2d(g.w_scale)), -1))

@@ -14,15 +14,8 @@ from aclnn_cts.oracles.operators.transformer.roles.family import goes, members
 
 # Both are floats; 16-bit x with narrow weights; both narrow, with scales for rows and columns; INT4 with INT4; INT8,
 # split into halves, with INT4; and scales along k for each 32 or 128 elements.
-PLAIN, WEIGHTS, CHANNELS, NIBBLE_PAIRS, SPLIT, MX, BLOCKS = [
-    "plain",
-    "weights",
-    "channels",
-    "nibbles",
-    "split",
-    "mx",
-    "blocks",
-]
+PLAIN, WEIGHTS, CHANNELS, NIBBLE_PAIRS = "plain", "weights", "channels", "nibbles"
+SPLIT, MX, BLOCKS = "split", "mx", "blocks"
 BLOCK = 128
 
 
