@@ -4,7 +4,7 @@ TORCH ?= torch==2.13.0
 BIN := .venv/bin
 SOURCES := aclnn_cts backends benchmarks cases conftest.py examples oracles reports tests
 
-.PHONY: run test lint bench
+.PHONY: run test lint docs bench
 
 run: .venv/run-installed
 	$(BIN)/pytest -n auto --backend numpy,torch,standin
@@ -17,6 +17,9 @@ lint: .venv/dev-installed
 	$(BIN)/ruff format --check $(SOURCES)
 	$(BIN)/mypy -p aclnn_cts -p benchmarks
 	$(BIN)/lint-imports
+
+docs: .venv/dev-installed
+	$(BIN)/python -m tests.manual.reference
 
 bench: .venv/dev-installed
 	$(BIN)/python -m benchmarks $(ONLY)

@@ -29,6 +29,7 @@ from aclnn_cts.engine.extensions import with_extensions
 from aclnn_cts.oracles.judging.explanation import Answer, by_parameter, explanation, numbers
 from aclnn_cts.oracles.known.deviations import KnownDeviations, deviations_for, read_known
 from aclnn_cts.oracles.operators import operator_for, traits_of
+from aclnn_cts.oracles.operators.unjudged import reasons
 from aclnn_cts.oracles.reference.expectation import oracle_for
 from aclnn_cts.reports.text import one_line
 
@@ -140,7 +141,7 @@ def _text(place: str, answer: Answer, documents: Documents) -> Iterator[str]:
     yield from (f"  {name} gets the shape {shape}" for name, shape in answer.get("shapes", {}).items())
     yield from (f"  this is one of many right answers for {name}" for name in answer.get("one_of_many", ()))
     if answer.get("depth") == "contract":
-        yield "  the documents do not settle the outputs"
+        yield f"  the documents do not settle the outputs. {reasons().get(answer['api'], '')}".rstrip()
     for other in answer.get("also_allowed", ()):
         yield f"  also allowed: {other.get('reading') or 'status ' + str(other['status'])}"
         yield from values_text("    ", other.get("outputs", {}))

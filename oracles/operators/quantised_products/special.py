@@ -177,7 +177,6 @@ OPERATORS = (
         "x1 x2 scale1 scale2 smooth_scale out",
         *_FIRST,
     ),
-    # Its page does not say how the weights are made from x2.
     _operator(
         "WeightQuantBatchMatmul",
         unsettled,
@@ -187,7 +186,6 @@ OPERATORS = (
         Row("", "F16 INT8 INT8 INT32 UINT64 F16/- F16/- F32/- F16", (_EARLY_WEIGHTS,)),
         Row("", "F16 INT8 INT8/- INT32/- UINT64/- F16/- F16/- F32/- F16/INT8", "an INT8 output, or null pointers"),
     ),
-    # No page says how the index tells the places of the weights.
     _operator(
         "Sparse4to2QuantMatmulWeightNz",
         unsettled,

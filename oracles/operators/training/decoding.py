@@ -79,7 +79,6 @@ OPERATORS = (
             fills=dict.fromkeys(range(6), _positive),
         ),
     ),
-    # Its page repeats the formula of the first version, in which the guessed and accepted tokens have no part.
     Operator(
         ("AdvanceStepV2",),
         unsettled,

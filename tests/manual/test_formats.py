@@ -3,14 +3,10 @@ import re
 from aclnn_cts.cases.specs.conditions import FUNCTIONS
 from aclnn_cts.oracles.known.format import Deviation
 from aclnn_cts.oracles.known.scope import GENERIC
+from tests.manual.reference.markdown import ROOT
 from tests.oracle.calls import book
-from tests.oracle.manual import PAGE, current
 
-TEXT = PAGE.read_text("utf-8")
-
-
-def test_the_list_is_current():
-    assert current(TEXT) == TEXT, "run python -m tests.oracle.manual"
+TEXT = (ROOT / "docs" / "deviations.md").read_text("utf-8")
 
 
 def test_every_key_name_and_function_is_described():

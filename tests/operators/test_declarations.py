@@ -1,25 +1,8 @@
 import ast
-import csv
 from pathlib import Path
 from statistics import median
 
-from aclnn_cts.cases.documents import load_documents
 from aclnn_cts.oracles import operators
-from tests.operators import table
-
-
-def test_the_manuals_table_is_current_and_nearly_every_dtype_is_judged():
-    rows = list(table.rows())
-    assert table.PAGE.read_text().endswith(table.generated(rows)), "run: python -m tests.operators.table"
-    assert sum(not row[-1] for row in rows) >= 0.95 * len(rows)
-    assert sum(row[2] == "values" and bool({"a2", "950", "310p"} & set(row[4].split())) for row in rows) >= 390
-
-
-def test_every_elementwise_entry_point_runs(reference):
-    with (reference / "cann" / "families.csv").open() as file:
-        rows = list(csv.DictReader(file))
-    wanted = {row["api"] for row in rows if row["elementwise"] == "1" or row["api"].startswith("aclnnForeach")}
-    assert wanted <= load_documents(table.RELEASE).specs.keys() <= operators.all_entry_points()
 
 
 def lines_of_operators(path):

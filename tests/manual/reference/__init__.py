@@ -1,0 +1,1 @@
+"""The generators of docs/reference/. `make docs` rewrites every page."""
