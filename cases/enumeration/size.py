@@ -36,7 +36,7 @@ def _unheld_elements(case: Case, spec: Spec | None, traits: Traits | None) -> in
     except NO_VALUE:
         return 0
     held = max([sum([tensor.size for tensor in tensors_in({name: arg}).values()]) for name, arg in case.args.items()])
-    return sum([count for count in map(_elements, due) if count > held])
+    return sum([count for count in map(_elements, filter(None, due)) if count > held])
 
 
 def case_bytes(case: Case, spec: Spec | None = None, traits: Traits | None = None) -> int:

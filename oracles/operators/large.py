@@ -1,6 +1,9 @@
-"""Parts for `Operator.large`: products of a real model's size, judged without computing them."""
+"""Parts for `Operator.large`: calls of a real model's size, judged without computing them whole."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import lru_cache
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -9,12 +12,23 @@ from aclnn_cts.cases.data import noise
 from aclnn_cts.cases.model.convert import computable
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.oracles.operators.answers import InRows, Sum
-from aclnn_cts.oracles.operators.definition import Dtypes, Formula, bound
+from aclnn_cts.oracles.operators.definition import Dtypes, Operator, bound
 
 _BLOCK = 1 << 18  # elements, which stay in the processor's cache as FLOAT
 _WIDE = {"f": np.float64, "c": np.complex128, "i": np.int64, "u": np.uint64, "b": np.int64}
 # Each of four probes has 64 values, so a row with several wrong elements escapes at most once in 64^4.
 _PROBES, _PROBE_VALUES = 4, np.array([*range(-32, 0), *range(1, 33)], np.float32)
+_TILES = (16, 128, 256, 512, 1024, 2048, 4096, 8192, 65536)
+_AT_RANDOM = 16
+_MOST_JUDGED_WHOLE = 1 << 23  # elements of the tokens
+
+
+def chosen_rows(count: int) -> Array:
+    """Ascending: the first, the last, those beside the first and the last edge of each tile, and some at random."""
+    edges = {edge for tile in _TILES for edge in (tile, (count - 1) // tile * tile)} | {0, count}
+    drawn = (noise.unit(_AT_RANDOM, count) * count).astype(np.int64).tolist()
+    rows = {*drawn, *(edge - back for edge in edges for back in (0, 1))}
+    return np.array(sorted(row for row in rows if 0 <= row < count), np.int64)
 
 
 def widened(values: Array) -> Array:
@@ -99,14 +113,38 @@ def checked_product(a: Array, b: Array, addend: Array | None = None) -> Any:
     return InRows(len(places) * height, answer, suspects)
 
 
-def by_rows(reference: Formula, *tall: int) -> Formula:
-    """For an operator of one output, each row of which follows from that row of the inputs at these positions."""
+def remembered(answer: InRows) -> InRows:
+    """Its rows are computed now, so that a `LeftOpen` comes with the expectation."""
+    rows = chosen_rows(answer.count) if answer.rows is None else answer.rows
+    known = answer.answer(rows)
+    return answer._replace(answer=lambda asked: known if np.array_equal(asked, rows) else answer.answer(asked))
 
-    def large(*inputs: Any, dtypes: Dtypes) -> InRows:
-        def answer(rows: Array) -> object:
-            cut = (each[rows] if at in tall and each is not None else each for at, each in enumerate(inputs))
-            return bound(reference, dtypes)(*(widened(each) if isinstance(each, np.ndarray) else each for each in cut))
 
-        return InRows(len(inputs[tall[0]]), answer)
+def token_by_token(operator: Operator, *tall: int, when: Callable[..., object] = lambda *_: True) -> Operator:
+    """For an operator that works along the last axis: each row of every output follows from that row of the inputs at
+    the positions `tall`, and from vectors. `when` gets the reference's inputs, and rules out the other modes.
+    """
 
-    return large
+    def large(*inputs: Any, dtypes: Dtypes) -> Any:
+        x, arrays = inputs[tall[0]], {at: each for at, each in enumerate(inputs) if isinstance(each, np.ndarray)}
+        leading, count = x.shape[:-1], prod(x.shape[:-1])
+        by_token = {at: each.shape[: len(leading)] == leading for at, each in arrays.items() if at in tall}
+        vectors = (prod(each.shape[:-1]) == 1 for at, each in arrays.items() if at not in tall)
+        if count < 2 or not (all(by_token.values()) and all(vectors) and when(*inputs)):
+            return NotImplemented
+
+        @lru_cache(maxsize=1)
+        def answers(rows: tuple[int, ...]) -> tuple[Any, ...]:
+            # The rank stays, so that axes keep their numbers.
+            places = np.unravel_index(np.reshape(rows, (-1, *[1] * (len(leading) - 1))), leading)
+            cut = {at: widened(each[places] if at in tall else each) for at, each in arrays.items()}
+            given = bound(operator.reference, dtypes)(*(cut.get(at, each) for at, each in enumerate(inputs)))
+            return given if type(given) is tuple else (given,)
+
+        def output(at: int) -> InRows:
+            every = np.arange(count) if x.size <= _MOST_JUDGED_WHOLE else None
+            return InRows(count, lambda rows: answers(tuple(rows.tolist()))[at], rows=every)
+
+        return tuple(None if each is None else output(at) for at, each in enumerate(answers((0,))))
+
+    return replace(operator, large=large)

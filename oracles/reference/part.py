@@ -5,23 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from aclnn_cts.cases.data import noise
 from aclnn_cts.cases.model.call import JUNK
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.oracles.operators.answers import InRows
+from aclnn_cts.oracles.operators.large import chosen_rows
 
-_TILES = (16, 128, 256, 512, 1024, 2048, 4096, 8192, 65536)
-_AT_RANDOM = 16
+_MOST_UNWRITTEN = 16
 _AT_ONCE = 128
 _LEAST_TELLING_BYTES = 8
-
-
-def chosen_rows(count: int) -> Array:
-    """Ascending: the first, the last, those beside the first and the last edge of each tile, and some at random."""
-    edges = {edge for tile in _TILES for edge in (tile, (count - 1) // tile * tile)} | {0, count}
-    drawn = (noise.unit(_AT_RANDOM, count) * count).astype(np.int64).tolist()
-    rows = {*drawn, *(edge - back for edge in edges for back in (0, 1))}
-    return np.array(sorted(row for row in rows if 0 <= row < count), np.int64)
 
 
 def _unwritten_rows(matrix: Array) -> Array:
@@ -43,6 +34,8 @@ class Part(NamedTuple):
     def method(self) -> str:
         if self.answer.suspects:
             return f"on every element, by {self.answer.identity}"
+        if len(self.rows) == self.answer.count:
+            return "on every element"
         return f"on {len(self.rows)} chosen rows of {self.answer.count}"
 
     def batches(self, matrix: Array) -> Iterator[Array]:
@@ -50,5 +43,5 @@ class Part(NamedTuple):
         if self.answer.suspects:
             rows = self.answer.suspects(matrix)
         else:
-            rows = np.union1d(self.rows, _unwritten_rows(matrix)[:_AT_RANDOM])
+            rows = np.union1d(self.rows, _unwritten_rows(matrix)[:_MOST_UNWRITTEN])
         return (rows[start : start + _AT_ONCE] for start in range(0, len(rows), _AT_ONCE))

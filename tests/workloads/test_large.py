@@ -15,9 +15,9 @@ from aclnn_cts.oracles.judging.verdict import judge
 from aclnn_cts.oracles.known.deviations import KnownDeviations
 from aclnn_cts.oracles.operators import operator_for
 from aclnn_cts.oracles.operators.answers import InRows
-from aclnn_cts.oracles.operators.large import _as_float
+from aclnn_cts.oracles.operators.large import _as_float, chosen_rows
 from aclnn_cts.oracles.reference.expectation import oracle_for
-from aclnn_cts.oracles.reference.part import Part, chosen_rows
+from aclnn_cts.oracles.reference.part import Part
 from tests.workloads.profiles import load
 
 

@@ -148,7 +148,8 @@ class Rebuilder:
         for param in pure:
             shapes = _members(due.get(param.name))
             slot = next((slot for slot in slots if shapes and slot.size == prod(shapes[0])), None)
-            slots = [each for each in slots if each is not slot]
+            if slot:
+                slots.remove(slot)
             if param.name in given:
                 choices.append([_placed(param, given[param.name], (slot or Tensor("FLOAT", ())).dtype)])
             else:

@@ -22,6 +22,7 @@ from aclnn_cts.oracles.operators.definition import (
     coefficient,
     rounding,
 )
+from aclnn_cts.oracles.operators.large import token_by_token
 
 _X = Input()
 EPSILON = coefficient(1e-5, 0.25, 1e-6)
@@ -88,7 +89,7 @@ def added_rms_norm(names: tuple[str, ...], order: tuple[int, ...], outputs: tupl
         "no-statistic": lambda *inputs, dtypes: reference(*inputs, rounds=True, statistic=False, dtypes=dtypes),
     }
     traits, family = arithmetic(_X, _X, _X, EPSILON), Norm(("x", "x", "weight"), outputs)
-    return Operator(
+    operator = Operator(
         names,
         reference,
         torch,
@@ -98,6 +99,7 @@ def added_rms_norm(names: tuple[str, ...], order: tuple[int, ...], outputs: tupl
         stated={"310p": "no-statistic"},
         family=family,
     )
+    return token_by_token(operator, 1, 2)
 
 
 def layer_norm(
@@ -176,7 +178,7 @@ OPERATORS = (
         arithmetic(_X, Input(domain=(-inf, 0))),
         family=Softmax(),
     ),
-    Operator(("RmsNorm",), rms_norm, torch_rms_norm, arithmetic(_X, _X, EPSILON), family=Norm()),
+    token_by_token(Operator(("RmsNorm",), rms_norm, torch_rms_norm, arithmetic(_X, _X, EPSILON), family=Norm()), 1),
     added_rms_norm(("AddRmsNorm",), (0, 1, 2), ("x", "statistic", "x")),
     added_rms_norm(("InplaceAddRmsNorm",), (0, 2, 1), ("x", "x", "statistic")),
     Operator(

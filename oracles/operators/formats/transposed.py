@@ -7,16 +7,19 @@ import numpy as np
 
 from aclnn_cts.cases.families.described import Calls, Inputs, need, stated
 from aclnn_cts.cases.families.family import Args, Filling
+from aclnn_cts.cases.families.kernels import shaped
 from aclnn_cts.cases.families.matmul import OnCubes
 from aclnn_cts.cases.families.traits import Input, Traits
 from aclnn_cts.cases.model.case import Shape, Tensor
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.cases.model.storage import from_packed_scales, to_packed_scales
+from aclnn_cts.cases.model.workload import Kernel
 from aclnn_cts.cases.specs.rules import required
 from aclnn_cts.cases.specs.spec import Rule, Spec
-from aclnn_cts.oracles.operators.answers import Between, Sum
+from aclnn_cts.oracles.operators.answers import Between, InRows, Sum
 from aclnn_cts.oracles.operators.definition import Dtypes, LeftOpen, Operator, composed
 from aclnn_cts.oracles.operators.formats.weights import check_weight
+from aclnn_cts.oracles.operators.large import checked_product
 from aclnn_cts.oracles.operators.layers.products import CUBE_MODES, multiplied, torch_product
 from aclnn_cts.oracles.operators.quantised.parts.inexact import from_sum
 from aclnn_cts.oracles.operators.quantised.parts.rounding import rounded
@@ -74,6 +77,34 @@ def _reference(x1: Array, x2: Array, bias: None, scale: Array | None, *rest: Any
     return rounded(from_sum(answer) * factors, "INT8")
 
 
+def _large(x1: Array, x2: Array, bias: None, scale: Array | None, left: Shape, right: Shape, *rest: Any) -> Any:
+    if scale is not None:
+        return NotImplemented
+    a, split = x1.transpose(left), rest[-1]
+    product = checked_product(a, x2.transpose(right))
+    # For each row of N elements in the output, its number in the product.
+    order = np.arange(product.count).reshape(split, -1, a.shape[1]).swapaxes(1, 2).ravel()
+    back = np.argsort(order)
+
+    def answer(rows: Array) -> Any:
+        ascending, places = np.unique(order[rows], return_inverse=True)
+        own = product.answer(ascending)
+        return own._replace(values=own.values[places])
+
+    return InRows(product.count, answer, lambda output: np.sort(back[product.suspects(output[back])]))
+
+
+def _kernels(kernel: Kernel) -> Iterator[Inputs]:
+    x1, x2, _, scale = (each if each and each.shape else None for each in (*kernel.inputs, None, None)[:4])
+    for split in (1, shaped(kernel.outputs)[0].shape[0]):
+        for left in (_ROWS_FIRST, _KEPT):
+            yield from ((x1, x2, None, scale, left, right, _ROWS_FIRST, ..., split) for right in (_KEPT, _SWAPPED))
+
+
+def _operations(x1: Tensor, x2: Tensor, bias: object, scale: object, left: Shape, right: Shape, *_: object) -> int:
+    return 2 * x1.size * x2.shape[right[-1]]
+
+
 @composed
 def _torch(
     t: Any, x1: Any, x2: Any, bias: Any, scale: Any, left: Shape, right: Shape, result: Shape, *rest: int
@@ -99,7 +130,7 @@ class _Transposed(OnCubes):
         return _scales(filling, args["x1"]) if filling.name == "scale" else super().data(spec, args, filling)
 
     def on(self, product: str) -> "_Transposed":
-        return _OnA2(self.name, self.shapes, self.calls, self.promoted) if product in ("a2", "a3") else self
+        return _OnA2(**vars(self)) if product in ("a2", "a3") else self
 
 
 class _OnA2(_Transposed):
@@ -152,7 +183,14 @@ _PLAIN = _TILED._replace(standard=[*_TILED.standard, *(_call(*each) for each in 
 
 _TRAITS = Traits((*[Input()] * 7, CUBE_MODES), result="converted", exact=False)
 OPERATORS = tuple(
-    Operator((name,), _reference, _torch, _TRAITS, family=_Transposed("matmul", shapes, calls, (0, 1)))
+    Operator(
+        (name,),
+        _reference,
+        _torch,
+        _TRAITS,
+        family=_Transposed("matmul", shapes, calls, (0, 1), counted=_operations, kernels=_kernels),
+        large=_large,
+    )
     for name, shapes, calls in (
         ("TransposeBatchMatMul", _shape, _PLAIN),
         ("TransposeBatchMatMulWeightNz", _tiled_shape, _TILED),

@@ -14,6 +14,8 @@ from aclnn_cts.oracles.operators.layers.products import (
     CUBE_MODES,
     SCALED,
     add_product,
+    large_product,
+    large_sum,
     multiplied,
     taking,
     torch_product,
@@ -88,7 +90,16 @@ def _family(shapes: Callable[..., Shape], calls: Calls, operands: int = 2) -> On
 
 _TWO = arithmetic(Input(), Input(), CUBE_MODES)
 OPERATORS = (
-    Operator(("MatmulWeightNz",), multiplied, torch_product("matmul"), _TWO, family=_family(_shape, _MATRICES)),
-    Operator(("BatchMatMulWeightNz",), multiplied, torch_product("matmul"), _TWO, family=_family(_shape, _BATCHES)),
-    Operator(("AddmmWeightNz",), add_product, torch_sum("addmm"), SCALED, family=_family(_sum_shape, _ADDED, 3)),
+    *(
+        Operator((name,), multiplied, torch_product("matmul"), _TWO, family=_family(_shape, calls), large=large_product)
+        for name, calls in (("MatmulWeightNz", _MATRICES), ("BatchMatMulWeightNz", _BATCHES))
+    ),
+    Operator(
+        ("AddmmWeightNz",),
+        add_product,
+        torch_sum("addmm"),
+        SCALED,
+        family=_family(_sum_shape, _ADDED, 3),
+        large=large_sum,
+    ),
 )

@@ -21,6 +21,7 @@ from aclnn_cts.oracles.operators.definition import (
     composed,
     torch_gradients,
 )
+from aclnn_cts.oracles.operators.large import token_by_token
 from aclnn_cts.oracles.operators.pointwise.activation import gelu, sigmoid
 from aclnn_cts.oracles.operators.pointwise.gradients import gelu_slope
 
@@ -215,7 +216,11 @@ _CHANNELS = Calls(
 )
 
 OPERATORS = (
-    Operator(("SwiGlu",), _swiglu, _torch_swiglu, arithmetic(), family=_gated(_halved, _HALVES)),
+    token_by_token(
+        Operator(("SwiGlu",), _swiglu, _torch_swiglu, arithmetic(), family=_gated(_halved, _HALVES)),
+        0,
+        when=lambda x, dim: dim in (-1, x.ndim - 1),
+    ),
     Operator(
         ("SwiGluGrad",),
         _swiglu_gradient,

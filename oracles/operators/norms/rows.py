@@ -23,6 +23,7 @@ from aclnn_cts.oracles.operators.along_axes.normalise import (
 )
 from aclnn_cts.oracles.operators.answers import Sum, count, summed
 from aclnn_cts.oracles.operators.definition import Dtypes, Operator, arithmetic, coefficient, composed, rounding
+from aclnn_cts.oracles.operators.large import token_by_token
 from aclnn_cts.oracles.operators.norms.parts import POSITIVE, Normalising, X, affine, floats, last_axis
 
 _ROWS = Calls(*([(leading + trailing, trailing) for leading, trailing in pairs] for pairs in TRAILING_AXES))
@@ -181,12 +182,15 @@ class _Widening(Norm):
 _CAST = _Widening(("x", "x", "weight"), ("x", "x", "statistic", "x"))
 
 OPERATORS = (
-    Operator(
-        ("GemmaRmsNorm",),
-        lambda axes, x, gamma, epsilon: rms_norm(axes, x, 1 + gamma, epsilon),
-        lambda t, x, gamma, epsilon: torch_rms_norm(t, x, 1 + gamma.float(), epsilon),
-        arithmetic(X, X, EPSILON),
-        family=Norm(),
+    token_by_token(
+        Operator(
+            ("GemmaRmsNorm",),
+            lambda axes, x, gamma, epsilon: rms_norm(axes, x, 1 + gamma, epsilon),
+            lambda t, x, gamma, epsilon: torch_rms_norm(t, x, 1 + gamma.float(), epsilon),
+            arithmetic(X, X, EPSILON),
+            family=Norm(),
+        ),
+        1,
     ),
     Operator(
         ("RmsNormGrad",),

@@ -16,6 +16,7 @@ from aclnn_cts.oracles.operators.definition import (
     Operator,
     composed,
 )
+from aclnn_cts.oracles.operators.large import token_by_token
 from aclnn_cts.oracles.operators.quantised.parts.family import Widened, in_turn, quantising
 from aclnn_cts.oracles.operators.quantised.parts.groups import (
     blocks_of_groups,
@@ -234,34 +235,31 @@ _GROUPED = in_turn(
     [(-1.0, "rint", 36), (0.0, "round", 36), (0.0, "rint", 2)],
 ).each(lambda x, ends, rows, columns, *mode: (x, ends, *mode, rows, columns, 0))
 
+
+def _is_by_token(x: Array, smooth: Array | None, ends: Array | None = None, *modes: Any) -> bool:
+    return ends is None and modes[2:3] in ((), ("pertoken",))
+
+
+def _dynamic_operator(name: str, family: Widened) -> Operator:
+    operator = Operator((name,), _dynamic, _torch_dynamic, _TOKEN_TRAITS, family=family)
+    return token_by_token(operator, 0, when=_is_by_token)
+
+
 OPERATORS = (
-    Operator(
-        ("DynamicQuant",),
-        _dynamic,
-        _torch_dynamic,
-        _TOKEN_TRAITS,
-        family=Widened(
+    _dynamic_operator(
+        "DynamicQuant",
+        Widened(
             "quantise",
             lambda x, smooth: _dynamic_shapes(x, smooth)[:2],
             _V2_CALLS.each(lambda x, smooth, ends: (x, smooth and x[-1:])),
             fills=_TOKEN_FILLS,
         ),
     ),
-    Operator(
-        ("DynamicQuantV2",),
-        _dynamic,
-        _torch_dynamic,
-        _TOKEN_TRAITS,
-        family=_WithOrWithoutOffset("quantise", _dynamic_shapes, _V2_CALLS, fills=_TOKEN_FILLS, code=3),
+    _dynamic_operator(
+        "DynamicQuantV2", _WithOrWithoutOffset("quantise", _dynamic_shapes, _V2_CALLS, fills=_TOKEN_FILLS, code=3)
     ),
     *(
-        Operator(
-            (name,),
-            _dynamic,
-            _torch_dynamic,
-            _TOKEN_TRAITS,
-            family=Widened("quantise", _dynamic_shapes, _in_any_mode(*limits), fills=_TOKEN_FILLS, code=3),
-        )
+        _dynamic_operator(name, Widened("quantise", _dynamic_shapes, _in_any_mode(*limits), fills=_TOKEN_FILLS, code=3))
         for name, limits in (("DynamicQuantV3", (0.0,)), ("DynamicQuantV4", (0.0, 15.0, 224.0)))
     ),
     *(

@@ -1,6 +1,6 @@
 """An activation whose result is quantised by token, or with scales that the caller gives."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -12,6 +12,7 @@ from aclnn_cts.cases.families.family import Args, Filling
 from aclnn_cts.cases.families.traits import Input
 from aclnn_cts.cases.model.case import Shape, Tensor
 from aclnn_cts.cases.model.dtypes import Array
+from aclnn_cts.cases.model.workload import Kernel
 from aclnn_cts.cases.specs.spec import Spec
 from aclnn_cts.oracles.operators.answers import Sum
 from aclnn_cts.oracles.operators.definition import (
@@ -19,6 +20,7 @@ from aclnn_cts.oracles.operators.definition import (
     Operator,
     composed,
 )
+from aclnn_cts.oracles.operators.large import token_by_token
 from aclnn_cts.oracles.operators.quantised.parts.family import Widened, in_turn, quantising
 from aclnn_cts.oracles.operators.quantised.parts.gates import (
     gelu,
@@ -217,6 +219,11 @@ def _dequant(x: Array, *others: Any, multiplies: bool = False, dtypes: Dtypes) -
     return quantised(scaled + by_token(offset, groups), dtypes.output, MODES[mode]), None
 
 
+def _is_by_token(x: Array, *others: Any) -> bool:
+    """Without groups, and with the halves on the last axis."""
+    return others[5] is None and others[10:11] in ((), (-1,), (x.ndim - 1,))
+
+
 @composed
 def _torch_dequant(t: Any, x: Any, *others: Any, dtypes: Any) -> Any:
     weight, activation, bias, scale, offset, counts, left, scheme, *more = others
@@ -240,6 +247,13 @@ class _Dequantising(Widened):
             return {**sample, **dict.fromkeys((weight, activation, bias))}
         column = sample[activation] and "dstType" not in spec.by_name and product != "950"
         return {**sample, activation: (*sample[activation], 1)} if column else sample
+
+    def from_kernel(self, spec: Spec, kernel: Kernel) -> Iterator[Args]:
+        name = spec.inputs[2].name
+        for way in super().from_kernel(spec, kernel):
+            yield way
+            if (scale := way.get(name)) and len(scale.shape) < len(way[spec.inputs[0].name].shape):
+                yield {**way, name: Tensor(scale.dtype, (*scale.shape, 1))}
 
 
 def _dequant_call(x: Shape, groups: int, scheme: str, *more: Any) -> Inputs:
@@ -326,15 +340,20 @@ OPERATORS = (
         for name, calls in (("SwiGluQuant", _SWIGLU.each(_swiglu_call)), ("SwiGluQuantV2", _SWIGLU_V2))
     ),
     *(
-        Operator(
-            (name,),
-            _dequant,
-            _torch_dequant,
-            quantising(*[_X] * 5, _OFFSETS, _GROUPS),
-            # Nothing says whether a given scale divides, as in Quantize, or multiplies, as in AscendQuant.
-            {"scale-multiplies": lambda *inputs, dtypes: _dequant(*inputs, multiplies=True, dtypes=dtypes)},
-            readings=("scale-multiplies",),
-            family=_Dequantising("gated", _dequant_shapes, calls, fills=_DEQUANT_FILLS, code=9),
+        token_by_token(
+            Operator(
+                (name,),
+                _dequant,
+                _torch_dequant,
+                quantising(*[_X] * 5, _OFFSETS, _GROUPS),
+                # Nothing says whether a given scale divides, as in Quantize, or multiplies, as in AscendQuant.
+                {"scale-multiplies": lambda *inputs, dtypes: _dequant(*inputs, multiplies=True, dtypes=dtypes)},
+                readings=("scale-multiplies",),
+                family=_Dequantising("gated", _dequant_shapes, calls, fills=_DEQUANT_FILLS, code=9),
+            ),
+            0,
+            2,
+            when=_is_by_token,
         )
         for name, calls in (("DequantSwigluQuant", _DEQUANT_V1), ("DequantSwigluQuantV2", _DEQUANT_V2))
     ),

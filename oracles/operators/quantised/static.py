@@ -17,6 +17,7 @@ from aclnn_cts.oracles.operators.definition import (
     Partial,
     composed,
 )
+from aclnn_cts.oracles.operators.large import token_by_token
 from aclnn_cts.oracles.operators.quantised.parts.family import Widened, in_turn, quantising
 from aclnn_cts.oracles.operators.quantised.parts.groups import (
     factors,
@@ -113,13 +114,14 @@ _ASCEND = _LAST._replace(
 
 def _ascend_operator(name: str, calls: Calls, *codes: int) -> Operator:
     modes = Input(texts=("round", "floor", "ceil", "trunc"))
-    return Operator(
+    operator = Operator(
         (name,),
         _ascend,
         _torch_ascend,
         quantising(_X, _X, _OFFSETS, _X, modes, Input(values=codes)),
         family=Widened("quantise", _ascend_shape, calls, fills={1: _ascend_scales}, code=5),
     )
+    return token_by_token(operator, 0, when=lambda x, *rest: rest[5:] in ((), (-1,), (x.ndim - 1,)))
 
 
 def _quantize_shape(x: Tensor, scales: Tensor, zeros: Tensor | None, dtype: str, dim: int) -> Shape:
@@ -201,18 +203,22 @@ def _one_peak(filling: Filling, *_: object) -> Array:
 OPERATORS = (
     _ascend_operator("AscendQuant", _ASCEND._replace(standard=_LAST.standard, wrong=_ASCEND.wrong[:-1]), 2, 3, 29),
     _ascend_operator("AscendQuantV3", _ASCEND, 2, 3, 29, 34, 35, 36),
-    Operator(
-        ("Quantize",),
-        _quantize,
-        _torch_quantize,
-        quantising(_X, _X, _OFFSETS),
-        family=Widened(
-            "quantise",
-            _quantize_shape,
-            _SHAPES.each(_on_any_axis)._replace(wrong=[((5, 24), (24,), None, ..., axis) for axis in (0, 2)]),
-            fills={1: factors(-6, 1)},
-            narrow=(),
+    token_by_token(
+        Operator(
+            ("Quantize",),
+            _quantize,
+            _torch_quantize,
+            quantising(_X, _X, _OFFSETS),
+            family=Widened(
+                "quantise",
+                _quantize_shape,
+                _SHAPES.each(_on_any_axis)._replace(wrong=[((5, 24), (24,), None, ..., axis) for axis in (0, 2)]),
+                fills={1: factors(-6, 1)},
+                narrow=(),
+            ),
         ),
+        0,
+        when=lambda x, *rest: rest[-1] in (-1, x.ndim - 1),
     ),
     Operator(
         ("GroupQuant",),

@@ -6,12 +6,13 @@ from typing import Any
 
 from aclnn_cts.cases.families.described import need
 from aclnn_cts.cases.model.case import Shape
-from aclnn_cts.oracles.operators.answers import Sum
 from aclnn_cts.oracles.operators.definition import Operator
 from aclnn_cts.oracles.operators.products.parts import through_gelu
+from aclnn_cts.oracles.operators.quantised.parts.inexact import Inexact
 from aclnn_cts.oracles.operators.quantised_products.parts.family import QUANTISED, Row, Tabled
 from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call, Choices, Form, blocks, turned
 from aclnn_cts.oracles.operators.quantised_products.parts.in_torch import by_role, torch_matmul
+from aclnn_cts.oracles.operators.quantised_products.parts.large import in_part
 from aclnn_cts.oracles.operators.quantised_products.parts.scaled import quantised_matmul, scaled_product, scales_as_one
 
 _A2 = "a2 a3"
@@ -187,8 +188,8 @@ _WEIGHT_NZ = [
 ]
 
 
-def _with_gelu(v: Call, c: Call) -> Sum:
-    return through_gelu(scaled_product(v, c).perhaps_in(c.out.dtype), v.activation).answer()
+def _with_gelu(v: Call, c: Call) -> Inexact:
+    return through_gelu(scaled_product(v, c).perhaps_in(c.out.dtype), v.activation)
 
 
 def _torch_with_gelu(t: Any, v: Call, dtypes: Call) -> Any:
@@ -199,14 +200,16 @@ def _torch_with_gelu(t: Any, v: Call, dtypes: Call) -> Any:
 def _matmul(name: str, roles: str, rows: Sequence[Row]) -> Operator:
     family = Tabled(roles, _COLUMNS, rows)
     variants = {"scales-packed": lambda v, c: quantised_matmul(scales_as_one(v), c)}
-    return Operator((name,), quantised_matmul, by_role(roles, torch_matmul), QUANTISED, variants, family=family)
+    opinion, large = by_role(roles, torch_matmul), in_part(scaled_product)
+    return Operator((name,), quantised_matmul, opinion, QUANTISED, variants, family=family, large=large)
 
 
 def _fused(name: str, eight_bits: Form, four_bits: Form) -> Operator:
     roles = f"{_TENSORS} x3 activation groups out"
     rows = [*_integer_rows("", "INT8 INT8", (eight_bits,)), *_integer_rows("", "INT4/INT32 INT4/INT32", (four_bits,))]
     family = Tabled(roles, _COLUMNS, rows, typical=2)
-    return Operator((name,), _with_gelu, by_role(roles, _torch_with_gelu), QUANTISED, family=family)
+    opinion, large = by_role(roles, _torch_with_gelu), in_part(_with_gelu)
+    return Operator((name,), lambda v, c: _with_gelu(v, c).answer(), opinion, QUANTISED, family=family, large=large)
 
 
 _TENSORS = "x1 x2 scale1 scale2 y_scale offset1 offset2 y_offset bias"

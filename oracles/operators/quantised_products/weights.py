@@ -21,6 +21,7 @@ from aclnn_cts.oracles.operators.quantised_products.parts.in_torch import (
     torch_or_0,
     torch_scale,
 )
+from aclnn_cts.oracles.operators.quantised_products.parts.large import in_part
 from aclnn_cts.oracles.operators.quantised_products.parts.packing import offset_of, scale_of
 from aclnn_cts.oracles.operators.quantised_products.parts.scaled import finished, in_rows, product_of, spread
 
@@ -37,7 +38,7 @@ def _split_error(x: Array, weights: Array, dtype: str) -> Array:
     return np.asarray(step * np.abs(x).max(-1, keepdims=True) * np.abs(weights).sum(-1))
 
 
-def _weight_product(v: Call, c: Call) -> Array | Between | Sum:
+def _weight_total(v: Call, c: Call) -> Inexact:
     if v.fast and v.groups and c.x2.dtype != "INT8" and c.product != "950":
         raise LeftOpen("innerPrecise trades an amount of accuracy for speed")
     weights = in_rows(v.x2, c.x2.dtype, False)
@@ -54,7 +55,11 @@ def _weight_product(v: Call, c: Call) -> Array | Between | Sum:
         total = total.perhaps_in(c.x1.dtype)
     elif c.product in _A2.split() and c.m <= _MOST_SPLIT_ROWS and c.scale2.dtype == c.x1.dtype:
         total += Inexact(np.zeros(()), _split_error(v.x1, weights * for_each(v.scale2), c.x2.dtype))
-    return finished(total * scale_of(v.y_scale) + offset_of(v.y_scale, v.y_offset, c.out.dtype), c.out.dtype)
+    return total * scale_of(v.y_scale) + offset_of(v.y_scale, v.y_offset, c.out.dtype)
+
+
+def _weight_product(v: Call, c: Call) -> Array | Between | Sum:
+    return finished(_weight_total(v, c), c.out.dtype)
 
 
 def _torch_weight_product(t: Any, v: Call, dtypes: Call) -> Any:
@@ -185,7 +190,8 @@ _ROWS = [
 def _operator(name: str, settings: str, rows: Sequence[Row]) -> Operator:
     roles = f"x1 x2 scale2 offset2 y_scale y_offset bias {settings} out"
     family = Tabled(roles, _COLUMNS, rows)
-    return Operator((name,), _weight_product, by_role(roles, _torch_weight_product), QUANTISED, family=family)
+    opinion = by_role(roles, _torch_weight_product)
+    return Operator((name,), _weight_product, opinion, QUANTISED, family=family, large=in_part(_weight_total))
 
 
 OPERATORS = (

@@ -14,6 +14,7 @@ from aclnn_cts.cases.specs.spec import Spec
 from aclnn_cts.oracles.operators.along_axes.normalise import layer_norm
 from aclnn_cts.oracles.operators.answers import Sum
 from aclnn_cts.oracles.operators.definition import Dtypes, Formula, Operator, composed
+from aclnn_cts.oracles.operators.large import token_by_token
 from aclnn_cts.oracles.operators.norms.adaptive import SEQUENCES, adaptive_shapes, by_batch, torch_adaptive_norm
 from aclnn_cts.oracles.operators.norms.parts import EPSILON, MOSTLY, X, last_axis
 from aclnn_cts.oracles.operators.norms.quantised.parts import (
@@ -204,18 +205,17 @@ def _with_layer_norm(name: str, shapes: Any, calls: Calls, has_norm: bool) -> Op
 
 
 def _with_rms_norm(name: str, calls: Calls, betas: int) -> Operator:
-    return of_a_sum(
-        Operator(
-            (name,),
-            _rms(0),
-            _torch_rms,
-            quantising(*[X] * (5 + betas), EPSILON),
-            # The formulas have the largest INT8, and do not say whether a float of 8 bits has its own in that place.
-            {"floats-to-127": _rms(127)},
-            readings=("floats-to-127",),
-            family=_Flattening("norm", _rms_shapes, calls, (0, 1), over=last_axis),
-        )
+    operator = Operator(
+        (name,),
+        _rms(0),
+        _torch_rms,
+        quantising(*[X] * (5 + betas), EPSILON),
+        # The formulas have the largest INT8, and do not say whether a float of 8 bits has its own in that place.
+        {"floats-to-127": _rms(127)},
+        readings=("floats-to-127",),
+        family=_Flattening("norm", _rms_shapes, calls, (0, 1), over=last_axis),
     )
+    return token_by_token(of_a_sum(operator), 0, 1)
 
 
 def _adaptive_shapes(x: Tensor, *rest: Any) -> tuple[Shape | None, ...]:

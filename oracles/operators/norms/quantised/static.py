@@ -8,6 +8,7 @@ from aclnn_cts.cases.model.case import Shape, Tensor
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.oracles.operators.along_axes.normalise import rms_norm
 from aclnn_cts.oracles.operators.definition import Dtypes, Operator, coefficient, composed
+from aclnn_cts.oracles.operators.large import token_by_token
 from aclnn_cts.oracles.operators.norms.parts import EPSILON, MOSTLY, POSITIVE, X, last_axis
 from aclnn_cts.oracles.operators.norms.quantised.parts import (
     ROWS,
@@ -173,40 +174,48 @@ def _torch_gradients(t: Any, *inputs: Any, dtypes: Any) -> Any:
 
 def _with_sum(name: str, shapes: Any, calls: Calls, betas: int) -> Operator:
     fills = dict.fromkeys((3, 4), scale_fill(-1))
-    return of_a_sum(
-        Operator(
-            (name,),
-            _added,
-            _torch_added,
-            quantising(X, X, X, SCALE, SCALE, X, X, *[X] * betas, _AXIS, EPSILON, MOSTLY),
-            family=QuantisingNorm("norm", shapes, calls, (0, 1), fills, narrow=(0, 1), over=last_axis),
-        )
+    operator = Operator(
+        (name,),
+        _added,
+        _torch_added,
+        quantising(X, X, X, SCALE, SCALE, X, X, *[X] * betas, _AXIS, EPSILON, MOSTLY),
+        family=QuantisingNorm("norm", shapes, calls, (0, 1), fills, narrow=(0, 1), over=last_axis),
     )
+    return token_by_token(of_a_sum(operator), 0, 1)
 
 
 OPERATORS = (
-    Operator(
-        ("RmsNormQuant",),
-        lambda *inputs, dtypes: _rms(*_as_v3(*inputs), dtypes=dtypes)[0],
-        composed(lambda t, *inputs, dtypes: _torch_rms(t, *_as_v3(*inputs), dtypes=(*dtypes, None))[0]),
-        quantising(X, X, X, SCALE, X, EPSILON),
-        family=QuantisingNorm(
-            "norm", _rms_shape, ROWS.each(lambda x: (x, *[(1, x[-1])[len(x) % 2 :]] * 2, (1,), (1,))), over=last_axis
+    token_by_token(
+        Operator(
+            ("RmsNormQuant",),
+            lambda *inputs, dtypes: _rms(*_as_v3(*inputs), dtypes=dtypes)[0],
+            composed(lambda t, *inputs, dtypes: _torch_rms(t, *_as_v3(*inputs), dtypes=(*dtypes, None))[0]),
+            quantising(X, X, X, SCALE, X, EPSILON),
+            family=QuantisingNorm(
+                "norm",
+                _rms_shape,
+                ROWS.each(lambda x: (x, *[(1, x[-1])[len(x) % 2 :]] * 2, (1,), (1,))),
+                over=last_axis,
+            ),
         ),
+        0,
     ),
-    Operator(
-        ("RmsNormQuantV3",),
-        _rms,
-        _torch_rms,
-        quantising(X, X, SCALE, X, X, EPSILON, MOSTLY, MOSTLY),
-        family=QuantisingNorm(
-            "norm",
-            _rms_v3_shapes,
-            ROWS.each(lambda x: (x, x[-1:], *[x[-1:] if x[-1] % 16 else (1,)] * 2, None if x[-1] % 2 else x[-1:])),
-            fills={2: scale_fill(-2)},
-            over=last_axis,
-            written_if={"rstd": "outputRstd"},
+    token_by_token(
+        Operator(
+            ("RmsNormQuantV3",),
+            _rms,
+            _torch_rms,
+            quantising(X, X, SCALE, X, X, EPSILON, MOSTLY, MOSTLY),
+            family=QuantisingNorm(
+                "norm",
+                _rms_v3_shapes,
+                ROWS.each(lambda x: (x, x[-1:], *[x[-1:] if x[-1] % 16 else (1,)] * 2, None if x[-1] % 2 else x[-1:])),
+                fills={2: scale_fill(-2)},
+                over=last_axis,
+                written_if={"rstd": "outputRstd"},
+            ),
         ),
+        0,
     ),
     Operator(
         ("LayerNormQuant",),

@@ -5,12 +5,14 @@ from math import frexp, sqrt
 import numpy as np
 
 from aclnn_cts.cases.families.family import Filling
+from aclnn_cts.cases.model.convert import convert
 from aclnn_cts.cases.model.dtypes import INT_RANGE, Array
+from aclnn_cts.cases.model.ids import LARGE
 from aclnn_cts.cases.model.storage import from_words, to_words
 from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call
 from aclnn_cts.oracles.operators.quantised_products.parts.packing import bits_of, packed
 
-_SMALL_WHOLE = np.array([-3, -2, -1, 1, 2, 3])
+SMALL_WHOLE = np.array([-3, -2, -1, 1, 2, 3])
 _WHOLE_FLOAT4 = np.array([-3, -4, -6, 2, 4, 5])  # the same numbers in FLOAT4_E2M1, read as INT4
 # The root mean square of an operand's elements.
 _SPREADS, _FLOAT_SPREAD, _WHOLE_SPREAD = {"INT8": 74, "INT4": 4.6, "INT32": 4.6}, 3, 2.2
@@ -37,7 +39,7 @@ def _operand(role: str, filling: Filling, c: Call) -> Array:
         return _float_words(filling)
     if dtype == "INT32":
         nibbles = from_words((filling.chance * 2**32).astype(np.uint32))
-        nibbles = _SMALL_WHOLE[nibbles % len(_SMALL_WHOLE)] if whole else nibbles
+        nibbles = SMALL_WHOLE[nibbles % len(SMALL_WHOLE)] if whole else nibbles
         return to_words(_cancelling(nibbles, c) if c.x1.dtype == "INT8" else nibbles)
     if dtype not in INT_RANGE or whole:
         return filling.ordinary
@@ -77,6 +79,8 @@ def _scale(role: str, filling: Filling, c: Call, typical: float) -> Array:
 
 def values_for(role: str, filling: Filling, c: Call, typical: float) -> Array:
     dtype = getattr(c, role).dtype
+    if filling.recipe == LARGE:  # the tolerance of a long sum of rounded terms would hide much
+        filling = filling._replace(recipe="whole", ordinary=np.rint(convert(filling.ordinary, "FLOAT")))
     if role in ("x1", "x2"):
         return _operand(role, filling, c)
     if role == "scale1" and c.mode is not None:  # by which x1 is divided, to fill the range of INT8 and a little more

@@ -1,9 +1,10 @@
 """The family of products whose pages list the dtypes that go together, product by product."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import product
+from math import prod
 from random import Random
 from typing import Any, NamedTuple
 from zlib import crc32
@@ -15,10 +16,12 @@ from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.case import Level, Shape, Tensor
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.cases.model.products import holds_on
+from aclnn_cts.cases.model.workload import Kernel
 from aclnn_cts.cases.specs.rules import required
 from aclnn_cts.cases.specs.spec import Rule, Spec
-from aclnn_cts.oracles.operators.quantised_products.parts.data import values_for
-from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call, Form
+from aclnn_cts.oracles.operators.quantised_products.parts.data import SMALL_WHOLE, values_for
+from aclnn_cts.oracles.operators.quantised_products.parts.forms import WORDS, Call, Form
+from aclnn_cts.oracles.operators.quantised_products.parts.kernels import SLOTS, ways_to
 
 QUANTISED = Traits(result="converted", exact=False)
 _EARLIER = ("8.5.0", "9.0.0")  # releases whose tables also have rows that are gone since
@@ -86,6 +89,7 @@ class Tabled(Family):
     name: str = "quantised matmul"
     crossed = False
     small_dtypes = True
+    main_kernels = "MatMul|Conv"
 
     def on(self, product: str) -> Family:
         return replace(self, product=product)
@@ -177,6 +181,20 @@ class Tabled(Family):
         extents = tuple(min(random_extent(chance), _MOST_RANDOM_EXTENT) for _ in range(3))
         return self._sample(spec, kind, extents, chance.randrange(1 << 16), "standard")
 
+    def operations(self, spec: Spec, args: Args) -> int:
+        call, shape = self._checked(spec, args)
+        return 2 * prod(shape) * int(call.k or 0)
+
+    def from_kernel(self, spec: Spec, kernel: Kernel) -> Iterable[Args]:
+        if kernel.type.lower() not in SLOTS:
+            return super().from_kernel(spec, kernel)
+        names, forms = self._names(spec), [form for row, _ in _rows_of(self, spec) for form in row.modelled]
+        return (
+            {names[role]: value for role, value in way.items() if role in names}
+            for way in ways_to(kernel, forms, "transpose2" in names)
+            if all(role in names for role, value in way.items() if isinstance(value, Tensor))
+        )
+
     def operands(self, spec: Spec, traits: Traits) -> tuple[str, ...]:
         return ()
 
@@ -185,6 +203,10 @@ class Tabled(Family):
 
     def rare_recipes(self, traits: Traits, floats: bool) -> tuple[str, ...]:
         return ()
+
+    def large_values(self, spec: Spec, args: Args, name: str) -> Sequence[float]:
+        is_operand = name in (self._names(spec)[role] for role in ("x1", "x2"))
+        return SMALL_WHOLE.tolist() if is_operand and args[name].dtype not in WORDS else ()
 
     def data(self, spec: Spec, args: Args, filling: Filling) -> Array:
         role = next(role for role, name in self._names(spec).items() if name == filling.name)

@@ -87,6 +87,11 @@ class Form:
     group: tuple[int, int, int] | None = None  # how many of m, n and k share a scale; 0 where x1 has no groups
     require: Callable[[Call], None] = _nothing_more
 
+    @property
+    def group_code(self) -> int:
+        """As groupSize packs them."""
+        return sum(size << shift for size, shift in zip(self.group or (), (32, 16, 0), strict=False))
+
     def measure(self, c: Call) -> None:
         need(min(len(c.x1.shape), len(c.x2.shape)) > 1, "an operand is no matrix")
         left, right = turned(_in_elements(c.x1), c.transpose1), turned(_in_elements(c.x2), c.transpose2)
@@ -161,8 +166,7 @@ class Form:
 
     def make(self, c: Call, extents: Shape, pick: Pick, large: bool) -> None:
         """Completes a call that has only the dtypes of its tensors, near these extents."""
-        groups = sum(size << shift for size, shift in zip(self.group or (), (32, 16, 0), strict=False))
-        usual = {"transpose1": (False, True), "transpose2": (False, True), "groups": (groups,)}
+        usual = {"transpose1": (False, True), "transpose2": (False, True), "groups": (self.group_code,)}
         for role, values in {**usual, **self.settings, **self.tried}.items():
             if role in vars(c):
                 setattr(c, role, pick(role, values))
