@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from aclnn_cts.backends.protocol import BackendOptions
-from aclnn_cts.backends.torch import backend
+from aclnn_cts.backends.torch import calling
 from aclnn_cts.backends.torch.backend import TorchBackend
 from aclnn_cts.cases.documents import load_documents
 from aclnn_cts.cases.enumeration.levels import enumerate_cases
@@ -81,11 +81,11 @@ def test_a_refusal_is_not_tried_again_in_another_form(monkeypatch):
         return inputs[0]
 
     monkeypatch.setattr(torch, "neg", refuse_out)
-    backend._counterpart.cache_clear()
+    calling._counterpart.cache_clear()
     try:
         assert observe(case_of("Neg", Tensor("FLOAT", (2,)), Tensor("FLOAT", (2,)))).state == "raised"
     finally:
-        backend._counterpart.cache_clear()
+        calling._counterpart.cache_clear()
 
 
 def test_every_entry_point_agrees_with_torch_in_every_documented_dtype():
