@@ -1,0 +1,1 @@
+"""Softmax attention, dense and sparse, with its gradients."""

@@ -1,0 +1,1 @@
+"""What the operators of attention share: the family, its data, the formula and the second opinion."""

@@ -1,0 +1,1 @@
+"""How a call of attention is read: its roles, its layouts and its sequences."""
