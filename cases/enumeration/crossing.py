@@ -51,6 +51,12 @@ def _attributes(calls: Assembler, typing: Typing) -> Iterator[Case]:
         yield from _with_data(calls, calls.args(typing, {**setting, **sample.args}), sample)
 
 
+def _varies_each(calls: Assembler, typing: Typing, level: Level) -> bool:
+    """Whether each tensor's layout and dtype are varied alone."""
+    usual = level == "standard" and typing[calls.lead.name] == calls.valid_dtypes[0]
+    return usual or level == "nightly" or not calls.traits.family.costly
+
+
 def _layouts(calls: Assembler, typing: Typing, settings: list[Args], level: Level) -> Iterator[Case]:
     """Each tensor's layout varied alone, then all together."""
     names = [param.name for param in calls.spec.tensor_holders]
@@ -59,8 +65,10 @@ def _layouts(calls: Assembler, typing: Typing, settings: list[Args], level: Leve
         for param in calls.spec.tensor_holders
         for layout in (VIEWS if level != "smoke" and calls.traits.family.crossed else VIEWS[:_SMOKE_VIEWS])
         if layout != "expanded" or param.role == "in"
-    ]
+    ] * _varies_each(calls, typing, level)
     strided = [name for name in names if calls.spec.by_name[name].strided]
+    if calls.traits.family.costly:
+        choices.append(dict.fromkeys(strided, "transposed"))
     if level != "smoke":
         choices += [dict.fromkeys(strided, "transposed"), dict(zip(strided, ("stepped", "sliced") * 9, strict=False))]
         inputs = [name for name in strided if calls.spec.by_name[name].role == "in"]
@@ -137,5 +145,5 @@ def sampled_cases(calls: Assembler, dtype: str, level: Level) -> Iterator[Case]:
         yield from map(calls.case, _broken(calls, typing))
     if depth != "smoke":
         yield from _attributes(calls, typing)
-        yield from _dtypes(calls, typing)
+        yield from _dtypes(calls, typing) if _varies_each(calls, typing, level) else ()
         yield from _sequences(calls, typing, settings)

@@ -81,6 +81,8 @@ class Family(ABC):
     in_pieces: ClassVar[bool] = False
     # False spares calls of very many tensors, or with dtypes from a table, the pairing of all that can vary.
     crossed: bool = True
+    # Even its smallest call is costly. Below the nightly level, only one dtype varies each tensor alone.
+    costly: ClassVar[bool] = False
     names_formats: bool = False  # enumerated tensors get the format of their rank even where ND is listed too
     small_dtypes: bool = False  # INT4 and the floats of 8 and 4 bits are enumerated where the page lists them
     preparer: str = ""  # these two are passed on to the backend: see `Call`
