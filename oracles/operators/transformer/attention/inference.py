@@ -100,7 +100,7 @@ def _check_latent(c: Call, g: Geometry) -> None:
 def _check_widths(c: Call, g: Geometry, rope: int) -> None:
     widths, turned = (g.query.width, g.value_width), g.layout != g.out_layout or g.layout == "NTD"
     stated(g.query.heads <= 256 and g.query.width <= 512)
-    stated(g.query.width % 16 == 0 or g.decodes or (c.product == "950" and not turned))
+    stated(g.query.width % 16 == 0 or g.decodes or (c.version == 5 and not turned))
     stated(widths[0] == widths[1] or (widths == (192, 128) and not rope and (g.packed or c.version > 3)))
     stated(not rope or (rope == 64 and widths[0] in (128, LATENT_WIDTH)))
     if (rope or widths[0] != widths[1] or g.packed) and not (c.version == 5 and c.bias is None and widths[0] != widths[1]):

@@ -16,7 +16,7 @@ from aclnn_cts.cases.model.case import Shape, Tensor
 from aclnn_cts.cases.model.convert import convert
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.oracles.operators.transformer.attention.core.family import Fill
-from aclnn_cts.oracles.operators.transformer.attention.core.formula import LATENT_WIDTH, as_statistic, sinks_of
+from aclnn_cts.oracles.operators.transformer.attention.core.formula import as_statistic, is_latent, sinks_of
 from aclnn_cts.oracles.operators.transformer.attention.core.scores import (
     DEFAULT_BLOCKS,
     NO_INDEX,
@@ -186,8 +186,7 @@ def fill_sequences(c: Call, v: Call, g: Geometry, fill: Fill) -> list[Sequence]:
 
 def fill_forward(c: Call, v: Call, g: Geometry, fill: Fill) -> list[Sequence]:
     sequences = fill_sequences(c, v, g, fill)
-    latent = g.key.width == LATENT_WIDTH and c.key_rope is not None
-    fill("value", (lambda tensor, seed: members(v.key)[0]) if latent else spread)
+    fill("value", (lambda tensor, seed: members(v.key)[0]) if is_latent(c, g) else spread)
     fill("value_shared_prefix", spread)
     for role in ("antiquant_scale", "key_antiquant_scale", "value_antiquant_scale"):
         fill(role, partial(positive, unit=2.0**-6))
@@ -196,15 +195,9 @@ def fill_forward(c: Call, v: Call, g: Geometry, fill: Fill) -> list[Sequence]:
     # A bias that is added first is scaled down with the products.
     fill("bias", lambda tensor, seed: spread(tensor, seed).astype(np.float32) * (8 if v.pse_type == 1 else 1))
     fill("sink", partial(positive, unit=8))
-    queries = cache(lambda seed: aimed_queries(v, g, sequences, c.query.dtype, seed))
-    seeds: list[int] = []
-
-    def part(channels: slice, tensor: Tensor, seed: int) -> Array:
-        seeds.append(seed)
-        return laid(queries(seeds[0])[..., channels], g.layout)
-
-    fill("query", partial(part, slice(g.query.width)))
-    fill("query_rope", partial(part, slice(g.query.width, None)))
+    queries = aimed_queries(v, g, sequences, c.query.dtype, v.seed_of_data)
+    fill("query", lambda tensor, seed: laid(queries[..., : g.query.width], g.layout))
+    fill("query_rope", lambda tensor, seed: laid(queries[..., g.query.width :], g.layout))
     return sequences
 
 

@@ -61,10 +61,11 @@ class ByRole(Family):
     # The attributes that a scene leaves alone or that the entry point lacks, and the conventions of its page.
     usual: Mapping[str, Any] = field(default_factory=dict)
     renamed: tuple[tuple[str, str], ...] = ()  # parameters whose role is not the usual one of their name
-    product: str = ""
+    product: str = ""  # empty while data is made, when `limits` must let pass what any product takes
     name: str = "attention"
     _blanks: dict[str, dict[str, Any]] = field(default_factory=dict, init=False)
     crossed = False
+    costly = True
     makes_data = True
     widens = False
     lead_dtypes: ClassVar[tuple[str, ...]] = ("FLOAT", "FLOAT16", "BFLOAT16")  # of its samples
@@ -75,7 +76,7 @@ class ByRole(Family):
 
     @abstractmethod
     def make_values(self, c: Call, v: Call, g: Geometry, fill: Fill) -> None:
-        """`v` starts with the attributes alone."""
+        """`v` starts with the attributes and `seed_of_data` alone."""
 
     def inputs_of(self, c: Call, scene: Scene, dtype: str) -> dict[str, Any]:
         return arguments_of(c, scene, dtype)
@@ -197,6 +198,7 @@ class ByRole(Family):
         c, g = self._checked(spec, args)
         self.shapes(c, g)
         v = self.call(spec.api, spec.params, {p.name: args[p.name] for p in spec.inputs if not p.holds_tensors})
+        v.seed_of_data = seed
 
         def fill(role: str, make: Callable[[Tensor, int], Array]) -> None:
             arg = getattr(c, role)

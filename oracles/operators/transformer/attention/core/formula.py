@@ -25,7 +25,7 @@ from aclnn_cts.oracles.operators.transformer.attention.parts.sequences import (
 )
 
 FLOAT_ROUNDING = 2.0**-24
-LATENT_WIDTH = 512  # at which keys and values are one tensor
+LATENT_WIDTH = 512
 _STEPS = 32
 _SAVED_TOLERANCE = 2.0**-4  # beyond which a forward pass's outputs are those of another call
 
@@ -79,11 +79,15 @@ def softmax_of(c: Call, v: Call, g: Geometry, piece: Piece) -> Softmax:
     return Softmax(weights, peak, total, score_error, 2 * score_error + summing)
 
 
+def is_latent(c: Call, g: Geometry) -> bool:
+    """The keys are the values too."""
+    return g.key.width == LATENT_WIDTH and c.gives("key_rope indices")
+
+
 def checked_sequences(v: Call, g: Geometry) -> list[Sequence]:
     sequences = sequences_of(v, g)
     check_table(v, g, sequences)
-    latent = g.key.width == LATENT_WIDTH and v.key_rope is not None and v.value is not None
-    if latent and not np.array_equal(members(v.key)[0], members(v.value)[0]):
+    if is_latent(v, g) and v.value is not None and not np.array_equal(members(v.key)[0], members(v.value)[0]):
         raise LeftOpen("latent attention has values that are not its keys")
     return sequences
 
@@ -108,17 +112,12 @@ def attended(c: Call, v: Call, g: Geometry, piece: Piece) -> dict[str, tuple[Arr
     }
 
 
-def wanted_outputs(c: Call) -> list[str]:
-    statistics = ("lse", "peak", "total") if c.wants_lse or not c.has("wants_lse") else ()
-    return [role for role in ("out", *statistics) if role in c.outputs]
-
-
 def attention(c: Call, v: Call, g: Geometry) -> Any:
     sequences = checked_sequences(v, g)
     found = {
-        role: np.full((2, *g.query[:3], g.value_width if role == "out" else 1), np.nan) for role in wanted_outputs(c)
+        role: np.full((2, *g.query[:3], g.value_width if role == "out" else 1), np.nan) for role in c.judged_outputs()
     }
-    for piece in pieces(v, g, sequences):
+    for piece in pieces(v, g, sequences, v.chosen_rows):
         for role, pair in attended(c, v, g, piece).items():
             for whole, part in zip(found.get(role, ()), pair, strict=False):
                 whole[piece.place] = by_row(part)

@@ -164,7 +164,7 @@ def as_statistic(t: Any, v: Call, g: Geometry, x: Any, shape: tuple[int, ...]) -
 
 def attention(t: Any, c: Call, v: Call, g: Geometry) -> dict[str, Any]:
     out = t.zeros(c.out.shape)
-    wanted = [role for role in ("lse", "peak", "total") if getattr(c, role) and (c.wants_lse or not c.has("wants_lse"))]
+    wanted = c.judged_outputs()[1:]
     found = {role: t.zeros(g.query[:3]) for role in wanted}
     for part in parts(t, v, g):
         by_token(out, g.out_layout, g.query.heads)[part.place] = part.out(t, v.scale)

@@ -25,6 +25,13 @@ def _statistic(c: Call, g: Geometry, given: Any) -> Shape:
     return given.shape if either and given and given.shape == (shape[1], shape[0], shape[2]) else shape
 
 
+def check_indices(c: Call, g: Geometry) -> None:
+    rows = (g.query.length,) if g.packed else g.query[:2]
+    fitting = (rows, g.query[:1]) if c.indices_by_sequence and g.query.length == 1 else (rows,)
+    need(c.indices.shape[:-1] in [(*each, g.key.heads) for each in fitting], "the indices lack a row for each query")
+    need(c.count in (None, c.indices.shape[-1]), "the indices are not as many as is said")
+
+
 def _check_shared(c: Call, g: Geometry) -> None:
     need(c.sink is None or c.sink.shape == (g.query.heads,), "the sink lacks one number for each head")
     if c.mask is not None and g.mode not in modes.FULL_MASKS:
@@ -33,10 +40,7 @@ def _check_shared(c: Call, g: Geometry) -> None:
     if g.mode in (modes.WINDOW, modes.BAND):
         stated(c.pre_tokens + c.next_tokens >= 0)
     if c.indices is not None:
-        rows = (g.query.length,) if g.packed else g.query[:2]
-        fitting = (rows, g.query[:1]) if c.indices_by_sequence and g.query.length == 1 else (rows,)
-        need(c.indices.shape[:-1] in [(*each, g.key.heads) for each in fitting], "the indices lack a row for each query")
-        need(c.count in (None, c.indices.shape[-1]), "the indices are not as many as is said")
+        check_indices(c, g)
     check_dtypes(c, "query_rope key_rope bias out dy")
 
 
@@ -44,7 +48,7 @@ def _check_shared(c: Call, g: Geometry) -> None:
 class Forward(ByRole):
     def shapes(self, c: Call, g: Geometry) -> dict[str, Shape]:
         _check_shared(c, g)
-        statistics = {role: _statistic(c, g, getattr(c, role)) for role in formula.wanted_outputs(c)}
+        statistics = {role: _statistic(c, g, getattr(c, role)) for role in (*c.judged_outputs(), *(c.idle or ()))}
         return statistics | {"out": shape_in(g.out_layout, g.out)}
 
     def make_values(self, c: Call, v: Call, g: Geometry, fill: Fill) -> None:

@@ -5,7 +5,7 @@ from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
-UNBOUNDED = 2**31 - 1  # for preTokens and nextTokens
+UNBOUNDED, ENDLESS = 2**31 - 1, 2**63 - 1  # for preTokens and nextTokens, as one page or another has it
 
 _SPELLINGS = {
     "key": "key_in",
@@ -65,6 +65,11 @@ class Call(SimpleNamespace):
     def gives(self, roles: str) -> bool:
         """Whether any of these is not a null pointer."""
         return any(getattr(self, role) is not None for role in roles.split())
+
+    def judged_outputs(self) -> list[str]:
+        """Of a forward pass. `idle` names statistics that it always takes, though they need not hold anything."""
+        wanted = self.wants_lse if self.has("wants_lse") else not self.idle
+        return [role for role in ("out", *("lse", "peak", "total") * bool(wanted)) if role in self.outputs]
 
     def in_order(self, answers: dict[str, Any]) -> Any:
         """One for each output, as a reference or a second opinion returns them."""

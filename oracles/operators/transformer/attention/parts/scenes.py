@@ -28,6 +28,7 @@ class Scene(NamedTuple):
     cache: str = ""  # the layout of a paged cache; or "list", with a member for each sequence
     block: int = 128
     spare: int = 0  # positions beyond the longest sequence
+    selects: tuple[int, int] | None = None  # how many blocks of keys each query takes, and their size
     extras: str = ""  # of: rope, sink, lse, shared, padded, and int8 with a form of scales such as int8:1N1D
     attributes: tuple[tuple[str, Any], ...] = ()  # further arguments by role
 
@@ -96,6 +97,10 @@ def arguments_of(c: Call, scene: Scene, dtype: str) -> dict[str, Any]:
         given["bias"] = Tensor(dtype, tuple(axes[axis] for axis in scene.bias))
     if scene.window:
         given["pre_tokens"], given["next_tokens"] = scene.window
+    if scene.selects:
+        tokens = (batch,) if c.indices_by_sequence else query[packed:2]
+        given["indices"] = Tensor("INT32", (*tokens, key_heads, scene.selects[0]))
+        given |= {role: value for role, value in zip(("count", "span"), scene.selects, strict=True) if c.has(role)}
     if "rope" in extras:
         given["query_rope"] = Tensor(dtype, shape_in(layout, query._replace(width=_ROPE)))
         given["key_rope"] = Tensor(dtype, as_key(_ROPE))
@@ -106,7 +111,7 @@ def arguments_of(c: Call, scene: Scene, dtype: str) -> dict[str, Any]:
     if "int8" in extras:
         given |= _scales(dtype, extras["int8"], axes | {"N": key_heads, "D": scene.width, "H": key_heads * scene.width})
     if "lse" in extras:
-        given["wants_lse"] = c.wants_lse + 1 if type(c.wants_lse) is int else True
+        given["wants_lse"] = True
     # Some entry points read these from the shapes.
     implied = {
         "heads": heads,
