@@ -85,7 +85,11 @@ def _backward(*inputs: Any, dtypes: Dtypes) -> tuple[Sum, ...]:
 
 def _forward_in_torch(t: Any, *inputs: Any) -> Any:
     *tensors, mask, scale = inputs
-    query, key1, value1, key2, value2 = (each.float() for each in tensors)
+    (b, h, n, m, d), k = tensors[0].shape, tensors[1].shape[3]
+    # einsum would broadcast wrong shapes to a vast size.
+    shapes = ((b, h, n, m, d), *[(b, h, n, k, d)] * 2, *[(b, h, k, m, d)] * 2)
+    mask = None if mask is None else mask.expand(b, h, n, m, k)
+    query, key1, value1, key2, value2 = (x.expand(shape).float() for x, shape in zip(tensors, shapes, strict=True))
     scores = scale * (t.einsum("bhnmd,bhnkd->bhnmk", query, key1) + t.einsum("bhnmd,bhkmd->bhnmk", query, key2))
     scores = scores if mask is None else scores.masked_fill(mask != 0, -t.inf)
     weights, peak = scores.softmax(-1), scores.amax(-1, True)
@@ -127,8 +131,12 @@ class _Floyd(Fitted):
     def make_data(self, spec: Spec, args: Args, seed: int, keep: Callable[[str, Array], Array]) -> None:
         self.output_shapes(spec, args)
         names = [name for name in ("query", "key1", "value1", "key2", "value2", "dy") if name in args]
-        made = [keep(name, (near_one if "key" in name else spread)(args[name], seed + at)) for at, name in enumerate(names)]
-        mask = args["attenMaskOptional"] and keep("attenMaskOptional", chance(args["attenMaskOptional"].shape, seed) < 0.4)
+        made = [
+            keep(name, (near_one if "key" in name else spread)(args[name], seed + at)) for at, name in enumerate(names)
+        ]
+        mask = args["attenMaskOptional"] and keep(
+            "attenMaskOptional", chance(args["attenMaskOptional"].shape, seed) < 0.4
+        )
         if "dy" not in args or args["query"].dtype not in ("FLOAT16", "BFLOAT16"):
             return
         query, key1, value1, key2, value2, _ = (np.real(each).astype(np.float64) for each in made)

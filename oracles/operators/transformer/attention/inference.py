@@ -1,5 +1,7 @@
 """Attention for inference: FusedInferAttentionScore, and the prompt and incremental forms that it joins."""
 
+from itertools import pairwise
+
 from aclnn_cts.cases.families.described import modelled, need, stated
 from aclnn_cts.cases.model.case import Tensor
 from aclnn_cts.oracles.operators.transformer.attention.core.family import check_dtypes
@@ -67,8 +69,10 @@ def _check_extras(c: Call, g: Geometry) -> None:
     if g.mode in modes.FULL_MASKS:
         batch, heads, rows, columns = mask_extents(c.mask.shape, g)
         stated(heads == (g.query.heads if c.masks_each_head else 1) and batch in (1, g.batch))
-        stated(batch == g.batch or not g.decodes or c.masks_each_head or len(c.mask.shape) > 2 and c.version > 3)
-        stated(len(c.mask.shape) > 2 or (c.version < 5 and c.layout in _PADDED.split() and g.value_width == g.key.width))
+        stated(batch == g.batch or not g.decodes or c.masks_each_head or (len(c.mask.shape) > 2 and c.version > 3))
+        stated(
+            len(c.mask.shape) > 2 or (c.version < 5 and c.layout in _PADDED.split() and g.value_width == g.key.width)
+        )
         need(rows >= g.query.length and columns >= keys, "the mask is smaller than the scores")
     if c.bias is not None:
         stated(not c.reserves_bias and c.product != "310p" and g.query.width % 16 == 0)
@@ -83,7 +87,7 @@ def _check_cache(c: Call, g: Geometry, latent: bool) -> None:
     stated(block % step == 0 and block <= most and g.value_width == g.key.width and g.key.heads * g.key.width < 2**16)
     if g.key_layout == TILED:
         stated(c.version > 3 or (latent and block == 128 and g.layout != "BNSD"))
-    stated(g.key_layout != "BNSD" or g.layout == "BNSD" or c.version > 3 or latent and g.packed)
+    stated(g.key_layout != "BNSD" or g.layout == "BNSD" or c.version > 3 or (latent and g.packed))
 
 
 def _check_latent(c: Call, g: Geometry) -> None:
@@ -92,7 +96,7 @@ def _check_latent(c: Call, g: Geometry) -> None:
     stated(g.mode in (modes.UNMASKED, modes.BOTTOM_RIGHT, *[modes.BAND] * (c.version > 3)))
     stated(not (c.wants_lse and g.packed and c.version == 4))
     if c.version == 3:
-        longest = max(b - a for a, b in zip((0, *c.query_lengths), c.query_lengths)) if g.packed else g.query.length
+        longest = max(b - a for a, b in pairwise((0, *c.query_lengths))) if g.packed else g.query.length
         stated(longest <= 16 and (longest > 1) == (g.mode == modes.BOTTOM_RIGHT) and g.key.length in (16, 128))
         stated(not g.packed or g.query.heads in (32, 64, 128))
 
@@ -103,7 +107,9 @@ def _check_widths(c: Call, g: Geometry, rope: int) -> None:
     stated(g.query.width % 16 == 0 or g.decodes or (c.version == 5 and not turned))
     stated(widths[0] == widths[1] or (widths == (192, 128) and not rope and (g.packed or c.version > 3)))
     stated(not rope or (rope == 64 and widths[0] in (128, LATENT_WIDTH)))
-    if (rope or widths[0] != widths[1] or g.packed) and not (c.version == 5 and c.bias is None and widths[0] != widths[1]):
+    if (rope or widths[0] != widths[1] or g.packed) and not (
+        c.version == 5 and c.bias is None and widths[0] != widths[1]
+    ):
         stated(len(members(c.key)) == 1 and not c.gives(_PLAIN_ONLY))
     if turned and c.layout not in ("BNSD_BSND", *_LATENT_ONLY.split()):
         stated(widths in ((64, 64), (128, 128), (192, 128)))
@@ -132,8 +138,12 @@ def _fused(c: Call, g: Geometry) -> Geometry:
     if g.packed and not latent:
         stated(c.version > 2 and g.query.width <= 256 and (c.inner_precise == 0 or c.version == 5))
         stated(g.mode in (modes.UNMASKED, modes.BOTTOM_RIGHT, modes.BAND, *[modes.TOP_LEFT] * (c.version == 5)))
-        stated(c.version > 3 or g.layout == "TND" or (c.query.dtype == "BFLOAT16" and g.value_width == 128 and not g.paged))
-    stated(g.value_width == g.key.width or g.mode in (modes.UNMASKED, modes.BOTTOM_RIGHT) or g.packed and c.version < 5)
+        stated(
+            c.version > 3 or g.layout == "TND" or (c.query.dtype == "BFLOAT16" and g.value_width == 128 and not g.paged)
+        )
+    stated(
+        g.value_width == g.key.width or g.mode in (modes.UNMASKED, modes.BOTTOM_RIGHT) or (g.packed and c.version < 5)
+    )
     if c.sink is not None:
         stated(g.value_width in (64, 128) and c.inner_precise == 0 and not c.gives(_PLAIN_ONLY))
         stated(c.sink.dtype == c.query.dtype)
@@ -258,7 +268,9 @@ _FUSED_SCENES = Scenes(
     (*_NIGHTLY_PREFILL, *_NIGHTLY_DECODE),
     _SWEEP,
 )
-_PROMPT_SCENES = Scenes((*_PREFILL, *_PACKED), (_LONG_PREFILL._replace(mode=0), _LONG_PREFILL), _NIGHTLY_PREFILL, _SWEEP)
+_PROMPT_SCENES = Scenes(
+    (*_PREFILL, *_PACKED), (_LONG_PREFILL._replace(mode=0), _LONG_PREFILL), _NIGHTLY_PREFILL, _SWEEP
+)
 _DECODE_SCENES = Scenes(_DECODE, (_LONG_DECODE._replace(heads=(2, 2)), _LONG_DECODE), _NIGHTLY_DECODE)
 # Without innerPrecise, a kernel may take the fast mode. Only the fourth version says that the bias is not scaled.
 _USUAL = {

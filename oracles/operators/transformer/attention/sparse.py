@@ -41,7 +41,9 @@ def _sparse_flash_gradient(c: Call, g: Geometry) -> None:
     stated(g.packed or not c.gives("query_lengths key_lengths"))
 
 
-def _latent_scene(layout: str, queries: Shape, keys: Shape, heads: int, count: int, span: int = 1, **rest: Any) -> Scene:
+def _latent_scene(
+    layout: str, queries: Shape, keys: Shape, heads: int, count: int, span: int = 1, **rest: Any
+) -> Scene:
     return Scene(layout, queries, keys, (heads, 1), LATENT_WIDTH, selects=(count, span), **{"extras": "rope", **rest})
 
 

@@ -31,14 +31,25 @@ def _check_mask(c: Call, g: Geometry) -> None:
     need(0 <= c.sparse_mode <= modes.COMPRESSED_PREFIX, "the sparse mode is not supported")
     if g.mode in modes.FULL_MASKS:
         rows, columns = map(max, zip(*lengths, strict=True))
-        shapes = [(1, 1, rows, columns), *[(g.batch, heads, rows, columns) for heads in (1, g.query.heads)] * (not g.packed)]
+        shapes = [
+            (1, 1, rows, columns),
+            *[(g.batch, heads, rows, columns) for heads in (1, g.query.heads)] * (not g.packed),
+        ]
         stated(len(c.mask.shape) != 3 and mask_extents(c.mask.shape, g) in shapes)
     elif c.mask is not None:
         stated(len(c.mask.shape) == 2)
     if g.mode >= modes.PREFIX:
-        stated(g.mode == modes.COMPRESSED_PREFIX or (not g.packed and len(c.mask.shape) == 4 and c.mask.shape[0] == g.batch))
+        stated(
+            g.mode == modes.COMPRESSED_PREFIX
+            or (not g.packed and len(c.mask.shape) == 4 and c.mask.shape[0] == g.batch)
+        )
         stated(c.query_rope is None and (g.mode == modes.COMPRESSED_PREFIX or c.api != "FlashAttentionScoreGradV4"))
-        stated(all(keys - queries <= own <= keys and own >= 0 for own, (queries, keys) in zip(c.prefix, lengths, strict=True)))
+        stated(
+            all(
+                keys - queries <= own <= keys and own >= 0
+                for own, (queries, keys) in zip(c.prefix, lengths, strict=True)
+            )
+        )
     stated(not g.packed or g.mode != modes.BOTTOM_RIGHT or all(queries <= keys for queries, keys in lengths))
 
 

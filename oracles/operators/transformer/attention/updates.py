@@ -69,7 +69,12 @@ _MERGES = Calls(
     ],
     large=[_parts(2, 2051, 64, "BFLOAT16"), _parts(128, 19, 32, "FLOAT")],
     nightly=[_parts(8, 8193, 128, dtype) for dtype in _DTYPES],
-    wrong=[_parts(2, 5, 12, "FLOAT"), _parts(2, 5, 520, "FLOAT"), _parts(129, 1, 8, "FLOAT"), _parts(2, 5, 8, "FLOAT", 2)],
+    wrong=[
+        _parts(2, 5, 12, "FLOAT"),
+        _parts(2, 5, 520, "FLOAT"),
+        _parts(129, 1, 8, "FLOAT"),
+        _parts(2, 5, 8, "FLOAT", 2),
+    ],
 )
 
 

@@ -55,7 +55,7 @@ def _compress(x: Array, weight: Array, totals: Any, layout: str, size: int, stri
 def _compress_in_torch(t: Any, x: Any, weight: Any, totals: Any, layout: str, size: int, stride: int, kind: int) -> Any:
     """A convolution along the tokens, with one group for each head."""
     sequences = [each.float().permute(2, 1, 0) for each in x.tensor_split(list(totals)[:-1]) if len(each) >= size]
-    kernel = weight.float().T[:, None]
+    kernel = weight.float().t()[:, None]
     found = [t.nn.functional.conv1d(each, kernel, stride=stride, groups=len(kernel)) for each in sequences]
     return t.cat(found, 2).permute(2, 1, 0)
 
@@ -78,7 +78,9 @@ def _gradients(dy: Array, x: Array, weight: Array, totals: Any, size: int, strid
 
 
 def _gradients_in_torch(t: Any, dy: Any, x: Any, weight: Any, totals: Any, size: int, stride: int, *rest: Any) -> Any:
-    return torch_gradients(t, lambda *leaves: _compress_in_torch(t, *leaves, totals, "TND", size, stride, 0), dy, x, weight)
+    return torch_gradients(
+        t, lambda *leaves: _compress_in_torch(t, *leaves, totals, "TND", size, stride, 0), dy, x, weight
+    )
 
 
 def _cache_shape(*inputs: Any) -> Shape:

@@ -127,7 +127,10 @@ def _top_keys_in_torch(t: Any, c: Call, v: Call, g: Geometry) -> dict[str, Any]:
     for place, own in relevances_in_torch(t, v, g):
         count = min(c.count, own.shape[1])
         scores[place][:, :count], chosen[place][:, :count] = own.topk(count)
-    return {"chosen": chosen.reshape(c.chosen.shape), "scores": scores.reshape(c.chosen.shape) if v.return_values else None}
+    return {
+        "chosen": chosen.reshape(c.chosen.shape),
+        "scores": scores.reshape(c.chosen.shape) if v.return_values else None,
+    }
 
 
 def check_training(c: Call, g: Geometry) -> None:
@@ -200,7 +203,9 @@ def _operator(name: str, family: ByRole, reference: Any, in_torch: Any) -> Opera
 
 
 OPERATORS = (
-    _operator("LightningIndexer", _Indexer(_SELECTING, _selecting, _ON_DEVICE, _RENAMED), _top_keys, _top_keys_in_torch),
+    _operator(
+        "LightningIndexer", _Indexer(_SELECTING, _selecting, _ON_DEVICE, _RENAMED), _top_keys, _top_keys_in_torch
+    ),
     _operator(
         "QuantLightningIndexer",
         _QuantisedIndexer(_SELECTING, _selecting, _ON_DEVICE, _RENAMED),

@@ -74,7 +74,12 @@ class _Divergence(ByRole):
         )
 
     def shapes(self, c: Call, g: Geometry) -> dict[str, Shape]:
-        stated(all(getattr(c, role) is None or getattr(c, role).dtype == getattr(c, of).dtype for role, of in _GRADIENTS.items()))
+        stated(
+            all(
+                getattr(c, role) is None or getattr(c, role).dtype == getattr(c, of).dtype
+                for role, of in _GRADIENTS.items()
+            )
+        )
         return {role: getattr(c, of).shape for role, of in _GRADIENTS.items()} | {"loss": (1,)}
 
     def output_dtypes(self, c: Call) -> dict[str, str]:
@@ -123,7 +128,9 @@ def _divergence(c: Call, v: Call, g: Geometry) -> Any:
         d_products = d_scores * own.weights * (positive > 0)
         product_error = np.abs(own.weights) * (error * (positive > 0) + np.abs(d_scores) * doubtful)
         (slot, start, length), rows = piece.sequence.keys, piece.place[1]
-        for at, (scores, products, size) in enumerate(((d_scores, d_products, np.asarray), (error, product_error, np.abs))):
+        for at, (scores, products, size) in enumerate(
+            ((d_scores, d_products, np.asarray), (error, product_error, np.abs))
+        ):
             d_weights[at, slot, rows] = (scores * positive).sum(-1).T
             d_query[at, slot, rows] = (products @ size(own.keys)).swapaxes(0, 1)
             d_key[at, slot, start : start + length] += np.tensordot(products, size(own.queries), ((0, 1), (0, 1)))
@@ -159,7 +166,9 @@ def _sparse(*given: Any) -> Scene:
 _USUAL = INDEXER_USUAL | {"statistics": "grouped", "pads_indices": True, "span": 1}
 _CALLS = (("BSND", (2,), (5,)), ("TND", (3, 1), (3, 6)), ("BSND", (2, 2), (4, 4), 32, "wide"), ("TND", (9,), (17,), 64))
 OPERATORS = tuple(
-    Operator((name,), _divergence, composed(in_torch.opinion(family, _divergence_in_torch)), arithmetic(), family=family)
+    Operator(
+        (name,), _divergence, composed(in_torch.opinion(family, _divergence_in_torch)), arithmetic(), family=family
+    )
     for name, family in (
         (
             "DenseLightningIndexerGradKLLoss",

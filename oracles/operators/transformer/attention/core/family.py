@@ -48,7 +48,9 @@ def _listed(spec: Spec, product: str) -> dict[str, tuple[str, ...]]:
 
 
 def _are_listed(spec: Spec, product: str, args: Args) -> bool:
-    given = ((each, listed) for name, listed in _listed(spec, product).items() if args[name] for each in members(args[name]))
+    given = (
+        (each, listed) for name, listed in _listed(spec, product).items() if args[name] for each in members(args[name])
+    )
     return all(each and each.dtype in listed for each, listed in given)
 
 

@@ -124,7 +124,9 @@ def attention(c: Call, v: Call, g: Geometry) -> Any:
     answers = {}
     for role, both in found.items():
         values, error = (laid(x, g.out_layout) if role == "out" else as_statistic(v, g, sequences, x) for x in both)
-        answers[role] = within(values.reshape(getattr(c, role).shape), error.reshape(getattr(c, role).shape), c.query.dtype)
+        answers[role] = within(
+            values.reshape(getattr(c, role).shape), error.reshape(getattr(c, role).shape), c.query.dtype
+        )
     return c.in_order(answers)
 
 

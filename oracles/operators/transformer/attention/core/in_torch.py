@@ -177,7 +177,9 @@ def attention(t: Any, c: Call, v: Call, g: Geometry) -> dict[str, Any]:
 
 
 def attention_gradients(t: Any, c: Call, v: Call, g: Geometry) -> dict[str, Any]:
-    leaves = {role: x.float().detach().requires_grad_() for role in _DIFFERENTIATED if (x := getattr(v, role)) is not None}
+    leaves = {
+        role: x.float().detach().requires_grad_() for role in _DIFFERENTIATED if (x := getattr(v, role)) is not None
+    }
     dy = by_token(v.dy, g.layout, g.query.heads).float()
     for part in parts(t, Call(**vars(v) | leaves), g):
         (part.out(t, v.scale) * dy[part.place]).sum().backward(retain_graph=True)

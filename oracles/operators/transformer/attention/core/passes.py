@@ -84,7 +84,12 @@ class Backward(ByRole):
         check_statistics(c, g)
         need(c.dy.shape == c.out.shape == shape_in(g.layout, g.out), "the output or its gradient has another shape")
         shapes = {f"d_{role}": given.shape for role in _DIFFERENTIATED if (given := getattr(c, role))}
-        stated(all(getattr(c, role) is None or role == "d_sink" or getattr(c, role).dtype == c.query.dtype for role in shapes))
+        stated(
+            all(
+                getattr(c, role) is None or role == "d_sink" or getattr(c, role).dtype == c.query.dtype
+                for role in shapes
+            )
+        )
         return shapes
 
     def make_values(self, c: Call, v: Call, g: Geometry, fill: Fill) -> None:
