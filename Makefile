@@ -7,7 +7,7 @@ SOURCES := aclnn_cts backends benchmarks cases conftest.py examples oracles repo
 .PHONY: run test lint docs bench
 
 run: .venv/run-installed
-	$(BIN)/pytest -n auto --backend numpy,torch,standin
+	$(BIN)/pytest -n auto --backend numpy,torch,standin --docs=9.1.0 --level smoke --op=@examples/tour.txt
 
 test: lint
 	$(BIN)/pytest -n auto --dist worksteal tests

@@ -15,6 +15,10 @@ class Words(NamedTuple):
     zh: str
 
 
+class Uncut(str):
+    """A line for the user to copy, which `indented` leaves whole."""
+
+
 def verbatim(text: str) -> Words:
     return Words(text, text)
 
@@ -46,7 +50,9 @@ def json_safe(text: str) -> str:
 
 def indented(lines: Iterable[str]) -> list[str]:
     """Each as one safe line that keeps its indent."""
-    return ["  " * line.startswith("  ") + one_line(line) for line in lines]
+    return [
+        whole_line(line) if isinstance(line, Uncut) else "  " * line.startswith("  ") + one_line(line) for line in lines
+    ]
 
 
 def counted(number: int, noun: str) -> str:

@@ -70,8 +70,8 @@ def _grouped(run: Run) -> list[tuple[Group, list[_Failure]]]:
     return groups
 
 
-def _listing(groups: list[tuple[Group, list[_Failure]]]) -> list[str]:
-    return indented(numbered([group for group, _ in groups]))
+def _listing(run: Run, groups: list[tuple[Group, list[_Failure]]]) -> list[str]:
+    return indented(numbered([group for group, _ in groups], run.manifest.plan))
 
 
 def _chosen(run: Run, names: Sequence[str]) -> list[_Failure]:
@@ -85,7 +85,9 @@ def _chosen(run: Run, names: Sequence[str]) -> list[_Failure]:
         }
         if len(found) != 1:
             how = "no failure group" if not found else f"the groups {', '.join(str(n + 1) for n in sorted(found))}"
-            raise InputError("\n".join([f"--group {name} names {how}; this run has {len(groups)}", *_listing(groups)]))
+            raise InputError(
+                "\n".join([f"--group {name} names {how}; this run has {len(groups)}", *_listing(run, groups)])
+            )
         numbers |= found
     return [failure for number in sorted(numbers) for failure in groups[number][1]]
 
@@ -157,7 +159,7 @@ def accept(run: Path, out: Path, reason: str, ticket: str, groups: tuple[str, ..
     stored = Run(run)
     failures = _failures(stored)
     if list_only:
-        click.echo("\n".join(_listing(_grouped(stored))) or "The run has no failure group.")
+        click.echo("\n".join(_listing(stored, _grouped(stored))) or "The run has no failure group.")
         return 0
     chosen = _chosen(stored, groups) if groups else failures
     text = read_text(out, MAX_FILE_BYTES) if out.is_file() else ""

@@ -1,8 +1,10 @@
 """`aclnn-cts repro`."""
 
 import json
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from contextlib import closing
+from fnmatch import translate
 from pathlib import Path
 from zlib import crc32
 
@@ -38,27 +40,36 @@ from aclnn_cts.reports.run.store import Run
 _FILES = ("repro.cpp", "call.jsonl", "ticket.md")
 
 
-def _find(run: Run, case_id: str, product: str | None, backend: str | None) -> tuple[Item, Result]:
-    """A failure before anything else, and a device's result before torch's."""
-
+def _executed(
+    run: Run, matches: Callable[[str], object], product: str | None, backend: str | None
+) -> Iterator[tuple[Item, Result]]:
     def wanted(item: Item) -> bool:
-        return product in (None, item.product) and backend in (None, item.backend) and item.dtype != SYMBOLS
+        chosen = product in (None, item.product) and backend in (None, item.backend)
+        return chosen and item.dtype != SYMBOLS and item.backend != REFERENCE_BACKEND
+
+    for batch in run.finished_batches(wanted):
+        yield from ((batch.item, result) for result in batch.results if result.expect and matches(result.id))
+
+
+def _find(run: Run, case_id: str, product: str | None, backend: str | None) -> tuple[Item, Result]:
+    """A failure before anything else, and a device's result before torch's. Of a glob's cases, the shortest id."""
+
+    def preference(found: tuple[Item, Result]) -> tuple[bool, bool, bool, int]:
+        item, result = found
+        has_statuses = run.manifest.environments[item.backend].has_statuses
+        return result.outcome in FAILING, result.outcome == "known", has_statuses, -len(result.id)
 
     ids = {case_id} if case_id in run.calls_by_id else {case_id, respelled(case_id, run.documents)}
-    found = [
-        (batch.item, result)
-        for batch in run.finished_batches(wanted)
-        for result in batch.results
-        if result.id in ids and result.expect and batch.item.backend != REFERENCE_BACKEND
-    ]
+    is_glob = case_id not in run.calls_by_id and re.search(r"[*?\[]", case_id)
+    matches = re.compile("|".join(map(translate if is_glob else re.escape, ids))).fullmatch
+    found = max(_executed(run, matches, product, backend), key=preference, default=None)
     if not found and case_id.endswith(f"/{SYMBOLS}"):
         raise InputError(f"{case_id[:300]} only looks up a symbol, so there is no call to reproduce")
     if not found:
         raise InputError(f"{run.folder} holds no executed case {case_id[:300]!r}: `aclnn-cts export` lists the ids")
-    environments = run.manifest.environments
-    return max(
-        found, key=lambda p: (p[1].outcome in FAILING, p[1].outcome == "known", environments[p[0].backend].has_statuses)
-    )
+    if is_glob:
+        click.echo(f"Taking {found[1].id} ({found[1].outcome} on {found[0].backend}, {found[0].product}).")
+    return found
 
 
 def _why_not_here(run: Run, item: Item) -> str:
@@ -103,7 +114,7 @@ def _write(folder: Path, texts: dict[str, str], through_links: bool) -> None:
 
 @click.command()
 @click.argument("run_folder", metavar="RUN", type=PATH)
-@click.argument("case_id", metavar="ID")
+@click.argument("case_id", metavar="ID|GLOB")
 @click.option("--product", help="Where the case ran on several.")
 @click.option("--backend", help="Where the case ran on several.")
 @click.option("--out", type=PATH, help="The folder to write (default: one inside the run).")
@@ -118,7 +129,7 @@ def repro(
     lang: str,
     no_shrink: bool,
 ) -> None:
-    """Shrink a case and write a C++ program, a call file and ticket text for it."""
+    """Shrink a case and write a C++ program, a call file and ticket text for it. A glob takes a failing case."""
     run = Run(run_folder)
     backend = next((name for name in run.manifest.plan.backends if name.lower() == str(backend).lower()), backend)
     item, result = _find(run, case_id, product and parse_product(product), backend)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from aclnn_cts.pytest_plugin.options import OPTIONS
+from aclnn_cts.pytest_plugin.progress import Progress
 
 if TYPE_CHECKING:
     from aclnn_cts.pytest_plugin.controller import Controller
@@ -64,6 +65,7 @@ def pytest_configure(config: pytest.Config) -> None:
     if workerinput is None and _runs_suite(config):
         _collect_garbage_rarely(config)
         config.pluginmanager.register(_controller(config))
+        config.pluginmanager.register(Progress())
     elif workerinput and "aclnn_cts" in workerinput:
         from aclnn_cts.engine.briefing import Briefing
         from aclnn_cts.pytest_plugin.items import CallOnly, phases_matter

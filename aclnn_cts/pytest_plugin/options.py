@@ -104,7 +104,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
         "type": _path,
         "action": "append",
         "metavar": "PATH",
-        "help": "run a call file, ATK JSON, TTK table or a folder of them",
+        "help": "run a call file, ATK JSON, TTK table, profile, derived workload or a folder of files",
     },
     "--max-case-size": {
         **_SETTING,

@@ -1,5 +1,6 @@
 """Whether a run passes, and the few lines that say so."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,10 +9,11 @@ from functools import cached_property
 from aclnn_cts.oracles.judging.result import FAILING, OUTCOMES
 from aclnn_cts.reports.analysis.triage import Group
 from aclnn_cts.reports.run.gate import defects, evidence
+from aclnn_cts.reports.run.records import SYMBOLS, Plan
 from aclnn_cts.reports.run.store import Run
 from aclnn_cts.reports.run.tally import UNCHECKED, Tally
 from aclnn_cts.reports.run.workload import gap_lines
-from aclnn_cts.reports.text import Words, counted, indented, joined, some
+from aclnn_cts.reports.text import Uncut, Words, counted, indented, joined, some
 
 _MOST_LINES = 5
 
@@ -24,9 +26,20 @@ def abridged(lines: Sequence[str], most: int = _MOST_LINES) -> list[str]:
     return [*lines[:most], *([f"  and {len(lines) - most:,} more"] if len(lines) > most else [])]
 
 
-def numbered(groups: Sequence[Group]) -> list[str]:
-    """`accept --group` takes these numbers."""
-    return [f"  {number}. {group.line}" for number, group in enumerate(groups, 1)]
+def repro_line(group: Group, plan: Plan) -> list[str]:
+    """What follows `aclnn-cts repro RUN`. A missing symbol has no call."""
+    words = [group.smallest.id]
+    words += ["--backend", group.item.backend] * (len(plan.backends) > 1)
+    words += ["--product", group.item.product] * (len(plan.products) > 1)
+    return [] if group.item.dtype == SYMBOLS else [Uncut(f"     {shlex.join(words)}")]
+
+
+def numbered(groups: Sequence[Group], plan: Plan, most: int | None = None) -> list[str]:
+    """`accept --group` takes these numbers, and `repro` the line under each."""
+    lines = []
+    for number, group in enumerate(groups[:most], 1):
+        lines += [f"  {number}. {group.line}", *repro_line(group, plan)]
+    return [*lines, f"  and {len(groups) - most:,} more"] if most and len(groups) > most else lines
 
 
 @dataclass
@@ -104,6 +117,7 @@ class Summary:
             if found and (workload := self.run.manifest.workload):
                 lines += [f"Not judged on {backend}, by device time:", *gap_lines(workload, found, _MOST_LINES)]
         if self.groups:
-            lines += ["Failures by likely cause:", *abridged(numbered(self.groups))]
+            lines += ["Failures by likely cause, each with a case for `aclnn-cts repro RUN`:"]
+            lines += numbered(self.groups, self.run.manifest.plan, _MOST_LINES)
         lines += [*self._warning_lines(), *self._deviation_lines()]
         return indented(lines)

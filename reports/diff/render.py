@@ -1,11 +1,12 @@
 """A diff for the terminal, a CI comment, a program and a browser."""
 
 import re
+from itertools import zip_longest
 from pathlib import Path
 
 import msgspec
 
-from aclnn_cts.reports.analysis.summary import abridged
+from aclnn_cts.reports.analysis.summary import abridged, repro_line
 from aclnn_cts.reports.diff.change import CATEGORIES, SPEED_CATEGORIES
 from aclnn_cts.reports.diff.compare import Diff, Row
 from aclnn_cts.reports.html.index import group_data
@@ -13,8 +14,8 @@ from aclnn_cts.reports.html.page import write_page
 from aclnn_cts.reports.run.command_line import rerun_command
 from aclnn_cts.reports.text import counted, indented, one_line, some
 
-_COMMENT_ROWS, _COMMENT_WIDTH = 3, 220
-_STALE = "Stale waivers"
+_TERMINAL_ROWS, _COMMENT_ROWS, _COMMENT_WIDTH = 8, 3, 220
+_STALE, _CAUSES = "Stale waivers", "Regressions by likely cause"
 _PAGE_ROWS, _PAGE_CASES = 2000, 20
 
 
@@ -29,7 +30,7 @@ def _sections(diff: Diff) -> dict[str, list[str]]:
         "Not comparable": [warning.en for warning in diff.warnings],
         _STALE: [each.words.en for each in diff.waivers if each.stale],
         "Waived": [each.words.en for each in diff.waivers if not each.stale],
-        "Regressions by likely cause": [group.line for group in diff.groups],
+        _CAUSES: [group.line for group in diff.groups],
     }
     for name, rows in diff.rows.items():
         sections[f"{CATEGORIES[name].en.capitalize()} ({diff.counts[name]:,})"] = [_row_line(row) for row in rows]
@@ -43,7 +44,13 @@ def terminal_lines(diff: Diff) -> list[str]:
     lines += [f"{diff.old.name} -> {diff.new.name}. {diff.evidence[1].en}", " ".join(en for en, _ in diff.scope)]
     lines += [f"Warning: {caution.en}." for caution in diff.cautions]
     for title, rows in _sections(diff).items():
-        lines += [f"{title}:", *abridged([f"  {row}" for row in rows], len(rows) if title == _STALE else 8)]
+        shown = abridged([f"  {row}" for row in rows], len(rows) if title == _STALE else _TERMINAL_ROWS)
+        cases = [
+            repro_line(group, diff.new.manifest.plan) for group in diff.groups[:_TERMINAL_ROWS] if title == _CAUSES
+        ]
+        lines.append(f"{title}:")
+        for row, case in zip_longest(shown, cases, fillvalue=()):
+            lines += [str(row), *case]
     return indented(lines)
 
 
