@@ -236,7 +236,8 @@ def _fitted(ordinary: Array, dtype: str, case: Case, traits: Traits, slot: _Slot
         parameter_of(slot.name), slot.hint, case.recipe, without_small(ordinary), np.asarray(chance), member
     )
     try:
-        return convert(np.asarray(traits.family.data(slot.spec, case.resolved(), filling)), dtype)
+        fitted = convert(np.asarray(traits.family.data(slot.spec, case.resolved(), filling)), dtype)
+        return fitted if fitted.shape == ordinary.shape else np.broadcast_to(fitted, ordinary.shape).copy()
     except NO_VALUE:  # the arguments do not fit together, so no values would suit them better
         return ordinary
 

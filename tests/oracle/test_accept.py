@@ -101,8 +101,8 @@ def test_a_group_is_accepted_whole_and_alone(command, run, failed, tmp_path):
     known, groups = tmp_path / "known.toml", publish(Run(failed)).groups
     assert len(groups) > 1
     listed = command("accept", failed, "--list", "--out", known)[1].splitlines()
-    assert [line.split(None, 1) for line in listed] == [[f"{n}.", group.line] for n, group in enumerate(groups, 1)]
-    assert listed[1] in publish(Run(failed)).lines()
+    assert [line.split(None, 1) for line in listed[::2]] == [[f"{n}.", group.line] for n, group in enumerate(groups, 1)]
+    assert {*listed[:2]} < {*publish(Run(failed)).lines()}
     assert command("accept", failed, "--list", "--group=1")[0] == 4
     assert (command("accept", failed, "--group=99", "--out", known)[0], known.exists()) == (4, False)
 

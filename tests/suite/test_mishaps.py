@@ -168,3 +168,10 @@ def test_a_run_from_a_card_is_not_finished_on_an_imitation(tmp_path):
     manifest = tmp_path / "run/run.json"
     manifest.write_text(manifest.read_text().replace('"backend": "fake"', '"backend": "fake", "hardware": true'))
     assert "on hardware" in cts("run", "--resume=run", cwd=tmp_path, status=4)
+
+
+def test_a_call_whose_lists_do_not_fit_still_reaches_the_adapter(tmp_path):
+    """Its family makes a list of groups that is shorter than the tensor."""
+    options = ("--docs=9.1.0", "--product=a2", "--level=smoke", "--op=GroupedMatmulV4", "-k=FLOAT-standin")
+    cts("run", "--backend=standin", *options, "--out=run", cwd=tmp_path, status=1)
+    assert outcomes(tmp_path / "run").keys() == {"unsupported"}
