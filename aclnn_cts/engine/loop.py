@@ -170,6 +170,7 @@ def call_of(built: BuiltCase, whole: Case, seed: int) -> Call:
         family.resized(oracle.spec),
         preparer=family.preparer,
         needs_executor=family.needs_executor,
+        maker=built.maker,
     )
     return sampled_call(call, oracle, seed) if whole.recipe == SAMPLED else call
 

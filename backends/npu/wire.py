@@ -36,7 +36,9 @@ Buffer: TypeAlias = tuple[str, int, int, int, bool, tuple[Any, ...]]
 # numbers; or for each member of a list None, a tensor's start and description, or a scalar's value and aclDataType.
 Compound: TypeAlias = tuple[int, str, str, Any]
 Slot: TypeAlias = tuple[int, int | None]  # a position, and the index within the list if the argument is one
-Preparation: TypeAlias = tuple[str, int]  # an entry point that rewrites one tensor in place, and that one's position
+# An earlier call: entry point, C types, the positions of its arguments, and of those that it writes. A position beyond
+# the prototype is a tensor that it alone gets.
+Preparation: TypeAlias = tuple[str, tuple[str, ...], tuple[int, ...], tuple[int, ...]]
 Shapes: TypeAlias = tuple[tuple[int, ...], ...]
 Job: TypeAlias = tuple[
     str,  # entry point

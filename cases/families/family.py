@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
 from aclnn_cts.cases.families.extents import with_other_extents
 from aclnn_cts.cases.families.kernels import lined_up
+from aclnn_cts.cases.model.call import Maker
 from aclnn_cts.cases.model.case import Level, Shape
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.cases.model.parameters import Param
@@ -85,7 +86,8 @@ class Family(ABC):
     costly: ClassVar[bool] = False
     names_formats: bool = False  # enumerated tensors get the format of their rank even where ND is listed too
     small_dtypes: bool = False  # INT4 and the floats of 8 and 4 bits are enumerated where the page lists them
-    preparer: str = ""  # these two are passed on to the backend: see `Call`
+    preparer: str = ""  # these three are passed on to the backend: see `Call`
+    maker: Maker | None = None  # for valid calls alone
     needs_executor: bool = True
     main_kernels: str = ""  # a pattern for the types of kernel that do the work, where a call launches others too
     makes_data: ClassVar[bool] = False  # its inputs depend on each other's values: see `make_data`

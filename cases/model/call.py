@@ -1,6 +1,6 @@
 """What passes between the loop and a backend: a built call one way, an observation the other."""
 
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from msgspec import Struct
@@ -21,6 +21,20 @@ State: TypeAlias = Literal[
 ]
 
 
+class Maker(NamedTuple):
+    """An earlier call that writes an input whose packing is private. The names are the later call's parameters."""
+
+    api: str
+    inputs: tuple[str, ...]
+    dropped: str  # its first output is a contiguous tensor like this one, which nothing reads
+    made: str  # its last output
+
+    def spare(self, case: Case) -> Tensor:
+        like = case.resolved()[self.dropped]
+        assert isinstance(like, Tensor)
+        return Tensor(like.dtype, like.shape, format=like.format)
+
+
 class Call(Struct, frozen=True):
     """All that a backend is told. It never sees the expectation."""
 
@@ -38,6 +52,7 @@ class Call(Struct, frozen=True):
     preparer: str = ""
     needs_executor: bool = True  # False: the second phase is called even where the first has set no executor
     repeats: int = 0  # above 0: also give that many timings of the call, after a warm-up
+    maker: Maker | None = None  # a backend that calls aclnn makes that call first, on the same memory
 
 
 class Observation(Struct):

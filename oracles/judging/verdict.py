@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from aclnn_cts.cases.model.call import Observation, is_unwritten
+from aclnn_cts.cases.model.call import Maker, Observation, is_unwritten
 from aclnn_cts.cases.model.case import Case
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.oracles.judging.compare import Comparison, Policy, compare
@@ -43,6 +43,11 @@ class BuiltCase(NamedTuple):
     case: Case
     inputs: dict[str, Array]
     expectation: Expectation
+
+    @property
+    def maker(self) -> Maker | None:
+        """Its refusal would hide what becomes of a call that is not valid."""
+        return self.oracle.rules.family.maker if self.expectation.form == "success" else None
 
 
 def unjudged(case: Case, expectation: Expectation, outcome: Outcome) -> Result:

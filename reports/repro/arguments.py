@@ -2,6 +2,7 @@
 
 import re
 
+from aclnn_cts.cases.model.call import Maker
 from aclnn_cts.cases.model.case import (
     Alias,
     Arg,
@@ -59,6 +60,14 @@ class Arguments:
         outputs = [self._owner(param.name) for param in params if param.role != "in"]
         self.writable = [self.buffer(leaf) for name in outputs for leaf, _ in leaves(name, args[name])]
 
+    def add_maker(self, maker: Maker, spare: Tensor, params: tuple[Param, ...]) -> None:
+        passed = dict(zip((param.name for param in params), self.passed, strict=True))
+        dropped, api = self._leaf("dropped", spare), identifier(maker.api)
+        given = ", ".join((*(passed[name] for name in maker.inputs), dropped, passed[maker.made]))
+        written = f"{{{self.buffer(maker.made)}, droppedArg}}"
+        self.creation.append(f"Prepare({written}, {api}GetWorkspaceSize, {api}, stream, {given});")
+        self.destruction.append(f"aclDestroyTensor({dropped});")
+
     def _owner(self, name: str) -> str:
         arg = self._args[name]
         return arg.same_as if isinstance(arg, Alias) else name
@@ -82,7 +91,7 @@ class Arguments:
             return "nullptr"
         if isinstance(leaf, Tensor) and leaf.layout == PREPARED and self._preparer:
             tensor, api = self._leaf(name, unprepared(leaf)), identifier(self._preparer)
-            self.creation.append(f"Prepare({_stem(name)}Arg, {api}GetWorkspaceSize, {api}, stream);")
+            self.creation.append(f"Prepare({{{_stem(name)}Arg}}, {api}GetWorkspaceSize, {api}, stream, {tensor});")
             return tensor
         if isinstance(leaf, Tensor) and is_packed(leaf):
             return self._packed(name, leaf)

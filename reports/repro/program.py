@@ -23,6 +23,8 @@ _RARE_FUNCTIONS = ("CheckPositions", "CheckWritten", "TakeShape", "CreatePacked"
 def _call(built: BuiltCase, policy: Policy) -> dict[str, Any]:
     args, expectation, family = built.case.args, built.expectation, built.oracle.rules.family
     arguments = Arguments(built.oracle.spec.params, args, built.inputs, family.preparer)
+    if built.maker:
+        arguments.add_maker(built.maker, built.maker.spare(built.case), built.oracle.spec.params)
     trailing = ["nullptr" if name in args else f"&{name}" for name in TRAILING]
     checks, *other_readings = checks_by_reading(built, arguments, policy)
     return {
@@ -48,6 +50,9 @@ def cpp_program(trials: Sequence[BuiltCase], policy: Policy, padding: tuple[int,
     prototypes = {identifier(api): ", ".join(map(declared, spec.params)) for api, spec in specs.items()}
     for preparer in filter(None, (built.oracle.rules.family.preparer for built in trials)):
         prototypes[identifier(preparer)] = "aclTensor* tensor"
+    for maker, spec in ((built.maker, built.oracle.spec) for built in trials if built.maker):
+        inputs = (declared(spec.by_name[name]) for name in maker.inputs)
+        prototypes[identifier(maker.api)] = ", ".join((*inputs, "aclTensor* dropped", "aclTensor* made"))
     template: jinja2.Template = jinja2.Template(
         Path(__file__).with_name("program.cpp.j2").read_text(),
         trim_blocks=True,

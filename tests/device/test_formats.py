@@ -6,7 +6,7 @@ import pytest
 
 from aclnn_cts.backends.npu.chips import padding_of
 from aclnn_cts.backends.standin import install
-from aclnn_cts.cases.model.case import tensors_in
+from aclnn_cts.cases.model.case import Case, tensors_in
 from aclnn_cts.cases.model.ids import parse_id
 from aclnn_cts.cases.model.layouts import lay_out
 from aclnn_cts.engine.loop import Loop, Task, prepare
@@ -21,11 +21,16 @@ PREPARED = (
     "aclnnMatmulWeightNz/self:BFLOAT16:5x37/mat2:BFLOAT16:37x21:nz-prepared:FRACTAL_NZ/"
     "out:BFLOAT16:5x21/cubeMathType:0/whole"
 )
+MASKED = (
+    "aclnnMaxPool2dWithMaskBackward/gradOutput:FLOAT:1x2x3x3:NCHW/self:FLOAT:1x2x6x6:NCHW/indices:INT8:1x2x9x64:NCHW/"
+    "kernelSize:array:3/stride:array:2/padding:array:1/dilation:array:1/ceilMode:false/gradInput:FLOAT:1x2x6x6:NCHW/random"
+)
 
 
 @pytest.fixture
 def formats(toy, tmp_path):
-    compile_library(tmp_path / "op_api/lib/libcust_opapi.so", TOY / "formats.c", tmp_path / "cann/lib64/libnnopbase.so")
+    sources = TOY / "formats.c", TOY / "masked_pool.c"
+    compile_library(tmp_path / "op_api/lib/libcust_opapi.so", *sources, tmp_path / "cann/lib64/libnnopbase.so")
     return toy | {"ASCEND_CUSTOM_OPP_PATH": str(tmp_path)}
 
 
@@ -41,6 +46,7 @@ def results(backend, oracle, cases):
         ("NpuFormatCast", "a2", "FLOAT"),
         ("TransMatmulWeight", "a2", "INT8"),
         ("MatmulWeightNz", "a2", "BFLOAT16"),
+        ("MaxPool2dWithMaskBackward", "a2", "FLOAT"),
         *(("ConvertWeightToINT4Pack", product, "INT32") for product in ("a2", "950")),
     ],
 )
@@ -60,6 +66,17 @@ def test_a_refusal_to_prepare_is_named(npu, formats):
     assert "aclnnTransMatmulWeight, which prepares an input, failed" in repr(result.detail)
 
 
+@pytest.mark.parametrize("product", ["a2", "910"])
+def test_the_call_that_makes_a_mask_is_valid_by_its_own_page(product):
+    backward, forward = (oracle_of(f"MaxPool2dWithMask{end}", product) for end in ("Backward", ""))
+    maker, forms = backward.rules.family.maker, set()
+    for case in (case for case in cases_of(backward, "smoke") if prepare(backward, case, 0).maker):
+        args = case.resolved()
+        given = (*map(args.get, maker.inputs), maker.spare(case), args[maker.made])
+        forms.add(forward.expect(Case("", maker.api, dict(zip(forward.spec.by_name, given, strict=True)))).form)
+    assert forms == {"success"}
+
+
 @pytest.mark.parametrize(("place", "stray"), [(0, 0), (3, 0), (4, 1), (60, 1), (-1, 1)])
 def test_a_write_beside_nibbles_is_stray(shared_toy, place, stray):
     call = act(Deed.POKE_OUT, place, self=lay_out("INT8", (8,)), out=lay_out("INT4", (8,), "oversized"))
@@ -71,6 +88,7 @@ def test_a_write_beside_nibbles_is_stray(shared_toy, place, stray):
     ("product", "case_id"),
     [
         ("a2", PREPARED),
+        ("a2", MASKED),
         ("a2", "aclnnConvertWeightToINT4Pack/weight:INT32:17x72/weightInt4Pack:INT4:17x72:nz:FRACTAL_NZ/random"),
         ("950", "aclnnNpuFormatCast/srcTensor:FLOAT4_E2M1:2x19x66/dstTensor:FLOAT4_E2M1:2x19x66:nz:FRACTAL_NZ/random"),
         ("950", "aclnnNpuFormatCast/srcTensor:FLOAT8_E4M3FN:19x66:nz:FRACTAL_NZ/dstTensor:FLOAT8_E4M3FN:19x66/random"),

@@ -12,8 +12,8 @@ from aclnn_cts.backends.npu.batches.footprint import (
     text_value,
 )
 from aclnn_cts.backends.npu.wire import FRONT_GUARD, IN_LIST
-from aclnn_cts.cases.model.call import Call
-from aclnn_cts.cases.model.case import Alias, Arg, Members, Scalar, Tensor, leaves, member_name, parameter_of
+from aclnn_cts.cases.model.call import Call, Maker
+from aclnn_cts.cases.model.case import Alias, Arg, Case, Members, Scalar, Tensor, leaves, member_name, parameter_of
 from aclnn_cts.cases.model.dtypes import ALL_DTYPES
 from aclnn_cts.cases.model.layouts import PREPARED
 from aclnn_cts.cases.model.parameters import ARRAY_ELEMENTS, Param, base_type
@@ -70,7 +70,7 @@ class Arguments:
             arg = args[name]
             if kind == "tensor" and isinstance(arg, Tensor):
                 if arg.layout == PREPARED and call.preparer:
-                    self.preparations.append((call.preparer, position))
+                    self.preparations.append((call.preparer, ("pointer",), (position,), (position,)))
                     arg = unprepared(arg)
                 self._add_buffer(name, position, arg, written)
             elif kind == "scalar" and isinstance(arg, Scalar) and name in values:
@@ -84,6 +84,8 @@ class Arguments:
                 self.compounds.append((position, name, base_type(param.ctype), self._contents(call, param, arg)))
         if aliased:
             self._add_aliases(call, positions)
+        if call.maker:
+            self._add_maker(call.maker, call.case, positions)
         self.resized = self._find_resized(call, positions) if call.resized else {}
 
     def _add_buffer(self, leaf: str, position: int, arg: Tensor, written: bool) -> wire.Buffer:
@@ -97,6 +99,13 @@ class Arguments:
         if tensor.sparse:
             self.sparse = True
         return buffer
+
+    def _add_maker(self, maker: Maker, case: Case, positions: dict[str, int]) -> None:
+        inputs, outputs = [positions[name] for name in maker.inputs], (len(self.plain), positions[maker.made])
+        self.plain.append(None)
+        self._add_buffer(f"the output of {maker.api}", outputs[0], maker.spare(case), False)
+        signature = (*(self.signature[position] for position in inputs), "pointer", "pointer")
+        self.preparations.append((maker.api, signature, (*inputs, *outputs), outputs))
 
     def _contents(self, call: Call, param: Param, arg: Arg) -> Any:
         if param.kind == "text" and isinstance(arg, str):

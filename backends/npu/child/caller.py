@@ -108,12 +108,14 @@ class Caller:
         memory.upload(device, shared_address + image_start, windows)
         arguments = self._descriptors.describe(job, device)
         image, stray = shared[image_start : image_start + image_size], []
-        for api, position in preparations:
-            if refusal := self._prepare(api, arguments[position], work, progress):
+        for preparation in preparations:
+            if refusal := self._prepare(preparation, arguments, work, progress):
                 return refusal
+            api, _, _, written = preparation
             # From now on the image holds the prepared tensor, which the call itself may not change.
-            only_that = [(*each[:4], each[1] == position, each[5]) for each in buffers]
+            only_that = [(*each[:4], each[1] in written, each[5]) for each in buffers]
             stray += [f"{api}: {each}" for each in memory.read_back(device, image, windows, only_that, True)]
+            arguments = self._descriptors.after_preparing(job, device, arguments)
         self._size.value, self._executor.value = 0, None
 
         progress[PHASE] = FIRST
@@ -146,14 +148,17 @@ class Caller:
         state = "no-executor" if no_plan else state_of(status)
         return state, status, FIRST if status or no_plan else 0, message, wire.abridged(stray), library, None
 
-    def _prepare(self, api: str, tensor: int, work: int, progress: memoryview) -> Result | None:
-        """Both phases on the very descriptor that the call then gets. A result where that fails."""
-        bound = self._libraries.bind(api, ("pointer",))
+    def _prepare(
+        self, preparation: wire.Preparation, arguments: list[Any], work: int, progress: memoryview
+    ) -> Result | None:
+        """Both phases. A result where that fails."""
+        api, signature, positions, _ = preparation
+        bound = self._libraries.bind(api, signature)
         if bound is None:
             raise Undescribable(self._libraries.absence(api)[: wire.MESSAGE_CHARACTERS])
         first, second, library = bound
         self._size.value, self._executor.value = 0, None
-        status = first(tensor, self._size_address, self._executor_address)
+        status = first(*(arguments[position] for position in positions), self._size_address, self._executor_address)
         if status or not self._executor.value:
             message = f"{api}, which prepares an input, failed. {self._runtime.error_text()}".strip()
             result = state_of(status) if status else "no-executor", status, PREPARE, message, (), library, None

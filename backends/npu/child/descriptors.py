@@ -38,6 +38,11 @@ class Descriptors:
             arguments[position] = self._compound(position, name, ctype, contents, device)
         return arguments
 
+    def after_preparing(self, job: Job, device: int, arguments: list[Any]) -> list[Any]:
+        """A tensor that was rewritten in place keeps its descriptor. A call with tensors of its own shares none."""
+        count = len(job[1])
+        return self.describe(job, device)[:count] if len(arguments) > count else arguments
+
     def _tensor(self, name: str, description: tuple[Any, ...], address: int) -> int:
         tensor: int = self._libraries.create_tensor(*description, address)
         if not tensor:

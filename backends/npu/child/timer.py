@@ -136,9 +136,10 @@ class TimingCaller(Caller):
         if fresh or subject.changes_inputs:
             self._memory.upload(subject.images[place], subject.host, subject.windows)
         arguments = self._descriptors.describe(subject.job, subject.images[place])
-        for api, position in subject.preparations:
-            if refusal := self._prepare(api, arguments[position], subject.work, subject.progress):
+        for preparation in subject.preparations:
+            if refusal := self._prepare(preparation, arguments, subject.work, subject.progress):
                 raise _Refused(refusal)
+            arguments = self._descriptors.after_preparing(subject.job, subject.images[place], arguments)
             self._memory.free(self._allocations)
         self._size.value, self._executor.value = 0, None
         subject.progress[PHASE] = FIRST

@@ -1,6 +1,6 @@
 """A gradient that goes to the greatest element of each window."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from math import inf, prod
 from typing import Any
@@ -8,17 +8,15 @@ from typing import Any
 import numpy as np
 
 from aclnn_cts.cases.data import noise
-from aclnn_cts.cases.families.described import Calls, Costly, Inputs, need, stated
+from aclnn_cts.cases.families.described import Calls, Costly, need, stated
 from aclnn_cts.cases.families.family import Filling
-from aclnn_cts.cases.families.kernels import shaped
 from aclnn_cts.cases.families.traits import Input
 from aclnn_cts.cases.model.case import Shape, Tensor
 from aclnn_cts.cases.model.dtypes import Array
-from aclnn_cts.cases.model.workload import Kernel
 from aclnn_cts.oracles.operators.answers import Sum
-from aclnn_cts.oracles.operators.definition import Dtypes, LeftOpen, Operator, arithmetic, unsettled
+from aclnn_cts.oracles.operators.definition import Dtypes, LeftOpen, Operator, arithmetic
 from aclnn_cts.oracles.operators.moving.places import INDEX, added, within
-from aclnn_cts.oracles.operators.pools.maxima import mask_shape, pooled_shape
+from aclnn_cts.oracles.operators.pools.maxima import pooled_shape
 from aclnn_cts.oracles.operators.pools.samples import adaptive_gradients, dilated, sliding_gradients, undilated
 from aclnn_cts.oracles.operators.pools.spans import (
     CHANNELS_LAST,
@@ -94,7 +92,7 @@ def _operator(
     )
 
 
-def _sliding_shape(count: int, grad: Tensor, x: Tensor, _: Tensor, *rest: Any) -> Shape:
+def sliding_gradient_shape(count: int, grad: Tensor, x: Tensor, _: Tensor, *rest: Any) -> Shape:
     if count == 2:
         window = window_of(count, *rest[:4])
         window.check(count)
@@ -110,7 +108,7 @@ def _sliding(name: str, count: int, calls: Calls) -> Operator:
         name,
         count,
         lambda _, shape, *rest: sliding(window_of(count, *rest[:4]), shape, *rest[4:]),
-        partial(_sliding_shape, count),
+        partial(sliding_gradient_shape, count),
         sliding_gradients(count, calls),
         f"max_pool{count}d_with_indices_backward",
         finite=count == 2,
@@ -128,41 +126,7 @@ def _adaptive(count: int) -> Operator:
     )
 
 
-def _masked_shape(grad: Tensor, x: Tensor, mask: Tensor, *rest: Any) -> Shape:
-    need(set(rest[3]) == {1}, "a dilation is not 1")
-    shape = _sliding_shape(2, grad, x, mask, *rest)
-    stated(mask.shape == mask_shape(grad.shape, rest[0]))  # only the forward page gives it
-    return shape
-
-
-def _masked_call(grad: Shape, x: Shape, kernel: Shape, *rest: Any) -> Inputs:
-    """This page asks for a batch."""
-    grad, x = ((1, *each)[-4:] for each in (grad, x))
-    return grad, x, mask_shape(grad, kernel), kernel, *rest
-
-
-def _masked_kernels(kernel: Kernel) -> Iterator[Inputs]:
-    """The kernel's mask is in a layout of its own."""
-    x, grad = shaped(kernel.inputs)[:2]
-    stride = tuple(round(before / after) for before, after in zip(x.shape[-2:], grad.shape[-2:], strict=True))
-    for size, padding in (((3, 3), (1, 1)), (stride, (0, 0)), ((3, 3), (0, 0))):
-        yield grad, x, mask_shape(grad.shape, size), size, stride, padding, (1, 1)
-
-
 OPERATORS = (
-    # Only the forward call can make a mask. One of zeros is harmless however it is read: as bits or as places.
-    Operator(
-        ("MaxPool2dWithMaskBackward",),
-        unsettled,
-        traits=arithmetic(Input(), Input(), INDEX),
-        family=Costly(
-            "pool",
-            _masked_shape,
-            sliding_gradients(2, undilated(2)).each(_masked_call),
-            fills={2: lambda filling, *_: np.zeros(filling.chance.shape)},
-            kernels=_masked_kernels,
-        ),
-    ),
     _sliding("MaxPool2dWithIndicesBackward", 2, dilated(2)),
     _sliding("MaxPool3dWithArgmaxBackward", 3, undilated(3)),
     _adaptive(2),
