@@ -6,6 +6,7 @@ import pytest
 
 from aclnn_cts.backends.npu.chips import padding_of
 from aclnn_cts.backends.standin import install
+from aclnn_cts.cases.enumeration.levels import enumerate_cases
 from aclnn_cts.cases.model.case import Case, tensors_in
 from aclnn_cts.cases.model.ids import parse_id
 from aclnn_cts.cases.model.layouts import lay_out
@@ -53,7 +54,8 @@ def results(backend, oracle, cases):
 def test_a_sound_operator_passes_and_one_that_misplaces_elements_fails(npu, formats, name, product, dtype):
     oracle = oracle_of(name, product)
     environ = formats | {key: value for key, value in install.environment(product).items() if "STANDIN" in key}
-    valid = [case for case in cases_of(oracle, "smoke", dtype) if oracle.expect(case).form == "success"]
+    smoke = enumerate_cases(oracle.spec, oracle.operator.traits, product, dtype, "smoke")
+    valid = [case for case in smoke if oracle.expect(case).form == "success"]
     cases = [case for case in valid if all(each.tiled or not each.strided for each in tensors_in(case.args).values())]
     assert {result.outcome for result in results(npu(environ), oracle, cases)} == {"pass"}
     wrong = results(npu(environ | {"TOY_WRONG": "1"}), oracle, cases)
