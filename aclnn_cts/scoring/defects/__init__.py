@@ -1,5 +1,6 @@
 """Defects that are modelled in Python."""
 
+from aclnn_cts.scoring.defects.attention import OF_ATTENTION
 from aclnn_cts.scoring.defects.draws import BROKEN_GENERATORS
 from aclnn_cts.scoring.defects.families import OF_FAMILIES, OF_LAYERS
 from aclnn_cts.scoring.defects.indexing import OF_INDEXING
@@ -31,5 +32,6 @@ DEFECTS = (
     | OF_PRODUCTS
     | BROKEN_GENERATORS
     | OF_TRANSFORMERS
+    | OF_ATTENTION
     | HUGE
 )

@@ -109,7 +109,7 @@ def _block_sparse(c: Call, g: Geometry) -> None:
 class _WithBlockMask(ByRole):
     def inputs_of(self, c: Call, scene: Scene, dtype: str) -> dict[str, Any]:
         given = super().inputs_of(c, scene, dtype)
-        call = Call(**vars(c) | given)
+        call = c.but(**given)
         grid = _block_grid(call, modes.geometry_of(call))
         return given | {"block_sparse_mask": Tensor("BOOL" if c.has("dy") else "INT8", grid)}
 
@@ -206,7 +206,7 @@ class _Compressed(Forward):
     def inputs_of(self, c: Call, scene: Scene, dtype: str) -> dict[str, Any]:
         given = super().inputs_of(c, scene, dtype)
         if c.has("actual_sel_seq_kv_len"):
-            given["actual_sel_seq_kv_len"] = tuple(accumulate(_selectable(Call(**vars(c) | given), list(scene.keys))))
+            given["actual_sel_seq_kv_len"] = tuple(accumulate(_selectable(c.but(**given), list(scene.keys))))
         return given
 
     def shapes(self, c: Call, g: Geometry) -> dict[str, Shape]:

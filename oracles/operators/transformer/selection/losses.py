@@ -10,6 +10,7 @@ from aclnn_cts.cases.model.case import Shape, Tensor
 from aclnn_cts.oracles.operators.definition import LeftOpen, Operator, arithmetic, composed
 from aclnn_cts.oracles.operators.transformer.attention.core import data, formula, in_torch
 from aclnn_cts.oracles.operators.transformer.attention.core.family import ByRole, Fill, check_dtypes
+from aclnn_cts.oracles.operators.transformer.attention.core.gradients import check_saved
 from aclnn_cts.oracles.operators.transformer.attention.core.passes import check_indices, check_statistics, saved_tensors
 from aclnn_cts.oracles.operators.transformer.attention.core.scores import pieces
 from aclnn_cts.oracles.operators.transformer.attention.parts import geometry as modes
@@ -34,7 +35,7 @@ _LEAST_ERROR = 2.0**-20  # of a probability, which a kernel keeps away from 0 to
 
 def _of_indexer(call: Call) -> Call:
     """The indexer's own tensors in the roles of the query and the key."""
-    return Call(**vars(call) | {"query": call.query_index, "key": call.key_index})
+    return call.but(query=call.query_index, key=call.key_index)
 
 
 def _limits(c: Call, g: Geometry) -> None:
@@ -111,7 +112,7 @@ def _divergence(c: Call, v: Call, g: Geometry) -> Any:
         d_key[:, slot, start : start + length] = 0
     for piece in pieces(v, g, sequences):
         softmax, own = formula.softmax_of(c, v, g, piece), relevance_of(*indexer, piece.sequence, piece.rows)
-        formula.check_saved(v, g, places, piece, softmax)
+        check_saved(v, g, places, piece, softmax)
         target, seen = softmax.weights.mean((0, 1)), np.isfinite(own.scores)
         lse = np.logaddexp.reduce(own.scores, -1, keepdims=True)
         if v.softmax_max_index is not None:
@@ -142,7 +143,7 @@ def _divergence(c: Call, v: Call, g: Geometry) -> Any:
 
 def _divergence_in_torch(t: Any, c: Call, v: Call, g: Geometry) -> dict[str, Any]:
     leaves = {of: getattr(v, of).float().detach().requires_grad_() for of in _GRADIENTS.values()}
-    indexer, loss = _of_indexer(Call(**vars(v) | leaves)), t.zeros(1)
+    indexer, loss = _of_indexer(v.but(**leaves)), t.zeros(1)
     targets = t.zeros(*g.query[:2], g.room)
     for part in in_torch.parts(t, v, g):
         weights = t.nn.functional.normalize(part.scores(v.scale).softmax(-1).sum(0), 1, -1)

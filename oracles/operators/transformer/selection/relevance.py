@@ -57,7 +57,7 @@ def relevance_of(c: Call, v: Call, g: Geometry, sequence: Sequence, rows: Array)
         queries = queries * query_rows(g, v.query_dequant_scale[..., None], sequence, rows)
         keys = keys * gather(v, g, v.key_dequant_scale[..., None], sequence, columns, head)
     weights, products = query_rows(g, v.weights[..., None], sequence, rows), queries @ keys.T
-    hidden, positive = hidden_keys(v, g, sequence, rows)[0], np.maximum(products, 0)
+    hidden, positive = hidden_keys(v, g, sequence, rows, columns)[0], np.maximum(products, 0)
     norms = np.linalg.norm(queries, axis=-1, keepdims=True) * np.linalg.norm(keys, axis=-1).max()
     product_error = norms * WIDTH * FLOAT_ROUNDING
     # A kernel may round the products and the weights to 16 bits, to sum over the heads by a second product.

@@ -6,6 +6,7 @@ visible: the last, the first or any. The other is often the nearest hidden key, 
 Every number lies on a coarse grid, so that sums of products are exact in any order, and the same on every host.
 """
 
+from collections.abc import Iterator
 from functools import cache, partial
 from math import prod
 
@@ -35,6 +36,7 @@ from aclnn_cts.oracles.operators.transformer.attention.parts.sequences import (
     Sequence,
     band,
     blocks_needed,
+    invented_lengths,
     sequences_of,
 )
 
@@ -43,6 +45,7 @@ _PRIME_STEP = 1_000_003
 _ROWS_AT_ONCE = 512
 _INT8_UNIT = 60
 _HIDDEN_SHARE = 0.3
+_EXP_REACH, _EXP_STEPS = 21, 512  # where 28 bits end, and the entries of the table for each unit
 
 
 def _on_grid(values: Array, bits: int) -> Array:
@@ -71,30 +74,6 @@ near_one = partial(spread, signs=True)
 
 def positive(tensor: Tensor, seed: int, unit: float = 1) -> Array:
     return _on_grid(noise.between(0.5, 1.5, chance(tensor.shape, seed)), 5) * unit
-
-
-def invented_lengths(g: Geometry, running: bool = True) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """Of the queries and the keys, as a call gives them: uneven, and with no more queries than keys if that can be."""
-    order = np.arange(g.batch)
-
-    def shares(total: int) -> Array:
-        weights = np.cumsum(2 + order % 3)
-        return np.diff(weights * total // weights[-1], prepend=0)
-
-    spare = g.query.length - g.batch
-    queries = 1 + shares(spare) if g.packed and spare >= 0 else shares(g.query.length) if g.packed else None
-    if queries is None:
-        queries = g.query.length - order % 3 * (g.query.length // 4)
-    if g.keys_packed:
-        keys = queries + shares(g.room - g.query.length) if g.room >= g.query.length else shares(g.room)
-    else:
-        least = -(-queries // g.key.length)
-        most = (least + (g.key.batch - least.sum()) // g.batch) * g.key.length if g.paged else g.room
-        room = np.minimum(most, g.room)
-        keys = np.minimum(np.maximum(room - (order * 37 + 3) % (room // 2 + 1), queries), room)
-    given = ((queries, g.packed), (keys, g.keys_packed))
-    first, second = (tuple((np.cumsum(own) if packed and running else own).tolist()) for own, packed in given)
-    return first, second
 
 
 def _table(g: Geometry, sequences: list[Sequence], tensor: Tensor, seed: int) -> Array:
@@ -154,18 +133,23 @@ def _aims(v: Call, g: Geometry, sequence: Sequence, rows: Array, seed: int) -> A
     return np.stack((visible, np.choose(turn % 4, (end, anywhere[1], first - 1, anywhere[1]))))
 
 
+def _some_rows(sequence: Sequence) -> Iterator[Array]:
+    length = sequence.queries.length
+    return (np.arange(at, min(at + _ROWS_AT_ONCE, length)) for at in range(0, length, _ROWS_AT_ONCE))
+
+
 def aimed_queries(v: Call, g: Geometry, sequences: list[Sequence], dtype: str, seed: int) -> Array:
     """As [B, S, N, D], with the rotary part."""
     heads = np.arange(g.query.heads) // g.group
     width = keys_at(v, g, "key", sequences[0], heads * 0, heads).shape[-1]
     queries = spread(Tensor(dtype, (*g.query[:3], width)), seed)
     for sequence in sequences:
-        slot, start, length = sequence.queries
+        slot, start, _ = sequence.queries
         # Enough for two keys to outweigh all the others.
         score = 3 + 0.7 * sequence.key_count.bit_length()
-        for at in range(0, length, _ROWS_AT_ONCE):
-            rows = np.arange(at, min(at + _ROWS_AT_ONCE, length))
-            aimed = keys_at(v, g, "key", sequence, _aims(v, g, sequence, rows, seed + start + slot + at), heads).sum(0)
+        for rows in _some_rows(sequence):
+            aims = _aims(v, g, sequence, rows, seed + start + slot + int(rows[0]))
+            aimed = keys_at(v, g, "key", sequence, aims, heads).sum(0)
             queries[slot, start + rows] = convert(_on_grid(aimed * score / (width * (v.scale or 1)), 12), dtype)
     return queries
 
@@ -201,13 +185,27 @@ def fill_forward(c: Call, v: Call, g: Geometry, fill: Fill) -> list[Sequence]:
     return sequences
 
 
-def portable_exp(x: Array) -> Array:
-    """For x up to 0, to 28 bits. numpy's own differs between hosts."""
-    y = np.maximum(x, -32) / 1024
+@cache
+def _exp_table() -> Array:
+    y = np.arange(_EXP_REACH * _EXP_STEPS + 1) / -_EXP_STEPS / 1024
     power = 1 + y * (1 + y * (1 / 2 + y * (1 / 6 + y / 24)))
     for _ in range(10):
         power *= power
-    return _on_grid(power, 28)
+    return np.asarray(power * 2.0**28)
+
+
+def portable_exp(x: Array) -> Array:
+    """For x up to 0, to 28 bits. numpy's own differs between hosts."""
+    rest = np.fmax(x, -_EXP_REACH)
+    rest *= -_EXP_STEPS
+    whole = rest.astype(np.int64)
+    rest -= whole
+    power = rest * (0.5 / _EXP_STEPS**2)
+    power -= 1 / _EXP_STEPS
+    power *= rest
+    power += 1
+    power *= _exp_table().take(whole, mode="clip")
+    return np.asarray(np.rint(power, out=power) * 2.0**-28)
 
 
 def _portable_log(x: Array) -> Array:
@@ -220,7 +218,9 @@ def _portable_log(x: Array) -> Array:
 def fill_saved(c: Call, v: Call, g: Geometry, fill: Fill, sequences: list[Sequence]) -> None:
     """What the forward pass hands to its gradient."""
     out, peak, total = np.zeros(g.out, np.float32), np.zeros((*g.query[:3], 1)), np.ones((*g.query[:3], 1))
-    for piece in pieces(v, g, sequences):
+    # A few rows at a time, which spares the keys that are hidden from all of them.
+    stretches = ((each, rows) for each in sequences for rows in _some_rows(each))
+    for piece in (piece for each, rows in stretches for piece in pieces(v, g, [each], [rows])):
         highest = np.maximum(piece.scores.max(-1, keepdims=True), sinks_of(v, g))
         weights = portable_exp(piece.scores - highest)
         sums = weights.sum(-1, keepdims=True) + portable_exp(sinks_of(v, g) - highest)

@@ -8,18 +8,26 @@ from random import Random
 from typing import Any, ClassVar, TypeAlias
 
 from aclnn_cts.cases.families.described import need, stated
-from aclnn_cts.cases.families.family import Args, Family, Sample, Shapes, float_if_only_that
+from aclnn_cts.cases.families.family import Args, Family, Sample, Shapes, Unmodelled, float_if_only_that
+from aclnn_cts.cases.families.kernels import shaped
 from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.case import Level, Shape, Tensor, member_name
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.cases.model.parameters import Param, base_type
+from aclnn_cts.cases.model.workload import Kernel
 from aclnn_cts.cases.specs.conditions import NO_VALUE
 from aclnn_cts.cases.specs.rules import listed_on, open_rule, required
 from aclnn_cts.cases.specs.spec import Rule, Spec
 from aclnn_cts.oracles.operators.definition import LeftOpen
 from aclnn_cts.oracles.operators.transformer.attention.parts.call import UNBOUNDED, Call, members, role_of
 from aclnn_cts.oracles.operators.transformer.attention.parts.geometry import Geometry, geometry_of
+from aclnn_cts.oracles.operators.transformer.attention.parts.profiled import (
+    by_their_kind,
+    guessed_inputs,
+    in_their_order,
+)
 from aclnn_cts.oracles.operators.transformer.attention.parts.scenes import Scene, Scenes, arguments_of
+from aclnn_cts.oracles.operators.transformer.attention.parts.sequences import visible_pairs
 
 # Gives a role its values, which it makes from each tensor and a seed, and notes them in the call of values.
 Fill: TypeAlias = Callable[[str, Callable[[Tensor, int], Array]], None]
@@ -70,6 +78,8 @@ class ByRole(Family):
     costly = True
     makes_data = True
     widens = False
+    main_kernels = "Attention|Indexer"
+    products: ClassVar[int] = 2  # of matrices, with a row for each query and a column for each key
     lead_dtypes: ClassVar[tuple[str, ...]] = ("FLOAT", "FLOAT16", "BFLOAT16")  # of its samples
 
     @abstractmethod
@@ -194,6 +204,32 @@ class ByRole(Family):
         for role, value in wrong.items():
             if value and c.has(role):
                 yield sample._replace(args={**sample.args, c.names[role]: value})
+
+    def operations(self, spec: Spec, args: Args) -> int:
+        c, g = self._checked(spec, args)
+        try:
+            return self.products * g.query.heads * (g.query.width + g.value_width) * visible_pairs(c, g)
+        except LeftOpen:
+            return 0
+
+    def from_kernel(self, spec: Spec, kernel: Kernel) -> Iterator[Args]:
+        blank, shown = self.call(spec.api, spec.params, {}), {each.shape for each in shaped(kernel.outputs)}
+        slotted = {param.name for param in spec.inputs if param.holds_tensors or param.kind == "array"}
+        roles = [role for role, name in blank.names.items() if name in slotted]
+        tensors, unmodelled = (by_their_kind if blank.has("drop_mask") else in_their_order)(roles, kernel), None
+        for given in guessed_inputs(blank, tensors, kernel):
+            try:
+                args = self.completed(spec, given)
+            except NO_VALUE as error:
+                unmodelled = error if isinstance(error, Unmodelled) else unmodelled
+                continue
+            c, g = self._checked(spec, args)
+            unsure = ("peak", "total") if g.packed or c.idle else ()  # their pages give them two shapes
+            due = (getattr(c, role) for role in c.outputs if role not in (*unsure, "scores"))
+            if all(each.shape in shown for each in due if each):
+                yield args | {param.name: list(args[param.name]) for param in spec.params if param.is_list}
+        if unmodelled:
+            raise unmodelled
 
     def make_data(self, spec: Spec, args: Args, seed: int, keep: Callable[[str, Array], Array]) -> None:
         stated(_are_listed(spec, self.product, args))

@@ -181,6 +181,6 @@ def attention_gradients(t: Any, c: Call, v: Call, g: Geometry) -> dict[str, Any]
         role: x.float().detach().requires_grad_() for role in _DIFFERENTIATED if (x := getattr(v, role)) is not None
     }
     dy = by_token(v.dy, g.layout, g.query.heads).float()
-    for part in parts(t, Call(**vars(v) | leaves), g):
+    for part in parts(t, v.but(**leaves), g):
         (part.out(t, v.scale) * dy[part.place]).sum().backward(retain_graph=True)
     return {f"d_{role}": leaf.grad for role, leaf in leaves.items()}

@@ -6,7 +6,7 @@ from typing import Any
 from aclnn_cts.cases.families.described import need, stated
 from aclnn_cts.cases.model.case import Shape, Tensor
 from aclnn_cts.oracles.operators.definition import Operator, arithmetic
-from aclnn_cts.oracles.operators.transformer.attention.core import data, formula, in_torch
+from aclnn_cts.oracles.operators.transformer.attention.core import data, formula, gradients, in_torch, large
 from aclnn_cts.oracles.operators.transformer.attention.core.family import ByRole, Fill, check_dtypes
 from aclnn_cts.oracles.operators.transformer.attention.parts import geometry as modes
 from aclnn_cts.oracles.operators.transformer.attention.parts.call import Call
@@ -55,12 +55,13 @@ class Forward(ByRole):
         data.fill_forward(c, v, g, fill)
 
     def operator(self, *names: str) -> Operator:
-        return Operator(names, formula.attention, in_torch.opinion(self, in_torch.attention), arithmetic(), family=self)
+        opinion = in_torch.opinion(self, in_torch.attention)
+        return Operator(names, formula.attention, opinion, arithmetic(), family=self, large=large.attention)
 
 
 def saved_tensors(c: Call, given: dict[str, Any], dtype: str) -> dict[str, Any]:
     """Of those that a forward pass with these inputs gives, the ones that `c` takes."""
-    call = Call(**vars(c) | given)
+    call = c.but(**given)
     g = geometry_of(call)
     saved = dict.fromkeys(_STATISTICS, Tensor("FLOAT", statistic_shape(call, g)))
     saved |= dict.fromkeys(("out", "dy"), Tensor(dtype, shape_in(g.layout, g.out)))
@@ -75,6 +76,8 @@ def check_statistics(c: Call, g: Geometry) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Backward(ByRole):
+    products = 5
+
     def inputs_of(self, c: Call, scene: Scene, dtype: str) -> dict[str, Any]:
         given = super().inputs_of(c, scene, dtype)
         return given | saved_tensors(c, given, dtype)
@@ -98,4 +101,6 @@ class Backward(ByRole):
 
     def operator(self, *names: str) -> Operator:
         opinion = in_torch.opinion(self, in_torch.attention_gradients)
-        return Operator(names, formula.attention_gradients, opinion, arithmetic(), family=self)
+        return Operator(
+            names, gradients.attention_gradients, opinion, arithmetic(), family=self, large=large.attention_gradients
+        )

@@ -74,10 +74,10 @@ def keys_at(v: Call, g: Geometry, role: str, sequence: Sequence, positions: Arra
     return np.asarray(found * _dequantised(v, g, role, sequence, positions, heads))
 
 
-def _cut(array: Array, sequence: Sequence, rows: Array) -> Array:
+def _cut(array: Array, sequence: Sequence, rows: Array, columns: Array) -> Array:
     """From [B, N, query, key], any of whose first three axes may have extent 1."""
     own = array[sequence.number % len(array)]
-    return own[:, rows % own.shape[1], : sequence.key_count]
+    return own[:, rows % own.shape[1]].take(columns, -1)
 
 
 def index_rows(v: Call, g: Geometry, sequence: Sequence, rows: Array) -> Array:
@@ -86,7 +86,7 @@ def index_rows(v: Call, g: Geometry, sequence: Sequence, rows: Array) -> Array:
     return np.asarray(by_token[sequence.queries.slot, sequence.queries.start + rows].swapaxes(0, 1), np.int64)
 
 
-def _selected(v: Call, g: Geometry, sequence: Sequence, rows: Array) -> Array:
+def _selected(v: Call, g: Geometry, sequence: Sequence, rows: Array, columns: Array) -> Array:
     indices, blocks = index_rows(v, g, sequence, rows), -(-sequence.key_count // v.span)
     if ((indices < (NO_INDEX if v.pads_indices else 0)) | (indices >= blocks)).any():
         raise Hazard("an index selects keys that the sequence lacks")
@@ -94,29 +94,36 @@ def _selected(v: Call, g: Geometry, sequence: Sequence, rows: Array) -> Array:
     np.put_along_axis(chosen, indices, True, -1)
     if chosen[..., :-1].sum() != valid.sum() or (valid[..., 1:] > valid[..., :-1]).any():
         raise LeftOpen("an index repeats in its row, or follows an invalid one")
-    return np.asarray(chosen[..., np.arange(sequence.key_count) // v.span].repeat(g.group, 0))
+    return np.asarray(chosen[..., columns // v.span].repeat(g.group, 0))
 
 
-def hidden_keys(v: Call, g: Geometry, sequence: Sequence, rows: Array) -> Array:
-    """As [N or 1, rows, keys]."""
-    (first, end), columns = band(v, g, sequence, rows), np.arange(sequence.key_count)
+def hidden_keys(v: Call, g: Geometry, sequence: Sequence, rows: Array, columns: Array) -> Array:
+    """As [N or 1, rows, columns]."""
+    first, end = band(v, g, sequence, rows)
     hidden = ((columns < first[:, None]) | (columns >= end[:, None]))[None]
     if g.mode in modes.FULL_MASKS:
-        mask = _cut(v.mask.reshape(mask_extents(v.mask.shape, g)), sequence, rows)
-        if (hidden & (mask == 0)).any() or (mask.view(np.uint8) > 1).any():
-            raise LeftOpen("the mask shows keys that the attributes hide, or holds more than 0 and 1")
-        hidden = mask != 0
+        hidden = _cut(v.mask.reshape(mask_extents(v.mask.shape, g)), sequence, rows, columns) != 0
     if v.block_sparse_mask is not None:
         height, width = (v.block_shape or DEFAULT_BLOCKS)[:2]
         hidden = hidden | (v.block_sparse_mask[sequence.number][:, rows // height][..., columns // width] == 0)
-    return hidden if v.indices is None else hidden | ~_selected(v, g, sequence, rows)
+    return hidden if v.indices is None else hidden | ~_selected(v, g, sequence, rows, columns)
 
 
-def _check_fixed_mask(v: Call, g: Geometry) -> None:
-    if v.mask is not None and g.mode not in (*modes.FULL_MASKS, modes.UNMASKED):
-        due = fixed_mask(v.mask.shape[-2:])
-        if not np.array_equal(v.mask.reshape(due.shape).view(np.uint8), due.view(np.uint8)):
+def check_mask(v: Call, g: Geometry, sequences: list[Sequence]) -> None:
+    if v.mask is None or g.mode == modes.UNMASKED:
+        return
+    stored = v.mask.view(np.uint8)
+    if g.mode not in modes.FULL_MASKS:
+        due = fixed_mask(stored.shape[-2:])
+        if not np.array_equal(stored.reshape(due.shape), due.view(np.uint8)):
             raise LeftOpen("the mask is not the triangle that the sparse mode asks for")
+        return
+    stored = stored.reshape(mask_extents(stored.shape, g))
+    for sequence in sequences:
+        own = stored[sequence.number % len(stored), :, : sequence.queries.length, : sequence.key_count]
+        (first, end), columns = band(v, g, sequence, np.arange(own.shape[1])), np.arange(own.shape[2])
+        if (own > 1).any() or (((columns < first[:, None]) | (columns >= end[:, None])) & (own == 0)).any():
+            raise LeftOpen("the mask shows keys that the attributes hide, or holds more than 0 and 1")
 
 
 def grouped(g: Geometry, array: Array) -> Array:
@@ -124,28 +131,36 @@ def grouped(g: Geometry, array: Array) -> Array:
     return array[None] if len(array) == 1 else array.reshape(g.key.heads, g.group, *array.shape[1:])
 
 
+def _pieces_of(v: Call, g: Geometry, sequence: Sequence, wanted: Array, columns: Array) -> Iterator[Piece]:
+    heads = np.arange(g.key.heads)[:, None]
+    keys, values = (keys_at(v, g, role, sequence, columns, heads)[:, None] for role in ("key", "value"))
+    step = min(max(_MOST_SCORES // (g.query.heads * columns.size), 1), _MOST_ROWS)
+    for rows in np.split(wanted, range(step, wanted.size, step)):
+        parts = [query_rows(g, each, sequence, rows) for each in (v.query, v.query_rope) if each is not None]
+        queries = grouped(g, np.concatenate(parts, -1))
+        scores = product(queries, keys.swapaxes(2, 3))
+        scores *= v.scale
+        if v.bias is not None:
+            bias = grouped(g, _cut(v.bias, sequence, rows, columns).astype(np.float64))
+            scores += bias * (v.scale if v.pse_type == 1 else 1)
+        np.copyto(scores, -np.inf, where=grouped(g, hidden_keys(v, g, sequence, rows, columns)))
+        yield Piece(sequence, rows, columns, queries, keys, values, scores)
+
+
 def pieces(v: Call, g: Geometry, sequences: list[Sequence], chosen: list[Array] | None = None) -> Iterator[Piece]:
     """For the `chosen` rows of each sequence, or all. Rows without any key may be left out."""
-    _check_fixed_mask(v, g)
-    heads = np.arange(g.key.heads)[:, None]
-    for sequence in sequences:
-        wanted = np.arange(sequence.queries.length) if chosen is None else chosen[sequence.number]
+    for at, sequence in enumerate(sequences):
+        wanted = np.arange(sequence.queries.length) if chosen is None else chosen[at]
         first, end = band(v, g, sequence, wanted)
-        start, stop = first.min(initial=sequence.key_count), end.max(initial=0)
-        if start >= stop:
-            continue
-        columns = np.arange(start, stop)
-        keys, values = (keys_at(v, g, role, sequence, columns, heads)[:, None] for role in ("key", "value"))
-        step = min(max(_MOST_SCORES // (g.query.heads * columns.size), 1), _MOST_ROWS)
-        for rows in np.split(wanted, range(step, wanted.size, step)):
-            parts = [query_rows(g, each, sequence, rows) for each in (v.query, v.query_rope) if each is not None]
-            queries = grouped(g, np.concatenate(parts, -1))
-            scores = product(queries, keys.swapaxes(2, 3)) * v.scale
-            if v.bias is not None:
-                bias = grouped(g, _cut(v.bias, sequence, rows)[..., start:stop].astype(np.float64))
-                scores += bias * (v.scale if v.pse_type == 1 else 1)
-            np.copyto(scores, -np.inf, where=grouped(g, hidden_keys(v, g, sequence, rows)[..., start:stop]))
-            yield Piece(sequence, rows, columns, queries, keys, values, scores)
+        if (columns := np.arange(first.min(initial=sequence.key_count), end.max(initial=0))).size:
+            yield from _pieces_of(v, g, sequence, wanted, columns)
+
+
+def column_pieces(v: Call, g: Geometry, sequences: list[Sequence], chosen: list[Array]) -> Iterator[Piece]:
+    """For all rows, but only the `chosen` keys of each sequence."""
+    for sequence, columns in zip(sequences, chosen, strict=True):
+        if columns.size and sequence.queries.length:
+            yield from _pieces_of(v, g, sequence, np.arange(sequence.queries.length), columns)
 
 
 def product(by_group: Array, shared: Array) -> Array:

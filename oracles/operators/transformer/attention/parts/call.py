@@ -58,6 +58,9 @@ class Call(SimpleNamespace):
         if role.startswith("__"):
             raise AttributeError(role)
 
+    def but(self, **others: Any) -> "Call":
+        return Call(**vars(self) | others)
+
     def has(self, role: str) -> bool:
         """Whether the entry point has such a parameter."""
         return role in self.names

@@ -60,6 +60,18 @@ def _scales(dtype: str, form: str, axes: dict[str, int]) -> dict[str, Any]:
     return dict.fromkeys(("key_antiquant_scale", "value_antiquant_scale"), scales) | modes
 
 
+def implied_by(c: Call, heads: tuple[int, int], width: int, layout: str, block: int) -> dict[str, Any]:
+    """The attributes that follow from the shapes, as far as the entry point has them. `block` is 0 without pages."""
+    implied = {
+        "heads": heads[0],
+        "key_heads": 0 if c.product == "310p" and heads[0] == heads[1] else heads[1],
+        "scale": float(f"{width**-0.5:.3g}"),
+        "key_layout": "PA_BSND" if block else layout,
+        "block_size": block,
+    }
+    return {role: value for role, value in implied.items() if c.has(role)}
+
+
 def arguments_of(c: Call, scene: Scene, dtype: str) -> dict[str, Any]:
     """By role, the inputs that the scene needs. `c` holds the usual attributes of the entry point."""
     layout, (heads, key_heads), batch = scene.layout.partition("_")[0], scene.heads, len(scene.queries)
@@ -112,13 +124,6 @@ def arguments_of(c: Call, scene: Scene, dtype: str) -> dict[str, Any]:
         given |= _scales(dtype, extras["int8"], axes | {"N": key_heads, "D": scene.width, "H": key_heads * scene.width})
     if "lse" in extras:
         given["wants_lse"] = True
-    # Some entry points read these from the shapes.
-    implied = {
-        "heads": heads,
-        "key_heads": 0 if c.product == "310p" and heads == key_heads else key_heads,
-        "scale": float(f"{(scene.width + _ROPE * ('rope' in extras)) ** -0.5:.3g}"),
-        "key_layout": "PA_BSND" if paged else layout,
-        "block_size": scene.block * paged,
-    }
-    given |= {role: value for role, value in implied.items() if c.has(role)} | {"sparse_mode": scene.mode}
+    width = scene.width + _ROPE * ("rope" in extras)
+    given |= implied_by(c, scene.heads, width, layout, scene.block * paged) | {"sparse_mode": scene.mode}
     return given | dict(scene.attributes)

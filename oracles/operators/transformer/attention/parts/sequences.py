@@ -5,12 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from aclnn_cts.cases.model.case import Tensor
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.oracles.operators.definition import Hazard, LeftOpen
 from aclnn_cts.oracles.operators.transformer.attention.parts import geometry as modes
 from aclnn_cts.oracles.operators.transformer.attention.parts.call import UNBOUNDED, Call, members
 from aclnn_cts.oracles.operators.transformer.attention.parts.geometry import Geometry
 from aclnn_cts.oracles.operators.transformer.attention.parts.layouts import extents_of, shape_in, tokens
+
+_MOST_EARLIER_KEYS = 1 << 15  # of all sequences together: a server's cache is mostly unused
 
 
 class Stretch(NamedTuple):
@@ -64,6 +67,41 @@ def sequences_of(v: Call, g: Geometry) -> list[Sequence]:
     return [Sequence(at, *pair, shared) for at, pair in enumerate(zip(queries, keys, strict=True))]
 
 
+def invented_lengths(g: Geometry, running: bool = True) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Of the queries and the keys, as a call gives them: uneven, and with no more queries than keys if that can be."""
+    order = np.arange(g.batch)
+
+    def shares(total: int) -> Array:
+        weights = np.cumsum(2 + order % 3)
+        return np.diff(weights * total // weights[-1], prepend=0)
+
+    if g.packed:
+        least = int(g.query.length >= g.batch)
+        queries = least + shares(g.query.length - least * g.batch)
+    else:
+        queries = g.query.length - order % 3 * (g.query.length // 4)
+    if g.keys_packed:
+        keys = queries + shares(g.room - g.query.length) if g.room >= g.query.length else shares(g.room)
+    else:
+        blocks = -(-queries // g.key.length)
+        most = (blocks + (g.key.batch - blocks.sum()) // g.batch) * g.key.length if g.paged else g.room
+        room = np.minimum(np.minimum(most, g.room), queries + _MOST_EARLIER_KEYS // g.batch)
+        keys = np.minimum(np.maximum(room - (order * 37 + 3) % (room // 2 + 1), queries), room)
+    given = ((queries, g.packed), (keys, g.keys_packed))
+    first, second = (tuple((np.cumsum(own) if packed and running else own).tolist()) for own, packed in given)
+    return first, second
+
+
+def among(tokens: Array, stretch: Stretch, room: int) -> Array:
+    """Of ascending places in a flat [B, `room`], those of one stretch, counted from its start."""
+    start = stretch.slot * room + stretch.start
+    return tokens[slice(*np.searchsorted(tokens, (start, start + stretch.length)))] - start
+
+
+def rows_among(tokens: Array, g: Geometry, sequences: list[Sequence]) -> list[Array]:
+    return [among(tokens, each.queries, g.query.length) for each in sequences]
+
+
 def blocks_needed(g: Geometry, sequences: list[Sequence]) -> Array:
     """Which entries of the block table are read."""
     lengths = np.array([each.keys.length for each in sequences])
@@ -111,6 +149,17 @@ def band(v: Call, g: Geometry, sequence: Sequence, rows: Array) -> tuple[Array, 
         after = 0
     ends = np.maximum(diagonal + after + 1, v.prefix[sequence.number] if g.mode >= modes.PREFIX else 0)
     return np.clip(diagonal - before, 0, count), np.minimum(ends, count)
+
+
+def visible_pairs(c: Call, g: Geometry) -> int:
+    """How many keys the queries see in all, by the attributes alone."""
+    invented = zip(("query_lengths", "key_lengths"), invented_lengths(g, c.running_totals), strict=True)
+    lengths = {role: own for role, own in invented if isinstance(getattr(c, role), Tensor)}
+    v, pairs = c.but(**lengths, query_padding_size=None, kv_padding_size=None, key=None), 0
+    for sequence in sequences_of(v, g):
+        first, end = band(v, g, sequence, np.arange(sequence.queries.length))
+        pairs += int(np.clip(end - first, 0, c.indices and c.indices.shape[-1] * c.span).sum())
+    return pairs
 
 
 def statistic_places(v: Call, g: Geometry, sequences: list[Sequence]) -> Array:
