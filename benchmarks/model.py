@@ -1,10 +1,11 @@
-"""A real model's sizes: a 4096 x 4096 x 14336 product, and a profile of a million rows."""
+"""A real model's sizes: a 4096 x 4096 x 14336 product, attention over 8,192 tokens, and a profile of a million rows."""
 
 import csv
 import os
 import subprocess
 import sys
 import time
+import tracemalloc
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,15 +14,20 @@ import numpy as np
 from aclnn_cts.cases.documents import load_documents
 from aclnn_cts.cases.files.profiles.derived import DERIVED, derived_table
 from aclnn_cts.cases.model.call import Observation
-from aclnn_cts.cases.model.ids import parse_id
+from aclnn_cts.cases.model.case import Case
+from aclnn_cts.cases.model.ids import LARGE, parse_id
 from aclnn_cts.engine.loop import prepare
 from aclnn_cts.oracles.judging.compare import Policy
 from aclnn_cts.oracles.judging.verdict import judge
 from aclnn_cts.oracles.known.deviations import KnownDeviations
 from aclnn_cts.oracles.operators import operator_for
+from aclnn_cts.oracles.operators.transformer.attention.core.family import ByRole
+from aclnn_cts.oracles.operators.transformer.attention.parts.geometry import BOTTOM_RIGHT
+from aclnn_cts.oracles.operators.transformer.attention.parts.scenes import Scene
 from aclnn_cts.oracles.reference.expectation import oracle_for
 
 _PRODUCT = "aclnnMatmul/self:{0}:4096x4096/mat2:{0}:4096x14336/out:{0}:4096x14336/cubeMathType:0/large"
+_ATTENTION = "aclnnFusedInferAttentionScoreV4"
 _ROWS, _COUNTERS = 1_000_000, 26
 _TENSORS = [f"{side} {part}" for side in ("Input", "Output") for part in ("Shapes", "Data Types", "Formats")]
 
@@ -46,6 +52,26 @@ def _judging_over_computing(dtype: str) -> float:
     if not result.detail or [each.index for each in result.detail.mismatches] != [(2500, 9001)]:
         raise SystemExit("the wrong element was not found")
     return (making + judging) / computing
+
+
+def _attention_memory() -> dict[str, float]:
+    """Llama 3 8B's heads, causal. The peak holds the inputs and a wrong output, which costs more than a right one."""
+    operator, spec = operator_for(_ATTENTION), load_documents("9.1.0").specs[_ATTENTION]
+    assert operator is not None and isinstance(operator.family, ByRole)
+    scene = Scene("TND", (8192,), (8192,), (32, 8), 128, mode=BOTTOM_RIGHT)
+    given = operator.family.inputs_of(operator.family.call(spec.api, spec.params, {}), scene, "BFLOAT16")
+    case = Case(_ATTENTION, _ATTENTION, operator.family.on("a2").completed(spec, given), LARGE)
+    tracemalloc.start()
+    built = prepare(oracle_for(spec, operator, "a2"), case, 0)
+    seen = Observation(status=0, outputs={"attentionOut": np.ones_like(built.inputs["query"])})
+    if judge(built, seen, Policy(), KnownDeviations([])).outcome != "fail":
+        raise SystemExit("the wrong attention was not found")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return {
+        "attention over 8,192 tokens: memory for judging over that of its tensors": peak / case.storage_bytes,
+        "attention over 8,192 tokens: MB": peak / 2**20,
+    }
 
 
 def _write_profile(path: Path) -> None:
@@ -83,4 +109,4 @@ def measure() -> dict[str, float]:
     figures = _reading()  # first, since a child's peak memory starts from this process's
     for dtype in ("FLOAT16", "BFLOAT16"):
         figures[f"{dtype} product: judging over computing in float64"] = _judging_over_computing(dtype)
-    return figures
+    return figures | _attention_memory()
