@@ -4,17 +4,19 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Generic, Protocol, TypeVar
 
 from aclnn_cts.backends.device.problems import DeviceProblem
 from aclnn_cts.backends.device.process import Process
 from aclnn_cts.backends.device.shared_memory import SharedMemory
+from aclnn_cts.backends.device.spare import Spare
 from aclnn_cts.backends.protocol import BackendOptions
 from aclnn_cts.cases.model.environment import Device
-from aclnn_cts.cases.plumbing.errors import InputError
+from aclnn_cts.cases.plumbing.errors import EnvironmentProblem, InputError
 
 _RECOVERY_SECONDS = 10
+_FAULTS_BEFORE_A_SPARE = 2
 
 
 class CardWorker(Protocol):
@@ -42,6 +44,8 @@ class CardPool(ABC, Generic[Worker]):
         self._physical: dict[int, int] = {}
         self._dead: dict[int, DeviceProblem] = {}
         self._workers: dict[bool, Worker] = {}  # by whether the executor cache is on
+        self._spares: dict[bool, Spare[Worker]] = {}  # likewise
+        self._faults = 0
         self._shared: tuple[SharedMemory, ...] = ()
         self.dead_cards: list[Device] = []  # those that failed while they were wanted for a run
 
@@ -62,6 +66,8 @@ class CardPool(ABC, Generic[Worker]):
         return self._shared
 
     def _started(self, cached: bool) -> Worker:
+        if cached in self._spares and (spare := self._spares.pop(cached).take()):
+            return spare
         worker = self._new_worker(cached)
         try:
             worker.start()
@@ -91,6 +97,9 @@ class CardPool(ABC, Generic[Worker]):
             worker.close()
             self._note_unusable(device, error)
             return None
+        if self._faults >= _FAULTS_BEFORE_A_SPARE:
+            with suppress(EnvironmentProblem):
+                self._spares[cached] = Spare(self._new_worker(cached))
         return worker
 
     def _none_left(self) -> DeviceProblem:
@@ -132,6 +141,7 @@ class CardPool(ABC, Generic[Worker]):
     def replace(self, cached: bool) -> None:
         """After a fault. A real card may need a moment to clear the task of a killed process."""
         lost = self._workers[cached]
+        self._faults += 1
         self.discard(cached)
         if lost.kind == "hardware":
             if worker := self._try(lost.device, cached):
@@ -188,6 +198,9 @@ class CardPool(ABC, Generic[Worker]):
         """Dead cards stay dead."""
         for cached in list(self._workers):
             self.discard(cached)
+        while self._spares:
+            self._spares.popitem()[1].close()
+        self._faults = 0
         for memory in self._shared:
             memory.close()
         self._shared = ()

@@ -80,6 +80,10 @@ class Process:
         self._last_words = ""
         self.busy = False
 
+    @property
+    def ended(self) -> bool:
+        return self._child.poll() is not None
+
     def send(self, *request: Any) -> None:
         self.busy = True
         with suppress(BrokenPipeError):  # `reply` reports the death

@@ -242,3 +242,20 @@ def test_the_parent_never_imports_acl_and_the_child_never_numpy(npu, toy):
     assert "libascendcl.so" in mapped
     assert "numpy" not in mapped
     assert "acl" not in sys.modules
+
+
+def test_after_repeated_crashes_the_next_child_is_started_ahead(npu, toy):
+    def children():
+        return {child.pid for child in psutil.Process().children() if not gone(child.pid)}
+
+    others, backend, crash = children(), npu(toy), act(Deed.CRASH_FIRST)
+    *_, running = backend.run([crash, crash, report()])
+    (spare,) = children() - others - {seen(running).pid}
+    *_, running = backend.run([crash, report()])
+    assert seen(running).pid == spare
+    (spare,) = children() - others - {spare}
+    os.kill(spare, signal.SIGKILL)
+    assert eventually(lambda: gone(spare))
+    assert run_between_good_calls(backend, crash)[0].state == "crash"
+    backend.close()
+    assert children() == others
