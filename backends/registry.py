@@ -11,6 +11,7 @@ PLUGIN_GROUP = "aclnn_cts.backends"
 _BUILT_IN = {
     "torch": "aclnn_cts.backends.torch.backend:TorchBackend",
     "npu": "aclnn_cts.backends.npu.backend:NpuBackend",
+    "torch_npu": "aclnn_cts.backends.torch_npu.backend:TorchNpuBackend",
     "standin": "aclnn_cts.backends.standin.backend:StandinBackend",
 }
 

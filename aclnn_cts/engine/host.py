@@ -66,7 +66,7 @@ def probe(request: Request) -> Host:
     notices = [] if request.backends or "torch" in backends else ["torch is not installed, so it was left out."]
     facts = {"name": platform.node(), "python": platform.python_version(), "numpy": np.__version__}
     environments = {name: _environment(name, request.options) for name in backends}
-    notices += [notice for environment in environments.values() for notice in environment.notices]
+    notices += dict.fromkeys(notice for environment in environments.values() for notice in environment.notices)
     return Host(suite_version(), facts | {"machine": platform.machine()}, environments, tuple(notices))
 
 

@@ -8,7 +8,7 @@ from functools import partial
 from aclnn_cts.backends.protocol import BackendOptions
 from aclnn_cts.backends.registry import open_backend
 from aclnn_cts.cases.model.case import Case
-from aclnn_cts.cases.model.environment import Device
+from aclnn_cts.cases.model.environment import TORCH_NPU, Device
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
 from aclnn_cts.engine.briefing import Briefing
 from aclnn_cts.engine.explore import explore
@@ -50,7 +50,7 @@ class Runner:
             product, self.briefing.documents.release, devices, plan.timeout, plan.fault, self._log_folder
         )
         policy = Policy(plan.precision, product in environment.saturating, known.allowed_kinds(product))
-        spare_the_card = (name == "npu" or environment.hardware) and not plan.hazardous
+        spare_the_card = (name in ("npu", TORCH_NPU) or environment.hardware) and not plan.hazardous
         loop = Loop(
             open_backend(name, options), policy, known, plan.seed, spare_the_card, plan.hazardous, self._shared.build
         )

@@ -89,7 +89,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "--backend": {
         **_LIST,
         "metavar": "A,B",
-        "help": "numpy, torch, npu, standin or a plugin's (default: what is installed)",
+        "help": "numpy, torch, npu, torch_npu, standin or a plugin's (default: the first three, if installed)",
     },
     "--product": {**_LIST, "metavar": "A,B", "help": "910, 310p, 310b, a2, a3, 950 (default: the device's, else all)"},
     "--docs": {

@@ -4,7 +4,9 @@ from typing import Literal, TypeAlias
 
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
 
-Part: TypeAlias = Literal["pyacl", "impostor", "loader", "libraries", "driver", "operators", "device", "chip"]
+Part: TypeAlias = Literal[
+    "pyacl", "impostor", "loader", "libraries", "driver", "operators", "device", "chip", "torch_npu"
+]
 
 
 class DeviceProblem(EnvironmentProblem):

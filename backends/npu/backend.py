@@ -79,8 +79,7 @@ class NpuBackend:
                 devices=devices,
                 facts={name: value for name, value in facts.items() if value},
             )
-            notices = tuple(f"Warning: {each.text.rstrip('.')}. {each.remedy}" for each in cautions(found))
-            self._environment = replace(found, notices=notices)
+            self._environment = replace(found, notices=tuple(each.notice for each in cautions(found)))
         return self._environment
 
     def symbols(self, apis: Iterable[str]) -> dict[str, str]:

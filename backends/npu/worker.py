@@ -35,7 +35,7 @@ class _Patience(NamedTuple):
     grace: float  # the runtime's own time-out says more than a kill does, so it gets the first chance
 
 
-_PATIENCE = {
+PATIENCE = {
     "hardware": _Patience(120, 1 / 8e6, 300, 60, 10),  # a call gets twice the longest time-out of the AI CPU
     "simulator": _Patience(1800, 1 / 1e4, 1800, 60, 10),
     "stand-in": _Patience(5, 1 / 32e6, 20, 0, 0.5),
@@ -87,7 +87,7 @@ class Worker:
 
     @property
     def _start_seconds(self) -> float:
-        return max(_PATIENCE[self.kind].start, self._options.timeout or 0)
+        return max(PATIENCE[self.kind].start, self._options.timeout or 0)
 
     def ask(self, part: Part, *request: Any) -> Any:
         """`part` is blamed if the child does not survive the request."""
@@ -148,7 +148,7 @@ class Worker:
         self.ask("device", "configure", JUNK, *padding_of(self.product), self._deadline, self._frees_unused_executors())
         self._probe()
         self._notice_loaded_files()
-        patience = _PATIENCE[self.kind]
+        patience = PATIENCE[self.kind]
         self._deadline = (patience.call, patience.per_byte) if options.timeout is None else (options.timeout, 0.0)
         self.facts[OPERATOR_TIME_OUT] = "set" if self.ask("device", "admit", self._deadline) else NOT_AVAILABLE
         self._opened = True
@@ -193,7 +193,7 @@ class Worker:
 
     def wait(self, batch: PackedCalls) -> bool:
         """Whether the child lives on. If it does not, the call that it was on has its result all the same."""
-        progress, earlier, patience = batch.shared.progress, len(batch.results), _PATIENCE[self.kind]
+        progress, earlier, patience = batch.shared.progress, len(batch.results), PATIENCE[self.kind]
 
         def watch() -> tuple[object, float]:
             phase, work = progress[PHASE], batch.running_work()

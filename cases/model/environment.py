@@ -3,6 +3,9 @@
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
+# The backend that reaches CANN through torch's operators, and so has the known deviations of both.
+TORCH_NPU = "torch_npu"
+
 
 def plain_text(value: object) -> str:
     return str(value).encode(errors="backslashreplace").decode()

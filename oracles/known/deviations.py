@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from aclnn_cts.cases.documents import load_documents
 from aclnn_cts.cases.model.case import TRAILING, Case
 from aclnn_cts.cases.model.dtypes import Array
-from aclnn_cts.cases.model.environment import Environment
+from aclnn_cts.cases.model.environment import TORCH_NPU, Environment
 from aclnn_cts.cases.model.products import holds_on
 from aclnn_cts.cases.plumbing.textfile import read_text
 from aclnn_cts.cases.specs.releases import bundled_releases, nearest_release, release_number
@@ -200,9 +200,10 @@ def deviations_for(environment: Environment, user_files: Mapping[str, str], enab
         for each in file.deviations
         if for_backend(each) and _in_release(each, version)
     ]
-    if environment.backend == "torch":
+    if environment.backend in ("torch", TORCH_NPU):
+        series = environment.facts.get("torch", version)
         chosen += [
-            (each, "torch", file) for file in bundled("torch") for each in file.deviations if _in_series(each, version)
+            (each, "torch", file) for file in bundled("torch") for each in file.deviations if _in_series(each, series)
         ]
     files_by_release: dict[str, list[KnownFile]] = {}
     for file in bundled("cann") if environment.has_statuses and release_number(version) else ():
@@ -212,4 +213,7 @@ def deviations_for(environment: Environment, user_files: Mapping[str, str], enab
         chosen += [(each, "cann", file) for each in inherited]
         files_by_release.setdefault(release, []).append(file)
     notices = tuple(_inheritance_notices(version, files_by_release))
-    return KnownDeviations(chosen, notices, (each for file in files for each in file.profiles if for_backend(each)))
+    known = KnownDeviations(chosen, notices, (each for file in files for each in file.profiles if for_backend(each)))
+    # torch_npu may pass other arguments, or call another entry point, so its pass shows no deviation to be mended.
+    known.tracks_fixes &= environment.backend != TORCH_NPU
+    return known

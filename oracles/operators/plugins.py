@@ -1,5 +1,6 @@
 """Operators that other packages add through an entry point."""
 
+import os
 from collections.abc import Sequence
 from functools import cache
 from importlib import metadata
@@ -35,6 +36,7 @@ def plugin_operators() -> tuple[tuple[str, Operator], ...]:
     found = []
     for entry in sorted(metadata.entry_points(group=GROUP), key=lambda entry: entry.name):
         plugin = f"the operator plugin {entry.name!r} ({entry.value})"
+        os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"  # or a plugin's `import torch` would load torch_npu
         try:
             loaded = entry.load()
         except Exception as error:

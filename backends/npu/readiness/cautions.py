@@ -19,6 +19,10 @@ class Caution(NamedTuple):
     text: str
     remedy: str
 
+    @property
+    def notice(self) -> str:
+        return f"Warning: {self.text.rstrip('.')}. {self.remedy}"
+
 
 def _mixed_toolkits(environment: Environment) -> Iterator[Caution]:
     facts, toolkit = environment.facts, environment.version

@@ -19,13 +19,14 @@ REMEDIES: dict[Part, str] = {
     "Ascend-cann-kernels-<chip> before 8.5.0.\nASCEND_OPP_PATH must name the toolkit's `opp` folder. {source}",
     "device": "Look at the card with `npu-smi info`, or choose another with --devices. The suite never resets a card.",
     "chip": "Name the product that it belongs to with --product.",
+    "torch_npu": "Install the torch_npu that pairs with this torch and CANN: `aclnn-cts doctor` checks that. {source}",
 }
 
 
 class SetupProblem(DeviceProblem):
     """One part of the installation does not work."""
 
-    def __init__(self, part: Part, finding: str, installation: Installation) -> None:
+    def __init__(self, part: Part, finding: str, installation: Installation, backend: str = "npu") -> None:
         scripts = installation.setup_scripts()
         source = (
             f"Run `source {shlex.quote(str(scripts[0]))}` in this shell."
@@ -35,4 +36,4 @@ class SetupProblem(DeviceProblem):
         )
         self.part, self.finding = part, finding
         self.remedy = REMEDIES[part].format(source=source, python=shlex.quote(sys.executable))
-        super().__init__(f"The npu backend cannot run: {finding.rstrip('.')}.\n{self.remedy}")
+        super().__init__(f"The {backend} backend cannot run: {finding.rstrip('.')}.\n{self.remedy}")

@@ -49,7 +49,7 @@ def chances(shape: Shape, seeding: Sequence[Any]) -> Array:
 
 def seeded(t: Any, seeding: Sequence[Any]) -> Any:
     """torch, whose generator on the CPU has no offset, in a stream of its own for each seed and offset."""
-    t.default_generator.manual_seed(_stream_key(seeding))
+    (t.default_generator if t.empty(0).is_cpu else t).manual_seed(_stream_key(seeding))
     return t
 
 

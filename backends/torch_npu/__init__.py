@@ -1,0 +1,1 @@
+"""torch's operators on a card, through torch_npu."""

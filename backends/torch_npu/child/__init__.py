@@ -1,0 +1,1 @@
+"""What runs in the child, the only process that loads torch_npu."""
