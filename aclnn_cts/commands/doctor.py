@@ -1,18 +1,21 @@
-"""`aclnn-cts doctor`: is this machine ready for the npu backend?"""
+"""`aclnn-cts doctor`: is this machine ready for the npu and torch_npu backends?"""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import closing
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import click
 
 from aclnn_cts.backends.npu.backend import NpuBackend
+from aclnn_cts.backends.npu.installation import Installation
 from aclnn_cts.backends.npu.readiness.cautions import cautions
 from aclnn_cts.backends.npu.readiness.remedies import REMEDIES, SetupProblem
 from aclnn_cts.backends.protocol import BackendOptions
+from aclnn_cts.backends.torch_npu.pairing import installed_version, mismatches, torch_npu_installed
 from aclnn_cts.cases.documents import load_documents
-from aclnn_cts.cases.model.environment import Environment
+from aclnn_cts.cases.model.environment import TORCH_NPU, Environment
 from aclnn_cts.cases.model.products import PRODUCT_NAMES, parse_product
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem, InputError
 from aclnn_cts.cases.specs.releases import bundled_releases, nearest_release
@@ -29,12 +32,14 @@ _STEPS = {
     "chip": "chip",
     "operators": "operators",
     "device": "devices",
+    "torch_npu": "torch_npu",
 }
 _MISSING_SHOWN = 5
+_Grade: TypeAlias = Literal["ok", "warning", "FAILED"]
 
 
 class Diagnosis(NamedTuple):
-    grade: Literal["ok", "warning", "FAILED"]
+    grade: _Grade
     subject: str
     text: str
     remedy: str = ""
@@ -110,6 +115,37 @@ def examine(options: BackendOptions) -> list[Diagnosis]:
     return findings
 
 
+def _pairing(torch: str, torch_npu: str, cann: str) -> list[Diagnosis]:
+    versions = f"torch {torch or 'unknown'}, torch_npu {torch_npu or 'unknown'}, CANN {cann or 'unknown'}"
+    warnings = [Diagnosis("warning", *caution) for caution in mismatches(torch, torch_npu, cann)]
+    return warnings or [Diagnosis("ok", "pairing", versions)]
+
+
+def examine_torch_npu(options: BackendOptions, required: bool) -> list[Diagnosis]:
+    from aclnn_cts.backends.torch_npu import backend as through_torch
+
+    cann = Installation(os.environ).release()
+    failed: _Grade = "FAILED" if required else "warning"
+    with closing(through_torch.TorchNpuBackend(options)) as backend:
+        try:
+            environment = backend.environment()
+        except SetupProblem as problem:
+            versions = installed_version("torch"), installed_version(TORCH_NPU)
+            pairing = _pairing(*versions, cann) if all(versions) else []
+            return [*pairing, Diagnosis(failed, TORCH_NPU, problem.finding, problem.remedy)]
+    facts = environment.facts
+    findings = _pairing(facts["torch"], facts.get(TORCH_NPU, ""), cann)
+    for device in environment.devices:
+        if device.problem:
+            findings.append(Diagnosis(failed, TORCH_NPU, device.problem, REMEDIES["device"]))
+        else:
+            text = (
+                f"physical device {device.physical} ({facts['runs on']}): {device.doubt or 'a known-good call passes'}"
+            )
+            findings.append(Diagnosis("warning" if device.doubt else "ok", TORCH_NPU, text))
+    return findings + [Diagnosis("warning", *caution) for caution in through_torch.blind_spots(environment)]
+
+
 def _parse_devices(text: str) -> tuple[int, ...]:
     if text and not re.fullmatch(r"\s*[0-9]{1,4}\s*(,\s*[0-9]{1,4}\s*)*", text):
         raise InputError(f"--devices takes numbers between commas, such as 0,1, not {text[:40]!r}")
@@ -119,9 +155,17 @@ def _parse_devices(text: str) -> tuple[int, ...]:
 @click.command()
 @click.option("--devices", default="", metavar="0,1", help="The cards to check.  [default: all that are visible]")
 @click.option("--product", help="The product of a chip that the suite does not know.")
-def doctor(devices: str, product: str | None) -> None:
-    """Check pyACL, the libraries, their versions and each card, and say how to mend what is wrong."""
-    findings = examine(BackendOptions(parse_product(product) if product else None, devices=_parse_devices(devices)))
+@click.option(
+    "--backend",
+    type=click.Choice(["npu", TORCH_NPU], case_sensitive=False),
+    help="Check only this one.  [default: npu, and with mere warnings torch_npu if it is installed]",
+)
+def doctor(devices: str, product: str | None, backend: str | None) -> None:
+    """Check pyACL, the libraries, torch_npu, their versions and each card, and say how to mend what is wrong."""
+    options = BackendOptions(parse_product(product) if product else None, devices=_parse_devices(devices))
+    findings = [] if backend == TORCH_NPU else examine(options)
+    if backend == TORCH_NPU or (not backend and torch_npu_installed()):
+        findings += examine_torch_npu(options, required=bool(backend))
     for grade, subject, text, remedy in findings:
         first, *rest = (one_line(line) for line in (*text.splitlines(), *remedy.splitlines()))
         click.echo("\n".join([f"{grade:8}{subject:17}{first}", *(f"{'':25}{line}" for line in rest)]))

@@ -13,12 +13,15 @@ from msgspec.structs import replace
 
 from aclnn_cts.backends.npu.chips import padding_of
 from aclnn_cts.backends.protocol import BackendOptions
+from aclnn_cts.backends.torch.transcript import transcript
+from aclnn_cts.backends.torch_npu.detours import beyond_torch
 from aclnn_cts.cases.data.inputs import input_values
 from aclnn_cts.cases.data.sequences import steps
 from aclnn_cts.cases.files.calls import to_call
 from aclnn_cts.cases.files.named import check_spelled, respelled
 from aclnn_cts.cases.model.case import Case
 from aclnn_cts.cases.model.dtypes import Array
+from aclnn_cts.cases.model.environment import TORCH_NPU
 from aclnn_cts.cases.model.products import parse_product
 from aclnn_cts.cases.model.sampling import SAMPLED
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem, InputError
@@ -26,18 +29,22 @@ from aclnn_cts.cases.plumbing.output import write_file
 from aclnn_cts.commands import PATH
 from aclnn_cts.engine.briefing import Briefing
 from aclnn_cts.engine.host import Request, disagreement, probe
-from aclnn_cts.engine.loop import Task, prepare
+from aclnn_cts.engine.loop import Task, call_of, prepare
 from aclnn_cts.engine.runner import Runner
 from aclnn_cts.engine.shrink import fails_alike, shrink, with_values
 from aclnn_cts.oracles.judging.compare import Policy
 from aclnn_cts.oracles.judging.result import FAILING, REFERENCE_BACKEND, Result
+from aclnn_cts.oracles.judging.verdict import BuiltCase
 from aclnn_cts.oracles.operators import traits_of
 from aclnn_cts.reports.repro.program import cpp_program
+from aclnn_cts.reports.repro.script import python_script
 from aclnn_cts.reports.repro.ticket import LANGUAGES, ticket
 from aclnn_cts.reports.run.records import SYMBOLS, Item
 from aclnn_cts.reports.run.store import Run
+from aclnn_cts.reports.text import one_line
 
 _FILES = ("repro.cpp", "call.jsonl", "ticket.md")
+_SCRIPT = "repro.py"
 
 
 def _executed(
@@ -106,6 +113,19 @@ def _shrunk(
     return (smaller, run_alone(smaller)) if still_fails(smaller) else (case, seen)
 
 
+def _script(trials: list[BuiltCase], policy: Policy, heading: list[str]) -> dict[str, str]:
+    calls = []
+    try:
+        for built in {id(built.case): built for built in trials}.values():
+            if reason := beyond_torch(call := call_of(built, built.case, 0)):
+                raise InputError(reason)
+            calls.append((built, *transcript(call)))
+    except (InputError, EnvironmentProblem) as problem:
+        click.echo(f"No Python script is written: {one_line(str(problem))}.")
+        return {}
+    return {_SCRIPT: python_script(calls, policy, heading)}
+
+
 def _write(folder: Path, texts: dict[str, str], through_links: bool) -> None:
     for name, text in texts.items():
         write_file(folder / name, text.encode(), through_links=through_links)
@@ -129,7 +149,10 @@ def repro(
     lang: str,
     no_shrink: bool,
 ) -> None:
-    """Shrink a case and write a C++ program, a call file and ticket text for it. A glob takes a failing case."""
+    """Shrink a case and write a C++ program, a call file and ticket text for it. A glob takes a failing case.
+
+    A run with torch_npu also gets a Python script.
+    """
     run = Run(run_folder)
     backend = next((name for name in run.manifest.plan.backends if name.lower() == str(backend).lower()), backend)
     item, result = _find(run, case_id, product and parse_product(product), backend)
@@ -137,7 +160,7 @@ def repro(
     if case_id not in run.calls_by_id and (traits := traits_of(case.api)):
         check_spelled(case, run.documents.specs[case.api], traits, [item.product], manifest.plan.max_case_size)
     folder = out or run.folder / "repro" / f"{item.api}-{item.product}-{crc32(case_id.encode()):08x}"
-    if out and (taken := [name for name in _FILES if (out / name).exists()]):
+    if out and (taken := [name for name in (*_FILES, _SCRIPT) if (out / name).exists()]):
         raise InputError(f"{out} already holds {', '.join(taken)}: name another folder")
     if case.recipe == SAMPLED:
         click.echo("Not shrunk, and no C++ is written: the case is judged on samples, and its size is what it tests.")
@@ -167,9 +190,11 @@ def repro(
         case_id,
         *([result.detail.message] if result.detail else []),
     ]
+    policy = Policy(manifest.plan.precision)
+    script = _script(trials, policy, heading) if TORCH_NPU in manifest.plan.backends else {}
     contents = (
-        cpp_program(trials, Policy(manifest.plan.precision), padding_of(item.product), heading),
+        cpp_program(trials, policy, padding_of(item.product), heading),
         json.dumps(to_call(case)) + "\n",
-        ticket(manifest, item, case_id, case, result, lang),
+        ticket(manifest, item, case_id, case, result, lang, script=bool(script) and item.backend == TORCH_NPU),
     )
-    return _write(folder, dict(zip(_FILES, contents, strict=True)), through_links=out is not None)
+    return _write(folder, dict(zip(_FILES, contents, strict=True)) | script, through_links=out is not None)

@@ -14,7 +14,7 @@ _MODULES = ("torch", "torch.nn.functional", "torch.linalg", "torch.special", "to
 
 
 class Transcript(NamedTuple):
-    """The lines use `view(values, dtype, shape, strides, offset)`, which puts a storage on the card, `inf` and `nan`."""
+    """The lines use `inf`, `nan` and `view(values, dtype, shape, strides, offset)`, which uploads a storage."""
 
     lines: list[str]
     results: dict[str, str]  # by leaf, the variable that holds it; empty where torch cannot finish without a card

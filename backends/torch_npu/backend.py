@@ -9,8 +9,7 @@ from aclnn_cts.backends.device.cards import CardPool
 from aclnn_cts.backends.device.recovery import Recovery
 from aclnn_cts.backends.npu.chips import saturates
 from aclnn_cts.backends.npu.installation import Installation
-from aclnn_cts.backends.npu.readiness import cautions as of_cann
-from aclnn_cts.backends.npu.readiness.cautions import Caution
+from aclnn_cts.backends.npu.readiness.cautions import CUSTOM_PACKAGES, Caution, cautions
 from aclnn_cts.backends.npu.readiness.remedies import SetupProblem
 from aclnn_cts.backends.npu.wire import DEAD_CARD_STATUSES
 from aclnn_cts.backends.protocol import BackendOptions
@@ -33,9 +32,8 @@ class Cards(CardPool[Worker]):
         return SetupProblem("device", finding, self._installation, TORCH_NPU)
 
 
-def cautions(environment: Environment) -> Iterator[Caution]:
+def blind_spots(environment: Environment) -> Iterator[Caution]:
     facts = environment.facts
-    yield from mismatches(facts["torch"], facts.get(TORCH_NPU, ""), environment.version)
     if "launches" not in facts:
         text = "torch_npu showed no launch to torch's profiler, so a detour without a warning or an error goes unseen"
         yield Caution(TORCH_NPU, text, "Hold its results against those of the npu backend.")
@@ -57,7 +55,7 @@ class TorchNpuBackend:
             "launches": "recorded" * worker.records_launches,
             "operator package": installation.operator_package(),
             "driver": installation.driver_version(),
-            of_cann.CUSTOM_PACKAGES: ", ".join(map(str, installation.custom_packages())),
+            CUSTOM_PACKAGES: ", ".join(map(str, installation.custom_packages())),
         }
         found = Environment(
             TORCH_NPU,
@@ -69,7 +67,8 @@ class TorchNpuBackend:
             devices=devices,
             facts={name: value for name, value in facts.items() if value},
         )
-        return replace(found, notices=tuple(each.notice for each in (*cautions(found), *of_cann.cautions(found))))
+        pairing = mismatches(facts["torch"], facts[TORCH_NPU], found.version)
+        return replace(found, notices=tuple(each.notice for each in (*pairing, *blind_spots(found), *cautions(found))))
 
     def run(self, calls: Iterable[Call]) -> Iterator[Observation]:
         self._cards.discard_busy()

@@ -13,7 +13,7 @@ from aclnn_cts.oracles.operators import operator_for
 _WIDE = ("DOUBLE", "COMPLEX128", "INT64")
 
 
-def _beyond_torch(call: Call) -> str:
+def beyond_torch(call: Call) -> str:
     """What the torch backend imitates on the CPU would be another call on a card."""
     operator = operator_for(call.case.api)
     if not (operator and operator.torch):
@@ -50,5 +50,5 @@ class Detours:
     def recall(self, call: Call) -> Observation | None:
         """For a call that is not to be made."""
         remembered = (self._reasons.get(_key(call, reach)) for reach in get_args(Reach) if self._reasons)
-        reason = _beyond_torch(call) or next(filter(None, remembered), "")
+        reason = beyond_torch(call) or next(filter(None, remembered), "")
         return Observation("unsupported", message=reason) if reason else None

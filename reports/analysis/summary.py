@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from aclnn_cts.oracles.judging.result import FAILING, OUTCOMES
+from aclnn_cts.reports.analysis.routes import Route, routes
 from aclnn_cts.reports.analysis.triage import Group
 from aclnn_cts.reports.run.gate import defects, evidence
 from aclnn_cts.reports.run.records import SYMBOLS, Plan
@@ -78,6 +79,10 @@ class Summary:
     def depths(self) -> list[Words]:
         return [*self.tally.scope.sentences(self.run.manifest), *self.tally.workload.sentences()]
 
+    @cached_property
+    def routes(self) -> list[Route]:
+        return routes(self.run, self.tally)
+
     @property
     def evidence(self) -> tuple[bool, Words]:
         """With what went unchecked, which bounds it."""
@@ -119,5 +124,6 @@ class Summary:
         if self.groups:
             lines += ["Failures by likely cause, each with a case for `aclnn-cts repro RUN`:"]
             lines += numbered(self.groups, self.run.manifest.plan, _MOST_LINES)
+        lines += [route.words.en for route in self.routes]
         lines += [*self._warning_lines(), *self._deviation_lines()]
         return indented(lines)

@@ -42,6 +42,7 @@ def run_index(summary: Summary, chunks: Chunks, coverage: Coverage, membership: 
         "reasons": summary.reasons,
         "scope": summary.scope,
         "depths": summary.depths,
+        "routes": summary.routes,
         "gaps": tally.workload.gaps(),
         "evidence": summary.evidence,
         "outcomes": tally.outcomes,

@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from aclnn_cts.cases.model.convert import computable
-from aclnn_cts.cases.model.dtypes import BITS, KIND, NUMPY, SMALL_FLOATS
+from aclnn_cts.cases.model.dtypes import BITS, KIND, NUMPY, SMALL_FLOATS, Array
 from aclnn_cts.oracles.judging.compare import Policy, allowed_error
 from aclnn_cts.oracles.judging.verdict import BuiltCase
 from aclnn_cts.oracles.operators.answers import Positions
@@ -27,16 +27,21 @@ def _decoder(dtype: str) -> str:
     return f"[](uint8_t code) {{ static const double table[] = {initialiser(table)}; return table[code]; }}"
 
 
-def _values(buffer: str, expected: Expected, policy: Policy) -> str:
-    values, real = expected.values, KIND[expected.dtype] in ("float", "complex")
-    allowed = np.zeros(values.shape)
+def allowed_errors(expected: Expected, policy: Policy) -> Array:
+    """Of each element: 0 for bit for bit, and infinite where it may hold anything."""
+    allowed = np.zeros(expected.values.shape)
     if (error := allowed_error(expected, policy)) is not None:
         allowed += np.maximum(np.nan_to_num(error, posinf=0), _EITHER_ZERO)
     if expected.open_sign is not None:
         allowed = np.where(expected.open_sign & (allowed == 0), _EITHER_ZERO, allowed)
     if expected.open is not None:
         allowed = np.where(expected.open, np.inf, allowed)
-    flat = parts(values, expected.dtype)
+    return allowed
+
+
+def _values(buffer: str, expected: Expected, policy: Policy) -> str:
+    values, real = expected.values, KIND[expected.dtype] in ("float", "complex")
+    flat, allowed = parts(values, expected.dtype), allowed_errors(expected, policy)
     want = initialiser(computable(flat).astype(np.float64) if real else computable(flat))
     errors = initialiser(np.repeat(allowed.reshape(-1), flat.size // max(values.size, 1)))
     if not real:
@@ -62,14 +67,17 @@ def _check(buffer: str, expected: Expected, policy: Policy, resized: bool) -> st
     return f"if (TakeShape({buffer}, {braces(expected.values.shape)})) {check}" if resized else check
 
 
+def outputs_by_reading(built: BuiltCase) -> list[dict[str, Expected]]:
+    readings = [built.expectation.outputs or {}]
+    for reading in built.expectation.readings[1:]:
+        with suppress(LeftOpen):
+            readings.append(built.oracle.outputs(built.case, built.inputs, reading))
+    return readings
+
+
 def checks_by_reading(built: BuiltCase, arguments: Arguments, policy: Policy) -> list[list[str]]:
     """For each reading that differs in its outputs, the plainest first."""
-    oracle, expectation = built.oracle, built.expectation
-    readings = [expectation.outputs or {}]
-    for reading in expectation.readings[1:]:
-        with suppress(LeftOpen):
-            readings.append(oracle.outputs(built.case, built.inputs, reading))
-    resized = oracle.rules.family.resized(oracle.spec)
+    readings, resized = outputs_by_reading(built), built.oracle.rules.family.resized(built.oracle.spec)
     checks = (
         tuple(_check(arguments.values(leaf), output, policy, leaf in resized) for leaf, output in outputs.items())
         for outputs in readings

@@ -20,6 +20,17 @@ __all__ = ["comment", "cpp_program"]
 _RARE_FUNCTIONS = ("CheckPositions", "CheckWritten", "TakeShape", "CreatePacked", "Unpacked", "Prepare")
 
 
+def template(name: str) -> jinja2.Template:
+    found: jinja2.Template = jinja2.Template(
+        Path(__file__).with_name(name).read_text(),
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    return found
+
+
 def _call(built: BuiltCase, policy: Policy) -> dict[str, Any]:
     args, expectation, family = built.case.args, built.expectation, built.oracle.rules.family
     arguments = Arguments(built.oracle.spec.params, args, built.inputs, family.preparer)
@@ -53,14 +64,7 @@ def cpp_program(trials: Sequence[BuiltCase], policy: Policy, padding: tuple[int,
     for maker, spec in ((built.maker, built.oracle.spec) for built in trials if built.maker):
         inputs = (declared(spec.by_name[name]) for name in maker.inputs)
         prototypes[identifier(maker.api)] = ", ".join((*inputs, "aclTensor* dropped", "aclTensor* made"))
-    template: jinja2.Template = jinja2.Template(
-        Path(__file__).with_name("program.cpp.j2").read_text(),
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    return template.render(
+    return template("program.cpp.j2").render(
         heading=map(comment, heading),
         prototypes=prototypes,
         calls=calls,

@@ -39,6 +39,12 @@ _STEPS = Words(
     "按附件 `repro.cpp` 开头的说明编译并运行；问题存在时程序以非零状态退出或崩溃。"
     "`call.jsonl` 是同一调用。原始用例的运行命令：",
 )
+_THROUGH_TORCH = Words(
+    "The attached `repro.py` makes the call through torch_npu. `repro.cpp` calls aclnn directly: if it passes, "
+    "the fault may be torch_npu's. The original case runs with:",
+    "附件 `repro.py` 通过 torch_npu 执行该调用。`repro.cpp` 直接调用 aclnn：若它通过，问题可能在 torch_npu。"
+    "原始用例的运行命令：",
+)
 _STEPS_IF_SAMPLED = Words(
     f"The tensors are too large for a C++ program's literals. Their data repeats every {PERIOD} rows. "
     "`call.jsonl` holds the call. The case runs with:",
@@ -67,7 +73,9 @@ def _arguments(case: Case) -> list[str]:
     return [case.api, *(f"  {name}: {_described(arg)}" for name, arg in case.args.items())]
 
 
-def ticket(manifest: Manifest, item: Item, original_id: str, case: Case, result: Result, language: str) -> str:
+def ticket(
+    manifest: Manifest, item: Item, original_id: str, case: Case, result: Result, language: str, script: bool = False
+) -> str:
     def say(words: Words) -> str:
         return str(getattr(words, language))
 
@@ -85,7 +93,7 @@ def ticket(manifest: Manifest, item: Item, original_id: str, case: Case, result:
         for m in detail.mismatches
     )
     seen = [f"{status}: {result.status}" * (result.status is not None), detail.message, detail.rerun, *wrong]
-    steps = _STEPS_IF_SAMPLED if case.recipe == SAMPLED else _STEPS
+    steps = _STEPS_IF_SAMPLED if case.recipe == SAMPLED else _THROUGH_TORCH if script else _STEPS
     sections = {
         Words("Environment", "环境信息"): _block(
             f"{key}: {value}" for key, value in (facts | manifest.host).items() if key != "name"

@@ -131,9 +131,9 @@ class Card:
         if self._compiles:
             return Answer(Observation("unsupported", message=f"{signs.COMPILED}: JIT compilation stays on"))
         rehearsal = _Rehearsal()
-        if (call.case.recipe != LARGE or not call.launch) and (on_cpu := observe(call, rehearsal)).state == "raised":
-            if not call.launch:
-                return Answer(Observation("unsupported", message=f"{_NOT_LAUNCHED}: {on_cpu.message}"))
+        on_cpu = Observation() if call.launch and call.case.recipe == LARGE else observe(call, rehearsal)
+        if on_cpu.state == "raised" and not call.launch:
+            return Answer(Observation("unsupported", message=f"{_NOT_LAUNCHED}: {on_cpu.message}"))
         trip, start = _Trip(self._device, rehearsal.dtypes), os.fstat(_STDERR).st_size
         try:
             answer = Answer(observe(call, trip))
