@@ -40,13 +40,14 @@ def both(tmp_path_factory):
     environ.pop("TORCH_DEVICE_BACKEND_AUTOLOAD", None)
     environ = with_lookalike("bitwise_not:wrong", environ | {"PYTHONPATH": f"{site}:{environ['PYTHONPATH']}"})
     options = "--backend=npu,torch_npu", "--docs=baseline", "--level=smoke", "--no-rerun", f"--out={site / 'run'}"
-    return Run(site / "run"), python(environ, "-m", "aclnn_cts", "run", *options), site
+    done = python(environ, "-m", "aclnn_cts", "run", *options)
+    assert done.returncode == 1, done.stdout + done.stderr
+    return Run(site / "run"), done, site
 
 
 @pytest.mark.slow
 def test_the_sound_operators_pass_and_the_wrong_one_is_torch_npus_alone(both):
     run, done, _ = both
-    assert done.returncode == 1
     failed = [(item.api, item.backend) for item, _ in results_of(run, "fail", "crash", "not-run")]
     assert set(failed) == {("aclnnBitwiseNot", "torch_npu")}
     assert len({item.api for item, _ in results_of(run, "pass") if item.backend == "torch_npu"}) >= 4
@@ -70,7 +71,8 @@ def test_each_route_of_a_failure(both, tmp_path):
     tally = Tally()
     for batch in run.batches():
         tally.add(sort_batch(batch))
-    found = {each.name: (each.apis, {id.split(":")[1] for id in each.ids["a2"]}) for each in routes(run, tally)}
+    dtypes = {result.id: item.dtype for item, result in results_of(run)}
+    found = {each.name: (each.apis, set(map(dtypes.get, each.ids["a2"]))) for each in routes(run, tally)}
     assert found["both"] == (["aclnnBitwiseNot"], {"INT8"})
     assert found["direct"] == (["aclnnAbs"], {"INT8"})
     assert found["unpaired"] == (["aclnnBitwiseNot"], {"INT16"})

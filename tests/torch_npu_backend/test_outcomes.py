@@ -20,8 +20,9 @@ from tests.torch_npu_backend.machine import with_lookalike
 
 
 def unary(name, dtype="FLOAT", shape="3x5", out=None):
-    first = load_documents("9.1.0").specs[f"aclnn{name}"].params[0].name
-    return f"aclnn{name}/{first}:{dtype}:{shape}/out:{dtype}:{out or shape}/random"
+    first, *others, last = (param.name for param in load_documents("9.1.0").specs[f"aclnn{name}"].params)
+    middle = "".join(f"{other}:1/" for other in others)
+    return f"aclnn{name}/{first}:{dtype}:{shape}/{middle}{last}:{dtype}:{out or shape}/random"
 
 
 def judged(environ, ids, product="a2", **options):
@@ -39,13 +40,13 @@ STORY = {
     "a refusal that is due": (unary("Floor", "COMPLEX64"), "refuse", "pass", 161002, ""),
     "an older build's refusal": (unary("Trunc"), "refuse_without_status", "fail", None, "failed, detail"),
     "no symbol": (unary("Round"), "missing", "missing", None, "not in libopapi.so"),
-    "no memory": (unary("Sign"), "out_of_memory", "not-run", None, "out of memory"),
+    "no memory": (unary("Tan"), "out_of_memory", "not-run", None, "out of memory"),
     "a fall-back that is refused": (unary("Tanh"), "fallback_switched", "unsupported", None, "back to the CPU"),
     "a fall-back in silence": (unary("Sinh"), "fallback_silent", "unsupported", None, "no aclnn operator but copies"),
     "the compiled path, refused": (unary("Cosh"), "compiled_switched", "unsupported", None, "older compiled path"),
     "the compiled path in silence": (unary("Atan"), "compiled", "unsupported", None, "launched the kernel Atan"),
-    "a narrower result": (unary("Sigmoid", "DOUBLE"), "narrow", "unsupported", None, "gives torch.float32 where"),
-    "the same in its own dtype": (unary("Sigmoid"), "narrow", "pass", None, ""),
+    "a narrower result": (unary("Softmax", "DOUBLE"), "narrow", "unsupported", None, "gives torch.float32 where"),
+    "the same in its own dtype": (unary("Softmax"), "narrow", "pass", None, ""),
     "an unsafe call": (unary("Neg", out="3x4"), "", "unsupported", None, "cannot stop after the first phase"),
     "a fall-back": (unary("Erf"), "fallback", "unsupported", None, "will fall back to run on the CPU"),
     "the same, now without a warning": (unary("Erf", "FLOAT16"), "fallback", "unsupported", None, "back to the CPU"),
@@ -86,8 +87,8 @@ def test_a_fault_leaves_a_log_and_names_its_card(story):
 @pytest.mark.slow
 def test_an_old_chip_leaves_its_compiler_and_a_narrow_upload_or_a_hang_costs_one_case():
     """Its JIT compilation is on, and cannot be turned off while the compiled path is refused."""
-    environ = with_lookalike("empty:narrow floor:hang", soc="Ascend310P3")
-    results = judged(environ, [unary("Neg"), unary("Neg", "DOUBLE"), unary("Floor")], "310p", timeout=1)
+    environ = with_lookalike("empty:narrow ceil:hang", soc="Ascend310P3")
+    results = judged(environ, [unary("Abs"), unary("Abs", "DOUBLE"), unary("Ceil")], "310p", timeout=1)
     assert [result.outcome for result in results] == ["pass", "unsupported", "timeout"]
     assert "torch.float64 arrives on the card as torch.float32" in results[1].detail.error_text
 

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
+from itertools import chain
 from typing import Any
 
 from aclnn_cts.backends.torch.calling import Function, Unsupported, load_torch, mapped, observe, storage_of
@@ -72,15 +73,13 @@ class _Trip:
     @contextmanager
     def _recording(self) -> Iterator[None]:
         """torch_npu tells torch's profiler the name of all that it launches."""
-        profile = import_module("torch.autograd.profiler_legacy").profile()
+        autograd = load_torch().autograd  # its context manager would take longer over the events than the call took
+        autograd._enable_profiler_legacy(import_module("torch.autograd.profiler_legacy").profile().config())
         try:
-            with profile:
-                yield
+            yield
         finally:
-            events = profile.function_events or ()
-            self.launches = [
-                each.name for each in events if not (each.cpu_parent and each.cpu_parent.name.startswith("autograd::"))
-            ] + signs.entry_points([each.name for each in events])
+            events = chain.from_iterable(autograd._disable_profiler_legacy())
+            self.launches = [event.name() for event in events if event.kind() == "push"]
 
     def _travel(self, function: Function, inputs: list[Any], out: Any, call: Call) -> Any:
         torch = load_torch()

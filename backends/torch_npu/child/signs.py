@@ -61,7 +61,8 @@ def entry_points(launches: Sequence[str]) -> list[str]:
 
 def detour_in(launches: Sequence[str], api: str, recorded: bool) -> str:
     """`recorded` says that this torch_npu is known to record its launches."""
-    if kernel := next(filter(_A_KERNEL.fullmatch, launches), None):
+    nodes = {name.rpartition(": ")[2] for name in launches if name.startswith("autograd::")}
+    if kernel := next((name for name in launches if _A_KERNEL.fullmatch(name) and name not in nodes), None):
         return f"{COMPILED}: it launched the kernel {kernel}"
     if recorded and all(_COPIES.fullmatch(name) and not _COPIES.fullmatch(api) for name in entry_points(launches)):
         return "torch_npu launched no aclnn operator but copies, so the result may be the CPU's"

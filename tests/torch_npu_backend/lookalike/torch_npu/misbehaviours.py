@@ -7,7 +7,6 @@ from functools import cache
 
 import torch
 from torch._C._profiler import _RecordFunctionFast as recorded
-from torch.utils._pytree import tree_map_only
 
 from torch_npu import npu
 
@@ -60,7 +59,7 @@ def compiled_switched(name, compute):
 
 
 def narrow(name, compute):
-    return tree_map_only(torch.Tensor, lambda each: each.float(), sound(name, compute))
+    return sound(name, compute).float()
 
 
 def downgrade(name, compute):

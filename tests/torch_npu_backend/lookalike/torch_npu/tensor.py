@@ -3,7 +3,6 @@
 import os
 
 import torch
-from torch.utils._pytree import tree_map
 
 from torch_npu import misbehaviours, npu
 
@@ -39,6 +38,12 @@ class NpuTensor(torch.Tensor):
         return _dispatch(operator, args, kwargs or {})
 
 
+def _mapped(change, nest):
+    if isinstance(nest, dict):
+        return {key: _mapped(change, each) for key, each in nest.items()}
+    return type(nest)([_mapped(change, each) for each in nest]) if isinstance(nest, list | tuple) else change(nest)
+
+
 def _dispatch(operator, args, kwargs):
     npu.synchronize()
     name, owners = operator.overloadpacket.__name__, {}
@@ -62,19 +67,17 @@ def _dispatch(operator, args, kwargs):
     def compute():
         return operator(*own_args, **own_kwargs)
 
-    own_args, own_kwargs = tree_map(unwrapped, (args, kwargs))
+    own_args, own_kwargs = _mapped(unwrapped, (args, kwargs))
     if operator.is_view or name in _WITHOUT_A_KERNEL:
-        return tree_map(wrapped, compute())
-    run = getattr(misbehaviours, _CHOSEN.get(name, "sound"))
-    return tree_map(wrapped, run("InplaceCopy" if name in _TRANSFERS else name.title().replace("_", ""), compute))
+        return _mapped(wrapped, compute())
+    run = getattr(misbehaviours, _CHOSEN.get(name.strip("_"), "sound"))
+    return _mapped(wrapped, run("InplaceCopy" if name in _TRANSFERS else name.title().replace("_", ""), compute))
 
 
-def _factory(operator, *args, **kwargs):
-    """Calls that take no tensor of ours arrive here, and so does the copy within `torch.tensor`."""
-    if operator is torch.ops.aten._copy_from.default:
-        args[1].held.copy_(args[0])
-        return args[1]
-    return _dispatch(operator, args, kwargs)
+def _copy_from(source, target, non_blocking=False):
+    """Within `torch.tensor`."""
+    target.held.copy_(source)
+    return target
 
 
 def _empty(size, stride=None, dtype=None, **_):
@@ -86,4 +89,5 @@ def _empty(size, stride=None, dtype=None, **_):
 _KERNELS, _OTHERS = torch.library.Library("aten", "IMPL"), torch.library.Library("_", "IMPL")
 _KERNELS.impl("empty.memory_format", _empty, "PrivateUse1")
 _KERNELS.impl("empty_strided", _empty, "PrivateUse1")
-_OTHERS.fallback(_factory, "PrivateUse1")
+_KERNELS.impl("_copy_from", _copy_from, "PrivateUse1")
+_OTHERS.fallback(lambda operator, *args, **kwargs: _dispatch(operator, args, kwargs), "PrivateUse1")
