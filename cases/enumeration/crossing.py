@@ -133,13 +133,15 @@ def sampled_cases(calls: Assembler, dtype: str, level: Level) -> Iterator[Case]:
     typing = calls.typing(dtype)
     if typing is None:
         yield calls.case(calls.everyday(calls.plain_typing(dtype)))
-        for twin in calls.valid_dtypes[:1]:
+        for twin in calls.valid_dtypes[: level == "nightly" or not calls.rules.family.heavy]:
             yield calls.case(calls.everyday({**(calls.typing(twin) or {}), calls.lead.name: dtype}))
         return
     settings = _sound_settings(calls, typing)
     # Where the page promises nothing, the costly cases would judge nothing.
     depth = level if calls.spec.products.get(calls.product) else "smoke"
     yield from _samples(calls, typing, settings, depth)
+    if calls.rules.family.heavy and depth != "nightly":
+        return
     yield from _layouts(calls, typing, settings, depth)
     if level == "nightly" or dtype == calls.valid_dtypes[0]:
         yield from map(calls.case, _broken(calls, typing))

@@ -84,6 +84,7 @@ class Family(ABC):
     crossed: bool = True
     # Even its smallest call is costly. Below the nightly level, only one dtype varies each tensor alone.
     costly: ClassVar[bool] = False
+    heavy: bool = False  # even its least valid call has millions of elements: below nightly, only `samples` run
     names_formats: bool = False  # enumerated tensors get the format of their rank even where ND is listed too
     small_dtypes: bool = False  # INT4 and the floats of 8 and 4 bits are enumerated where the page lists them
     preparer: str = ""  # these three are passed on to the backend: see `Call`

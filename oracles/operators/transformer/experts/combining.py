@@ -130,7 +130,7 @@ def _terms(v: Call, places: Array) -> Iterator[Array]:
             yield from (weight * constant * alpha1 * v.source, weight * constant * alpha2 * value)
 
 
-def _combined(v: Call, c: Call) -> Answers:
+def combined(v: Call, c: Call) -> Answers:
     places = _by_token(v, prod(v.x.shape[:-1]), _choices(c))
     # The formula does not say whether a row that was dropped still brings its bias.
     unsettled = (places < 0).any(1, keepdims=True) & (v.bias is not None)
@@ -147,10 +147,10 @@ def _many_combined(v: Call, c: Call) -> Answers:
         used = places[rows].ravel()
         return changed(v, x=x[used], places=np.where(used < 0, used, np.arange(len(used))), mode=3, **own)
 
-    return {"out": in_rows(_combined, c, "out", len(places), cut)}
+    return {"out": in_rows(combined, c, "out", len(places), cut)}
 
 
-def _torch_combined(t: Any, v: Call, c: Call) -> Answers:
+def torch_combined(t: Any, v: Call, c: Call) -> Answers:
     k = v.k if v.weights is None else v.weights.shape[1]
     places = v.places.reshape(-1, k) if v.mode > 1 else v.places.reshape(k, -1).T
     rows = torch_rows(t, v.x.flatten(0, -2).float(), places)
@@ -204,7 +204,7 @@ def _check_unpermute_gradient(c: Call) -> Answers:
     return {"grad_x": rows.shape, "grad_weights": c.weights or Unused((c.grad.shape[0], 1))}
 
 
-def _gradients(v: Call, c: Call) -> Answers:
+def gradients(v: Call, c: Call) -> Answers:
     shape, k = c.grad_x.shape, v.places.size // len(v.grad)
     places = _by_token(v, prod(shape[:-1]), k)
     kept = places >= 0
@@ -214,13 +214,15 @@ def _gradients(v: Call, c: Call) -> Answers:
     grad_x[places[kept]], written[places[kept]] = (v.grad[:, None] * weights[..., None])[kept], True
     found: dict[str, Any] = {"grad_x": Partial(grad_x.reshape(shape), ~written.reshape(*shape[:-1], 1))}
     if v.weights is not None:
-        found["grad_weights"] = summed(v.x.reshape(grad_x.shape)[places] * v.grad[:, None], (-1,))
+        terms = [np.where(kept[..., None], v.x.reshape(grad_x.shape)[places], 0)]
+        terms += [] if v.bias is None else [v.bias[within(v.experts, len(v.bias), "an expert")]]
+        found["grad_weights"] = summed(np.stack(terms, -1) * v.grad[:, None, :, None], (-2, -1))
     return found
 
 
-def _torch_gradients(t: Any, v: Call, c: Call) -> Answers:
+def torch_combining_gradients(t: Any, v: Call, c: Call) -> Answers:
     def forward(x: Any, weights: Any) -> Any:
-        return _torch_combined(t, changed(v, x=x, weights=weights), c)["out"]
+        return torch_combined(t, changed(v, x=x, weights=weights), c)["out"]
 
     x = v.grad.new_zeros(c.grad_x.shape) if v.x is None else v.x
     weights = v.grad.new_ones(len(v.grad), len(v.places) // len(v.grad)) if v.weights is None else v.weights
@@ -235,8 +237,8 @@ _UNPERMUTED = {"mode": _BY_ROW, "k": 1}
 OPERATORS = (
     *versions(
         ByRole("experts", _check, _drafts, _FILLS, {"mode": 0, "k": 1}),
-        _combined,
-        _torch_combined,
+        combined,
+        torch_combined,
         {
             "MoeFinalizeRouting": "x shared1 shared2 bias weights places experts out",
             "MoeFinalizeRoutingV2": f"{_V2} mode out",
@@ -247,15 +249,15 @@ OPERATORS = (
     ),
     *versions(
         ByRole("experts", _check_unpermute, _unpermute_drafts, _FILLS, _UNPERMUTED),
-        _combined,
-        _torch_combined,
+        combined,
+        torch_combined,
         {"MoeTokenUnpermute": "x places weights padded restored out", "MoeTokenPermuteGrad": "x places k padded out"},
         large=_many_combined,
     ),
     *versions(
         ByRole("experts", _check_unpermute_gradient, _unpermute_drafts, _FILLS, _UNPERMUTED, "grad"),
-        _gradients,
-        _torch_gradients,
+        gradients,
+        torch_combining_gradients,
         {"MoeTokenUnpermuteGrad": "x grad places weights padded restored grad_x grad_weights"},
     ),
 )

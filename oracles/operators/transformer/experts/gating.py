@@ -18,11 +18,11 @@ from aclnn_cts.oracles.operators.quantised.parts.inexact import Inexact, exactly
 from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call, blocks
 from aclnn_cts.oracles.operators.transformer.roles.data import below, spread_over
 from aclnn_cts.oracles.operators.transformer.roles.family import ByRole, Draft, Drafts, Unused, alike, by_slot
+from aclnn_cts.oracles.operators.transformer.roles.steps import ACCURACY, total
 from aclnn_cts.oracles.operators.transformer.roles.versions import Answers, Chosen, versions, within
 
 _SOFTMAX, _SIGMOID, _ROOT_SOFTPLUS = range(3)
 _MOST_EXPERTS, _MOST_HASHED, _MOST_CHOSEN = 2048, 64, 1024
-_ACCURACY = 2.0**-13  # relative, of an elementary function in FLOAT
 
 
 def _scores(x: Array, norm: int) -> Inexact:
@@ -32,16 +32,11 @@ def _scores(x: Array, norm: int) -> Inexact:
         return sigmoid(exactly(x))
     powers = np.exp(x - x.max(-1, keepdims=True))
     values = np.sqrt(softplus(x)) if norm == _ROOT_SOFTPLUS else powers / powers.sum(-1, keepdims=True)
-    return Inexact(values, _ACCURACY * values)
+    return Inexact(values, ACCURACY * values)
 
 
 def _at(x: Inexact, places: Array) -> Inexact:
     return x.moved(lambda each: np.take_along_axis(each, places, -1))
-
-
-def _total(x: Inexact) -> Inexact:
-    error = np.broadcast_to(x.error, x.values.shape) + x.values.shape[-1] * x.unit * np.abs(x.values)
-    return Inexact(x.values.sum(-1, keepdims=True), error.sum(-1, keepdims=True))
 
 
 def _best(values: Array, k: int) -> Array:
@@ -94,7 +89,7 @@ def _gated(v: Call, c: Call, by_all: bool = False) -> Answers | Chosen:
     def answers(experts: Array) -> Answers:
         y = _at(scores, experts)
         if v.norm != _SOFTMAX or v.renorm:
-            y = y / (_total(scores if by_all and not _is_hashed(c) else y) + v.eps)
+            y = y / (total(scores if by_all and not _is_hashed(c) else y) + v.eps)
         return {"y": (y * v.factor).answer(), "experts": experts, "scores": scores.answer() if v.shown else None}
 
     if _is_hashed(c):
@@ -268,8 +263,8 @@ def _gradient_drafts(c: Call) -> Drafts:
 def _gradient(v: Call, c: Call) -> Answers:
     experts = within(v.experts, v.scores.shape[1], "an expert")
     chosen, grad = _at(exactly(v.scores), experts), exactly(v.grad) * v.factor
-    total = _total(chosen) + v.eps
-    terms = (grad - _total(chosen / total * grad)) / total * chosen * (-chosen + 1)
+    whole = total(chosen) + v.eps
+    terms = (grad - total(chosen / whole * grad)) / whole * chosen * (-chosen + 1)
     values, error, where = (
         np.zeros(v.scores.shape),
         np.zeros(v.scores.shape),

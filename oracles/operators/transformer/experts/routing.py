@@ -13,7 +13,7 @@ from aclnn_cts.cases.model.case import Tensor
 from aclnn_cts.cases.model.dtypes import BITS, KIND, SMALL_FLOATS, Array
 from aclnn_cts.cases.model.workload import Kernel
 from aclnn_cts.oracles.operators.answers import Between
-from aclnn_cts.oracles.operators.definition import LeftOpen, Partial
+from aclnn_cts.oracles.operators.definition import Hazard, LeftOpen, Partial
 from aclnn_cts.oracles.operators.quantised.parts.groups import uneven_rows
 from aclnn_cts.oracles.operators.quantised.parts.in_torch import torch_rounded, torch_symmetric
 from aclnn_cts.oracles.operators.quantised.parts.inexact import exactly
@@ -66,7 +66,8 @@ def _check_settings(c: Call) -> None:
     need(not c.padded or _span(c) == (0, c.count), "padding needs all experts")
     simple = not c.scattering and (c.tally == _COUNTS or not c.tallied)
     if c.product == "950":
-        need(c.most == slots and c.tallied, "activeNum is not the number of slots, or the counts are not asked for")
+        whole = c.api.endswith("V4") or (c.most == slots and c.tallied)
+        need(whole, "activeNum is not the number of slots, or the counts are not asked for")
         need(not c.padded or (simple and c.quant == _PLAIN), "the product does not pad in this mode")
     stated(not c.padded or (simple and (c.capacity < tokens or c.product == "950")))
 
@@ -109,8 +110,14 @@ def _check(c: Call) -> Answers:
     dtype, slots, (first, end) = _check_scales(c), c.experts.size, _span(c)
     stated(c.x.shape[1] and 0 not in c.experts.shape[1:] and (c.scale is None or c.scale.dtype == "FLOAT"))
     rows = (c.count, c.capacity) if c.padded else (min(c.most or slots, slots),)
+    need(c.limit is None or c.limit.shape in ((), (1,)), "activeNum is not one number")
+    need(c.shares is None or c.shares.shape == c.experts.shape, "topkWeight does not fit expertIdx")
+    if c.limit and c.out and not c.padded:  # the value on the device decides
+        rows = (min(c.out.shape[0], slots),)
+        stated(rows[0])
     flat_rows = (prod(rows),)
     counts = (c.count, 2) if c.tally == _PAIRS else (end - first if _is_ranged(c) else c.count,)
+    counts = (0,) if c.api.endswith("V4") and not c.tallied else counts
     scales: Any = Unused(flat_rows) if _is_ranged(c) else None
     if c.quant in (_DYNAMIC, _INT4) or (c.quant == _PLAIN and c.scale):
         scales = Tensor("FLOAT", one_of(c.scales, flat_rows, *[(*flat_rows, 1)] * (c.quant == _PLAIN)))
@@ -120,6 +127,7 @@ def _check(c: Call) -> Answers:
         "counts": counts if _tally(c) is not None else Unused(counts),
         "before": counts if c.padded and c.uncut else Unused(counts),
         "scales": scales,
+        "moved_shares": c.shares and (*flat_rows, 1),
     }
 
 
@@ -130,7 +138,12 @@ def _draft(c: Call, tokens: int, k: int, width: int, count: int, tally: int | No
     else:
         usual |= {"totals": 0 if tally is None else tally + 1, "uncut": "capacity" in more}
     quantised = {"quant": _DYNAMIC} if "Quant" in c.api else {}
-    return {"x": (tokens, width), "experts": (tokens, k), **usual, **quantised, **more}
+    draft = {"x": (tokens, width), "experts": (tokens, k), **usual, **quantised, **more}
+    if not c.api.endswith("V4"):
+        return draft
+    most = draft.pop("most")
+    limited = {"limit": (1,), "out": (most, width)} if 0 < most < tokens * k else {}
+    return draft | limited | {"shares": (tokens, k) if tokens % 2 else None}
 
 
 def _kernels(kernel: Kernel, c: Call) -> Iterator[Draft]:
@@ -243,8 +256,13 @@ def _routed(v: Call, c: Call, move: Move = moved_tokens) -> Chosen:
     active, counts = int(order.active.sum()), order.counts() if end < _ANY_EXPERT else np.zeros(0)
     fixed = {"counts": _tallied(counts, _tally(c), c), "before": counts if v.padded and v.uncut else None}
 
+    if v.limit is not None and not v.padded and min(v.limit.item() or len(experts), len(experts)) != c.out.shape[0]:
+        raise Hazard("activeNum does not give the output's rows")
+
     def answers(places: Array) -> Answers:
         slots = inverse(places, prod(c.out.shape[:-1]))
+        if v.shares is not None:
+            fixed["moved_shares"] = Partial(np.append(v.shares, 0)[slots], (slots < 0) & (not v.padded), exact=True)
         shown = Partial(inverse(places, len(places)), np.arange(len(places)) >= active) if v.scattering else places
         return {**move(v, c, order, slots, slots // k), **fixed, "places": shown}
 
@@ -275,7 +293,7 @@ def _torch_routed(t: Any, v: Call, c: Call) -> Answers:
     length = v.capacity if v.padded else len(experts)
     rows = t.cat([t.nn.functional.pad(run, (0, length - len(run)), value=-1) for run in runs])
     places = t.full((len(experts),), -1).index_put((slots[rows[rows >= 0]],), t.nonzero(rows >= 0).flatten())
-    kept = rows[: None if v.padded else v.most or None]
+    kept = rows[: None if v.padded else (v.most if v.limit is None else int(v.limit)) or None]
     pairs = t.stack((t.arange(first, end), counts), 1)[counts > 0]
     tallies = counts.cumsum(0), counts, t.nn.functional.pad(pairs, (0, 0, 0, max(v.count - len(pairs), 0)))
     return {
@@ -283,12 +301,17 @@ def _torch_routed(t: Any, v: Call, c: Call) -> Answers:
         "places": torch_rows(t, slots, rows) if v.scattering else places,
         "counts": tallies[v.tally] if v.tallied else tallies[v.totals - 1] if v.totals else None,
         "before": counts if v.uncut else None,
+        "moved_shares": None if v.shares is None else torch_rows(t, v.shares.flatten()[slots], kept)[:, None],
         "scales": None if scales is None else torch_rows(t, scales, kept),
     }
 
 
 def _scale(filling: Filling, c: Call) -> Array:
     return np.asarray(between(0.5, 2)(filling, c) * (12 if c.quant == _STATIC else 1))
+
+
+def _limit(filling: Filling, c: Call) -> Array:
+    return np.full(filling.chance.shape, c.out.shape[0])
 
 
 def _tokens(filling: Filling, c: Call) -> Array:
@@ -298,13 +321,24 @@ def _tokens(filling: Filling, c: Call) -> Array:
 _NUMBERS = "most capacity count padded"
 _QUANTISING = f"x experts scale offset {_NUMBERS}"
 OPERATORS = versions(
-    ByRole("experts", _check, _drafts, {"x": _tokens, "experts": experts_of_tokens, "scale": _scale}, kernels=_kernels),
+    ByRole(
+        "experts",
+        _check,
+        _drafts,
+        {"x": _tokens, "experts": experts_of_tokens, "scale": _scale, "limit": _limit},
+        {"most": 0},
+        kernels=_kernels,
+    ),
     _routed,
     _torch_routed,
     {
         "MoeInitRoutingV2": f"x experts {_NUMBERS} totals uncut out places counts before",
         "MoeInitRoutingQuantV2": f"{_QUANTISING} totals uncut quant out places counts before scales",
         "MoeInitRoutingV3": f"{_QUANTISING} tally tallied quant span scattering out places counts scales",
+        "MoeInitRoutingV4": (
+            "x experts scale offset limit shares capacity count padded tally tallied quant span scattering "
+            "out places counts scales moved_shares"
+        ),
     },
     large=partial(_routed, move=many_moved_tokens),
 )

@@ -44,3 +44,30 @@ def between(low: float, high: float) -> Fill:
         return np.floor(1 + 2 * filling.chance) if filling.recipe == "whole" else low + (high - low) * filling.chance
 
     return fill
+
+
+def scaled(size: Callable[[Call], float]) -> Fill:
+    """Evenly from -size to size."""
+    return lambda filling, c: (2 * filling.chance - 1) * size(c)
+
+
+def over_range(filling: Filling, c: Call) -> Array:
+    """Of INT8."""
+    return np.floor(filling.chance * 256) - 128
+
+
+def some_skipped(count: Callable[[Call], int]) -> Fill:
+    """Distinct along the last axis. The second of three or more is -1."""
+
+    def fill(filling: Filling, c: Call) -> Array:
+        slots = spread_over(filling.chance, count(c))
+        slots.reshape(-1)[1 : 2 * (slots.size > 2)] = -1
+        return slots
+
+    return fill
+
+
+def uneven_lengths(total: int, count: int, longest: int) -> Array:
+    """The first is the longest that it can be, and none is 0."""
+    first = min(longest, total - count + 1)
+    return np.array([first, *((total - first + np.arange(count - 1)) // max(count - 1, 1))], np.int64)

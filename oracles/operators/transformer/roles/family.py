@@ -24,6 +24,7 @@ from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call
 # Inputs by role: for a tensor its shape, or a `Tensor` to fix the dtype too. What is left out is a null pointer.
 Draft: TypeAlias = dict[str, Any]
 Fill: TypeAlias = Callable[[Filling, Call], Array]
+EVERYWHERE = "910 310p 310b a2 a3 950"
 _UNLISTED = "these dtypes do not go together"
 _SMOKE_SAMPLES, _RANDOM_TRIES = 3, 8
 _WIDE_INTEGERS = ("INT32", "UINT32", "INT64")
@@ -116,6 +117,8 @@ class ByRole(Family):
     kernels: Callable[[Kernel, Call], Iterable[Draft]] | None = None  # the calls that may have launched a kernel
     few: Callable[[str, Call], Sequence[float]] | None = None  # `large_values`, by role
     work: Callable[[Call], int] | None = None  # `operations`
+    heavy_on: str = ""  # the products on which it is `heavy`
+    exact_sums: bool = True  # False: whole numbers would not make its results exact
     roles: tuple[str, ...] = ()  # of the parameters, in the prototype's order
     product: str = ""
     crossed = False
@@ -124,6 +127,13 @@ class ByRole(Family):
 
     def on(self, product: str) -> Family:
         return replace(self, product=product)
+
+    @property
+    def heavy(self) -> bool:  # type: ignore[override]
+        return self.product in self.heavy_on.split()
+
+    def recipes(self, traits: Traits) -> tuple[str, ...]:
+        return super().recipes(traits) if self.exact_sums else ("random",)
 
     def misfit(self, spec: Spec) -> str:
         return "" if len(spec.params) == len(self.roles) else f"it does not have {len(self.roles)} parameters"
@@ -195,7 +205,7 @@ class ByRole(Family):
                     args, objection = self.completed(spec, draft, dtype)
                     if objection is None:
                         valid, previous = valid + 1, args
-                        small = not at and valid <= _SMOKE_SAMPLES
+                        small = not at and valid <= (1 if self.heavy else _SMOKE_SAMPLES)
                         samples.append(Sample(args, "smoke" if small else level, large=at > 0))
                     elif isinstance(objection, Unmodelled):
                         unmodelled.setdefault(str(objection), Sample(args, recipes=("random",)))

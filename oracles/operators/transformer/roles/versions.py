@@ -12,7 +12,7 @@ from aclnn_cts.cases.model.case import Tensor
 from aclnn_cts.cases.model.convert import convert
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.oracles.operators.answers import InRows, Together
-from aclnn_cts.oracles.operators.definition import Formula, Hazard, Operator, composed
+from aclnn_cts.oracles.operators.definition import Depth, Formula, Hazard, Operator, composed
 from aclnn_cts.oracles.operators.large import widened
 from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call
 from aclnn_cts.oracles.operators.transformer.roles.family import ByRole
@@ -108,6 +108,7 @@ def versions(
     exact: bool = False,
     readings: Mapping[str, Reference] | None = None,
     large: Reference | None = None,
+    depth: Depth = "values",
 ) -> list[Operator]:
     """`prototypes` gives each entry point's roles in order. `readings` are other formulas that the page allows."""
     variants = {name: _in_order(other) for name, other in (readings or {}).items()}
@@ -124,6 +125,7 @@ def versions(
                 variants,
                 readings=tuple(variants),
                 family=own,
+                depth=depth,
                 large=large and _in_order(large),
             )
         )

@@ -13,7 +13,7 @@ from aclnn_cts.oracles.operators.definition import torch_gradients
 from aclnn_cts.oracles.operators.quantised.parts.inexact import Inexact, exactly
 from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call
 from aclnn_cts.oracles.operators.transformer.roles.family import ByRole, Draft, Drafts, Unused, alike, goes
-from aclnn_cts.oracles.operators.transformer.roles.versions import Answers, versions
+from aclnn_cts.oracles.operators.transformer.roles.versions import Answers, changed, versions
 from aclnn_cts.oracles.operators.transformer.rotary.turns import (
     HALF,
     INTERLEAVE,
@@ -25,6 +25,7 @@ from aclnn_cts.oracles.operators.transformer.rotary.turns import (
     rotated,
     set_into,
     torch_rotated,
+    unrotated,
 )
 
 _WIDEST = {"950": 1024, "310p": 128, "a2": 895, "a3": 895}
@@ -136,12 +137,6 @@ def _gradient_drafts(c: Call) -> Drafts:
     return Drafts(*map(with_forward, _drafts(c)))
 
 
-def _input_gradient(v: Call, grad: Array, dtype: str) -> Inexact:
-    own, other, sign = pairing(grad.shape[-1], v.mode)
-    first = (exactly(grad) * v.cos).perhaps_in(dtype).moved(lambda each: each[..., np.argsort(own)])
-    return first + (exactly(grad) * (sign * v.sin)).perhaps_in(dtype).moved(lambda each: each[..., np.argsort(other)])
-
-
 def _table_gradients(v: Call, grad: Array, forward: Array | None, dtype: str) -> dict[str, Sum]:
     if forward is None:
         return {}
@@ -156,7 +151,10 @@ def _table_gradients(v: Call, grad: Array, forward: Array | None, dtype: str) ->
 
 
 def _gradients(v: Call, c: Call) -> Answers:
-    return {"out": _input_gradient(v, v.x, c.x.dtype).answer(), **_table_gradients(v, v.x, v.forward, c.x.dtype)}
+    return {
+        "out": unrotated(v.x, v.cos, v.sin, v.mode, c.x.dtype).answer(),
+        **_table_gradients(v, v.x, v.forward, c.x.dtype),
+    }
 
 
 def _torch_gradients(t: Any, v: Call, c: Call) -> Answers:
@@ -191,6 +189,8 @@ def _part(c: Call) -> slice:
 
 def _check_partial(c: Call) -> Answers:
     alike(c.cos, c.sin)
+    if c.api.endswith("Grad"):  # its page says less of these
+        stated(c.cos.dtype in ("FLOAT", c.x.dtype) and c.mode not in (HALF, QUARTER, INTERLEAVE_HALF) and c.part)
     goes(c.cos.dtype in ("FLOAT", c.x.dtype))
     need(c.mode == INTERLEAVE, "the mode is not interleave")
     need(c.part is None or len(c.part) == 2, "partialSlice does not have two numbers")
@@ -200,7 +200,8 @@ def _check_partial(c: Call) -> Answers:
     stated(c.x.size and part.start < part.stop)
     need(c.cos.shape == c.sin.shape and c.cos.shape[3] == part.stop - part.start, "cos and sin do not fit the slice")
     taken = ((b, s, n), (b, 1, n), (1, 1, 1)) if c.product == "950" else ((b, s, 1),)
-    need(c.cos.shape[:3] in ((b, 1, 1), *taken), "the product does not take this cos")
+    fits = _broadcasts(c.cos.shape[:3], (b, s, n)) if c.api.endswith("Grad") else c.cos.shape[:3] in ((b, 1, 1), *taken)
+    need(fits, "the product does not take this cos")
     return {}
 
 
@@ -235,6 +236,15 @@ def _torch_partial(t: Any, v: Call, c: Call) -> Answers:
     return {"x": t.cat((before, torch_rotated(t, part, v.cos, v.sin, v.mode), after), -1)}
 
 
+def _partial_gradient(v: Call, c: Call) -> Answers:
+    where = ..., _part(c)
+    return {"x": set_into(v.x, unrotated(v.x[where], v.cos, v.sin, v.mode, c.x.dtype), where).answer()}
+
+
+def _torch_partial_gradient(t: Any, v: Call, c: Call) -> Answers:
+    return {"x": torch_gradients(t, lambda x: _torch_partial(t, changed(v, x=x), c)["x"], v.x, v.x)[0]}
+
+
 OPERATORS = (
     *versions(
         ByRole("rotary", _check, _drafts, {"rotate": _rotation_matrix}),
@@ -261,5 +271,11 @@ OPERATORS = (
         _partial,
         _torch_partial,
         {"InplacePartialRotaryMul": "x cos sin mode part"},
+    ),
+    *versions(
+        ByRole("rotary", _check_partial, _partial_drafts),
+        _partial_gradient,
+        _torch_partial_gradient,
+        {"InplacePartialRotaryMulGrad": "x cos sin mode part"},
     ),
 )

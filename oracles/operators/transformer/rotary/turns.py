@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from aclnn_cts.cases.model.dtypes import Array
-from aclnn_cts.oracles.operators.quantised.parts.inexact import Inexact
+from aclnn_cts.oracles.operators.quantised.parts.inexact import Inexact, exactly
 from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call
 from aclnn_cts.oracles.operators.transformer.roles.versions import Answers, Reference, changed, in_rows
 
@@ -28,6 +28,13 @@ def rotated(x: Inexact, cos: Array, sin: Array, mode: int, dtype: str) -> Inexac
     own, other, sign = pairing(x.values.shape[-1], mode)
     first, second = x.moved(lambda each: each[..., own]) * cos, x.moved(lambda each: each[..., other]) * (sign * sin)
     return first.perhaps_in(dtype) + second.perhaps_in(dtype)
+
+
+def unrotated(grad: Array, cos: Array, sin: Array, mode: int, dtype: str) -> Inexact:
+    """The gradient of what was rotated."""
+    own, other, sign = pairing(grad.shape[-1], mode)
+    first = (exactly(grad) * cos).perhaps_in(dtype).moved(lambda each: each[..., np.argsort(own)])
+    return first + (exactly(grad) * (sign * sin)).perhaps_in(dtype).moved(lambda each: each[..., np.argsort(other)])
 
 
 def set_into(whole: Array, part: Inexact, where: Any) -> Inexact:

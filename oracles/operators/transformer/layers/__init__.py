@@ -1,0 +1,1 @@
+"""Several steps of a layer in one call."""
