@@ -20,7 +20,7 @@ _WIDE = {"f": np.float64, "c": np.complex128, "i": np.int64, "u": np.uint64, "b"
 _PROBES, _PROBE_VALUES = 4, np.array([*range(-32, 0), *range(1, 33)], np.float32)
 _TILES = (16, 128, 256, 512, 1024, 2048, 4096, 8192, 65536)
 _AT_RANDOM = 16
-_MOST_JUDGED_WHOLE = 1 << 23  # elements of the tokens
+_MOST_JUDGED_WHOLE = 1 << 26  # elements of the tokens
 
 
 def chosen_rows(count: int) -> Array:
