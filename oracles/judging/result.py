@@ -87,7 +87,7 @@ class Result(Struct, omit_defaults=True, gc=False):
     expected_status: int | None = None
     status: int | None = None
     why: str = ""  # the clause, in our words
-    claims: tuple[str, ...] = ()  # `Check.key` of each rule that the call breaks: see `cases/rules.py`
+    claims: tuple[str, ...] = ()  # `Check.key` of each rule that the call breaks: see `cases/specs/rules.py`
     compute: str = ""  # the documented compute dtype
     # How it differs from the expectation: wrong-status, rejected, accepted, wrong-values, zero-sign,
     # subnormal-flushed, inaccurate, gross-error, stray-write, no-executor, device-error, nondeterministic,

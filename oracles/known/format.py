@@ -38,23 +38,23 @@ class Deviation(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
     apis: str = "*"  # globs; aclnn[Inplace]Abs is both forms
     products: str = ""
     releases: str = ""
-    backends: str = ""  # globs
+    backends: str = ""  # globs of the names that backends give themselves; if empty, all but numpy and torch
     cases: tuple[str, ...] = ()  # globs of case ids
     when: str = "True"
     # The other behaviour, outright:
     state: Literal["returned", "raised", "crash", "timeout", "missing", "no-executor"] = "returned"
     status: int | None = None  # with `replaces`, the status of a refusal
-    signal: str = ""
-    stray: str = ""
-    digest: str = ""
+    signal: str = ""  # narrows a crash
+    stray: str = ""  # the call writes outside its outputs, in exactly these words
+    digest: str = ""  # of the outputs
     # Or in place of the documented checks of some aspects of a call, the others standing:
-    replaces: str = ""
-    accepts: str = "True"
+    replaces: str = ""  # null, dtype (with promotion and casts), rank, shape, format, empty, view, value, length
+    accepts: str = "True"  # the check made instead; where it fails, the call gets `status`, by default 161002
     # And the values of a success:
     compute: str = ""  # a dtype expression
     through: str = ""  # the dtype that the kernel converts the compute dtype to and back from
     variant: str = ""  # one of the operator's other formulas
-    scalars: Literal["", "host-cast"] = ""
+    scalars: Literal["", "host-cast"] = ""  # pointwise scalars reach the compute dtype by a plain C++ cast
     rounding: Literal["", "twice"] = ""  # whatever becomes a 16-bit float passes through FLOAT
 
     @property

@@ -15,7 +15,7 @@ from aclnn_cts.cases.model.convert import convert, float_limits
 from aclnn_cts.cases.model.dtypes import KIND, REAL_PART, Array, Number
 
 Formula: TypeAlias = Callable[..., Any]
-# How an entry point is judged, the deepest first: see docs/architecture.md.
+# How an entry point is judged, the deepest first: see docs/accuracy.md.
 Depth: TypeAlias = Literal["values", "properties", "contract", "symbol"]
 
 

@@ -27,13 +27,13 @@ def assert_current(name, text):
 
 @pytest.mark.parametrize("name", sorted(PAGES.keys() - {"entry-points.md"}))
 def test_a_generated_page_is_current(name):
-    assert_current(name, PAGES[name].text())
+    assert_current(name, PAGES[name]())
 
 
 def test_nearly_every_dtype_is_judged_and_the_entry_points_are_current():
     deep = [row for part in rows() for row in part if row.depth in DEEP]
     assert sum(not row.note for row in deep) >= 0.95 * len(deep)
-    assert_current("entry-points.md", PAGES["entry-points.md"].text())
+    assert_current("entry-points.md", PAGES["entry-points.md"]())
 
 
 def test_nearly_all_of_the_release_is_judged():

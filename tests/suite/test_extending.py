@@ -17,14 +17,13 @@ def plugins(tmp_path_factory):
     folder = tmp_path_factory.mktemp("plugins")
     examples = shutil.copytree(ROOT / "examples", folder / "examples")
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", folder / "site"]
-    subprocess.run([*pip, *examples.iterdir()], check=True)
+    subprocess.run([*pip, *filter(Path.is_dir, examples.iterdir())], check=True)
     return str(folder / "site")
 
 
-@pytest.mark.parametrize(("power", "status"), [(3, 0), (2, 1)])
-def test_a_custom_operator_is_found_in_its_library_and_judged(tmp_path, plugins, power, status):
+def compile_cube(folder, power):
     home, standin = install.install(), ROOT / "backends/standin"
-    library = tmp_path / "op_api/lib/libcust_opapi.so"
+    library = folder / "op_api/lib/libcust_opapi.so"
     library.parent.mkdir(parents=True)
     compiler = [
         "cc",
@@ -37,6 +36,12 @@ def test_a_custom_operator_is_found_in_its_library_and_judged(tmp_path, plugins,
         library,
     ]
     subprocess.run([*compiler, Path(__file__).with_name("cube.c"), f"-L{home}/lib64", "-lascendcl", "-lm"], check=True)
+    return library
+
+
+@pytest.mark.parametrize(("power", "status"), [(3, 0), (2, 1)])
+def test_a_custom_operator_is_found_in_its_library_and_judged(tmp_path, plugins, power, status):
+    library = compile_cube(tmp_path, power)
     env = install.environment("a2") | {"ASCEND_CUSTOM_OPP_PATH": str(tmp_path)}
     env["PYTHONPATH"] += f":{plugins}"
     cts("run", "--backend=npu", "--op=Cube", "--out=run", cwd=tmp_path, env=env, status=status)

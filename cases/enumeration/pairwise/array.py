@@ -1,7 +1,8 @@
 """A greedy covering array.
 
 It is written here because the calls that are valid are known only by trying them, because each dtype covers only its
-share of the pairs, and because case ids must not move with a library's version. docs/running.md has the comparison.
+share of the pairs, and because case ids must not move with a library's version.
+allpairspy and covertable can do neither of the first two, and took 0.6 s and 1.8 s for one binary operator's array.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence

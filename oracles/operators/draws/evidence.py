@@ -1,6 +1,6 @@
 """Whether numbers can be independent and uniform on [0, 1]. Every distribution is brought to this by its own CDF.
 
-Each test here refutes a sound generator with a chance below `FALSE_ALARM`. docs/accuracy.md derives the bounds.
+Each test here refutes a sound generator with a chance below `FALSE_ALARM`.
 """
 
 from math import log

@@ -41,7 +41,7 @@ def text():
     return page(
         "Known deviations",
         'Names drop `aclnn`. "Before 950" and "before A2" follow the order 910, 310p, 310b, a2, a3, 950. The rule '
-        "files hold each exact condition, and the manual explains [the evidence](../evidence.md#recorded-statuses).",
+        "files hold each exact condition, and the manual explains [the evidence](../deviations.md#evidence).",
         "## CANN",
         "Each row is a page or a check for the vendor to mend.",
         *(block for file in bundled("cann") for block in _of_cann(file)),

@@ -29,7 +29,7 @@ def text(reference):
         "What real programs call",
         f"An entry point is documented if {RELEASE} or ops-transformer has its page, and judged if its "
         "[depth](entry-points.md) is `values` or `properties`. This counts names: a program may still use a mode that "
-        "is not modelled, which [its own profile](../model.md) shows.",
+        "is not modelled, which [its own profile](../jobs/model.md) shows.",
         table(("Program", "Calls", "Documented", "Judged", "Share", "Source"), counts),
         table(("Program", "Documented, but not judged"), [(n, short(f[-1])) for n, f in found.items() if f[-1]]),
     )
