@@ -1,6 +1,6 @@
 """A grouped product whose rows are weighted and added to those of their tokens."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -9,12 +9,12 @@ import numpy as np
 from aclnn_cts.cases.data import noise
 from aclnn_cts.cases.families.described import modelled, need, stated
 from aclnn_cts.cases.model.case import Shape, Tensor
-from aclnn_cts.cases.model.dtypes import Array
+from aclnn_cts.cases.model.dtypes import BITS, Array
 from aclnn_cts.cases.model.layouts import laid
 from aclnn_cts.oracles.operators.quantised.parts.inexact import exactly
 from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call, blocks
 from aclnn_cts.oracles.operators.transformer.grouped.parts import large, shapes
-from aclnn_cts.oracles.operators.transformer.grouped.parts.data import fills, make_split
+from aclnn_cts.oracles.operators.transformer.grouped.parts.data import fills, is_split, make_split
 from aclnn_cts.oracles.operators.transformer.grouped.parts.groups import (
     SIZES,
     TOTALS,
@@ -42,6 +42,7 @@ _ROWS = (
     Row("950", "E4M3 FP4 E8M0 -/BF16 E8M0 F32", "4-bit weights with MX scales", "NzV2"),
 )
 _AXES = Axes(groups="E", bias="E N", logits="M", rows="M", shared="S N", out="B N")
+_COLUMNS_AT_ONCE = 128
 # On the older products: the k and the n that each version takes.
 _SIZES, _USUAL_SIZES = {"Nz": ((256, 512, 1024, 1408, 2048), (2048, 7168, 7680))}, ((2048,), (7168,))
 
@@ -116,14 +117,23 @@ def _drafts(c: Call) -> Drafts:
     return Drafts(usual, [], [draft(0, 4, 259, 512, 512)] if kinds else [])
 
 
-def _by_channel(v: Call) -> Call:
-    return changed(v, scale=v.scale.reshape(len(v.scale), -1)) if v.scale.ndim == 3 else v
+def _in_columns(v: Call, c: Call) -> Iterator[tuple[Call, int]]:
+    """The inputs of some columns at a time, which keeps the widened weights small; and how many those are."""
+    width = c.out.shape[1]
+    scale, each = v.scale.reshape(len(v.scale), -1) if v.scale.ndim == 3 else v.scale, width // v.weight.shape[-1]
+    for start in range(0, width, _COLUMNS_AT_ONCE):
+        own = slice(start, min(start + _COLUMNS_AT_ONCE, width))
+        weight, bias = v.weight[..., own.start // each : own.stop // each], None if v.bias is None else v.bias[:, own]
+        yield (
+            changed(v, weight=weight, bias=bias, scale=scale[:, :, own] if scale.ndim == 4 else scale[:, own]),
+            own.stop - start,
+        )
 
 
 def _routed(v: Call, c: Call, weighted: bool = True) -> Answers:
     groups = read_groups(v.groups, v.listing, len(v.x), whole=c.product != "950")
-    used, (batch, width) = groups[-1].rows.stop, c.out.shape
-    terms = by_rows(_by_channel(v), c, groups, width).total
+    used, batch = groups[-1].rows.stop, c.out.shape[0]
+    terms = end_to_end([by_rows(own, c, groups, width).total for own, width in _in_columns(v, c)], 1)
     terms = part(terms * (v.logits[:, None] if weighted and v.logits is not None else None), slice(used))
     rows = within(v.rows[:used], batch, "a row index")
     if v.shared is not None:
@@ -135,7 +145,8 @@ def _routed(v: Call, c: Call, weighted: bool = True) -> Answers:
 
 
 def _torch_routed(t: Any, v: Call, c: Call) -> Answers:
-    terms = t.cat(torch_by_rows(t, _by_channel(v), c, torch_groups(v.groups, v.listing)))
+    groups = torch_groups(v.groups, v.listing)
+    terms = t.cat([t.cat(torch_by_rows(t, own, c, groups)) for own, _ in _in_columns(v, c)], 1)
     out = terms.new_zeros(c.out.shape).index_add(
         0, v.rows.long(), terms * (1 if v.logits is None else v.logits[:, None])
     )
@@ -145,8 +156,9 @@ def _torch_routed(t: Any, v: Call, c: Call) -> Answers:
 
 
 def _make_weights(c: Call, seed: int, keep: Callable[[str, Array], Array]) -> None:
-    if c.weight.dtype == "INT8":  # cheaper than drawing each
-        keep("weight", np.resize(noise.random_bits(65521, seed).astype(np.int8), c.weight.shape))
+    if c.weight.dtype in ("INT8", "INT4") and not is_split(c):  # cheaper than drawing each
+        few = noise.random_bits(65521, seed).astype(np.int8) >> 8 - BITS[c.weight.dtype]
+        keep("weight", np.resize(few, c.weight.shape))
     make_split(c, seed, keep)
 
 
