@@ -23,15 +23,19 @@ _MOST_GROWTH = 256
 _TRIED_SAMPLES, _NEAR_ENOUGH = 4, log(2)
 
 
+def _is_list(arg: Any) -> bool:
+    return isinstance(arg, list) or (isinstance(arg, tuple) and any(isinstance(each, Tensor) for each in arg))
+
+
 def _shapes(arg: Any) -> list[tuple[int, ...]]:
-    if isinstance(arg, list):
+    if _is_list(arg):
         return [shape for member in arg for shape in _shapes(member)]
     return [arg.shape] if isinstance(arg, Tensor) else [arg] if isinstance(arg, tuple) else []
 
 
 def _grown(arg: Any, extents: set[int], factor: int) -> Any:
-    if isinstance(arg, list):
-        return [_grown(member, extents, factor) for member in arg]
+    if _is_list(arg):
+        return type(arg)(_grown(member, extents, factor) for member in arg)
     if isinstance(arg, Tensor):
         return Tensor(arg.dtype, _grown(arg.shape, extents, factor))
     if not isinstance(arg, tuple):

@@ -9,8 +9,11 @@ import pytest
 from aclnn_cts.backends.npu.backend import NpuBackend
 from aclnn_cts.backends.protocol import BackendOptions
 from aclnn_cts.cases.documents import load_documents
+from aclnn_cts.cases.enumeration.timed import timed_cases
+from aclnn_cts.cases.enumeration.typings import lead_dtypes
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
 from aclnn_cts.engine.timing import REPEATS, ROUNDS
+from aclnn_cts.oracles.operators import traits_of
 from tests.device.toolkit import documented
 from tests.timing.clocks import simulated_card
 
@@ -117,12 +120,19 @@ def test_a_stream_that_fails_during_the_repeats_costs_that_call_alone(card):
     assert (first.status, first.times, second.status, len(second.times)) == (507035, (), 0, 1)
 
 
-def test_all_entry_points_of_a_product_take_under_two_minutes(card, tmp_path):
-    """As if each had the three calls of Abs."""
+@pytest.mark.slow
+def test_all_entry_points_of_a_product_have_timed_calls_that_take_under_two_minutes(card, tmp_path):
+    """The clock knows only bytes, so each call counts as the mean of the three of Abs."""
+    counts = {
+        api: sum(len(timed_cases(spec, traits, "a2", dtype)) for dtype in lead_dtypes(spec, traits))
+        for api, spec in load_documents("9.1.0").specs.items()
+        if spec.products.get("a2") and (traits := traits_of(api))
+    }
+    assert [api for api, count in counts.items() if not count] == []
     backend = card()
     calls = [timed(ABS.format(shape), REPEATS) for shape in ("3x5", "64x1024", "2048x1024")]
     assert [len(each.times) for each in backend.run(calls * ROUNDS)] == [REPEATS] * 3 * ROUNDS
-    assert 0 < at_the_end(backend, tmp_path)["seconds"] * len(load_documents("9.1.0").specs) < 120
+    assert 0 < at_the_end(backend, tmp_path)["seconds"] / len(calls) * sum(counts.values()) < 120
 
 
 def test_a_malformed_switch_is_named(card):
