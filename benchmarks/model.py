@@ -57,7 +57,8 @@ def _judging_over_computing(dtype: str) -> float:
 def _attention_memory() -> dict[str, float]:
     """Llama 3 8B's heads, causal. The peak holds the inputs and a wrong output, which costs more than a right one."""
     operator, spec = operator_for(_ATTENTION), load_documents("9.1.0").specs[_ATTENTION]
-    assert operator is not None and isinstance(operator.family, ByRole)
+    assert operator is not None
+    assert isinstance(operator.family, ByRole)
     scene = Scene("TND", (8192,), (8192,), (32, 8), 128, mode=BOTTOM_RIGHT)
     given = operator.family.inputs_of(operator.family.call(spec.api, spec.params, {}), scene, "BFLOAT16")
     case = Case(_ATTENTION, _ATTENTION, operator.family.on("a2").completed(spec, given), LARGE)

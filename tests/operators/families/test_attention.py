@@ -162,6 +162,17 @@ def test_a_large_call_is_judged_on_chosen_rows_of_every_output(name, scene):
     assert verdict(made, outputs | in_full).outcome == "pass"
 
 
+@pytest.mark.parametrize("recipe", ["random", "large"])
+def test_an_indexer_may_list_its_keys_in_any_order_but_no_others(recipe):
+    scene = Scene("TND", (150,), (200,), (8, 1), 128, mode=3).given(count=8)
+    made = built("LightningIndexer", arguments("LightningIndexer", scene), recipe)
+    right = from_torch(made)[leaf := "sparseIndicesOut"]
+    hidden, repeated = right.copy(), right.copy()
+    hidden[0, 0, 0], repeated[-1, 0, 0] = 51, right[-1, 0, 1]
+    outcomes = [verdict(made, {leaf: each.copy()}).outcome for each in (right[..., ::-1], hidden, repeated)]
+    assert outcomes == ["pass", "fail", "fail"]
+
+
 _LENGTHS = "3:INT64 3:INT64"
 _MASK, _STATISTIC = "2048,2048:INT8", "2,4,96,8:FLOAT"
 
@@ -174,6 +185,18 @@ _MASK, _STATISTIC = "2048,2048:INT8", "2,4,96,8:FLOAT"
             f"12,8,128 9,128,256 9,128,256 - {_MASK} {_LENGTHS} - - - - - - - 3,20:INT32 - - -",
             "12,8,128 :FLOAT",
             {"inputLayout": "TND", "numKeyValueHeads": 2, "sparseMode": 3, "blockSize": 128},
+        ),
+        (
+            "FusedInferAttentionScore",
+            f"3,8,128 9,128,256 9,128,256 - {_MASK} {_LENGTHS} - - - - - - - 3,20:INT32",
+            "3,8,128 :FLOAT",
+            {"inputLayout": "TND", "numHeads": 8, "actualSeqLengthsOptional": (1, 2, 3)},
+        ),
+        (
+            "FusedInferAttentionScore",
+            f"48,8,128 48,2,128 48,2,128 - {_MASK} 1:INT64 1:INT64",
+            "48,8,128 :FLOAT",
+            {"inputLayout": "TND", "numHeads": 8, "actualSeqLengthsKvOptional": (48,)},
         ),
         (
             "aclnnFusedInferAttentionScoreV3_X_FusedInferAttentionScore",

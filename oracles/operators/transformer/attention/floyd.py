@@ -125,7 +125,7 @@ class _Floyd(Fitted):
     """Scores are so far apart that a few keys take most of the weight."""
 
     crossed = False
-    costly = True
+    heavy = True
     makes_data = True
 
     def make_data(self, spec: Spec, args: Args, seed: int, keep: Callable[[str, Array], Array]) -> None:

@@ -1,15 +1,14 @@
-"""Attention over chosen keys: by indices, by a mask of blocks, or over keys that have been compressed."""
+"""Attention over chosen keys: by indices, or over keys that have been compressed."""
 
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any
 
-from aclnn_cts.cases.families.described import modelled, need, stated
-from aclnn_cts.cases.model.case import Shape, Tensor
-from aclnn_cts.oracles.operators.transformer.attention.core.family import ByRole, check_dtypes
+from aclnn_cts.cases.families.described import modelled, stated
+from aclnn_cts.cases.model.case import Shape
+from aclnn_cts.oracles.operators.transformer.attention.core.family import check_dtypes
 from aclnn_cts.oracles.operators.transformer.attention.core.formula import LATENT_WIDTH
 from aclnn_cts.oracles.operators.transformer.attention.core.passes import Backward, Forward
-from aclnn_cts.oracles.operators.transformer.attention.core.scores import DEFAULT_BLOCKS
 from aclnn_cts.oracles.operators.transformer.attention.parts import geometry as modes
 from aclnn_cts.oracles.operators.transformer.attention.parts.call import ENDLESS, UNBOUNDED, Call
 from aclnn_cts.oracles.operators.transformer.attention.parts.geometry import Geometry, check_rope
@@ -80,65 +79,6 @@ _SPARSE_FLASH_USUAL = _BY_INDICES | {
     "attention_mode": 2,
     "sink_dtype": "FLOAT",
     "idle": ("peak", "total"),
-}
-
-
-def _block_grid(c: Call, g: Geometry) -> Shape:
-    """The shape of the mask of blocks."""
-    longest = (max(c.query_lengths), max(c.key_lengths)) if g.packed else (g.query.length, g.room)
-    sizes = (c.block_shape or DEFAULT_BLOCKS)[:2]
-    need(len(sizes) == 2 and min(sizes) > 0, "blockShape lacks two positive sizes")
-    return g.batch, g.query.heads, *(-(-length // size) for length, size in zip(longest, sizes, strict=True))
-
-
-def _block_sparse(c: Call, g: Geometry) -> None:
-    check_dtypes(c, "key value")
-    stated(c.block_sparse_mask and not (c.gives("mask table") or c.mask_type or c.block_size))
-    need(c.block_sparse_mask.shape == _block_grid(c, g), "the mask lacks one entry for each block")
-    stated(c.pre_tokens == c.next_tokens == UNBOUNDED and g.value_width == g.key.width and c.key_heads)
-    stated((c.query_lengths is None) == (c.key_lengths is None))
-    if c.has("dy"):
-        stated(g.key.width == 128 and (g.packed or c.query_lengths is None))
-        return
-    older = c.product in ("a2", "a3")
-    stated(g.key.width in (64, 128) and (c.block_shape or DEFAULT_BLOCKS)[1] % (128 if older else 16) == 0)
-    stated(c.inner_precise != 4 if older else c.inner_precise == 4 or not c.product)
-    stated(c.wants_lse in (0, 1) and (c.inner_precise != 1 or c.query.dtype == "FLOAT16"))
-
-
-class _WithBlockMask(ByRole):
-    def inputs_of(self, c: Call, scene: Scene, dtype: str) -> dict[str, Any]:
-        given = super().inputs_of(c, scene, dtype)
-        call = c.but(**given)
-        grid = _block_grid(call, modes.geometry_of(call))
-        return given | {"block_sparse_mask": Tensor("BOOL" if c.has("dy") else "INT8", grid)}
-
-
-class _BlockSparse(_WithBlockMask, Forward): ...
-
-
-class _BlockSparseGradient(_WithBlockMask, Backward): ...
-
-
-_BLOCKS = (
-    Scene("BNSD", (9,), (140,), (2, 1), 128).given(block_shape=(4, 128)),
-    Scene("TND", (20, 7), (130, 260), (2, 2), 128).given(block_shape=(16, 128)),
-    Scene("BSND", (17, 9), (257, 129), (4, 2)).given(block_shape=(8, 128), wants_lse=1),
-    Scene("BSND", (130,), (260,), (2, 1), 128),
-    Scene("TND", (5, 33), (300, 129), (2, 1)).given(block_shape=(11, 128), wants_lse=1),
-    Scene("BNSD", (33, 33), (513, 513), (2, 2)).given(block_shape=(32, 256), wants_lse=1),
-    Scene("BNSD", (40,), (70,), (2, 2), 128).given(block_shape=(16, 16)),
-)
-_BLOCK_SCENES = Scenes(
-    (*_BLOCKS, _BLOCKS[0].given(inner_precise=1), *(scene.given(inner_precise=4) for scene in _BLOCKS)),
-    nightly=tuple(Scene("BNSD", (1100,), (2100,), (4, 2), 128).given(inner_precise=mode or None) for mode in (0, 4)),
-)
-_BLOCK_USUAL = {
-    "layouts": "TND BNSD BSND",
-    "running_totals": False,
-    "statistics": "as query",
-    "wants_lse": 0,
-    "fast_modes": {"FLOAT16": (1, 4), "BFLOAT16": (4,)},
 }
 
 
@@ -235,8 +175,6 @@ OPERATORS = (
         "SparseFlashAttention", "SparseFlashAttentionV2"
     ),
     Backward(_SPARSE_FLASH_GRADIENT, _sparse_flash_gradient, _BY_INDICES).operator("SparseFlashAttentionGrad"),
-    _BlockSparse(_BLOCK_SCENES, _block_sparse, _BLOCK_USUAL).operator("BlockSparseAttention"),
-    _BlockSparseGradient(_BLOCK_SCENES, _block_sparse, _BLOCK_USUAL).operator("BlockSparseAttentionGrad"),
     Forward(_SELECTED, _selected, _SELECTED_USUAL).operator("NsaSelectedAttention"),
     Backward(_SELECTED, _selected, _SELECTED_USUAL).operator("NsaSelectedAttentionGrad"),
     Forward(_SELECTED, _selected, {"layouts": "BSH BSND TND", "indices_by_sequence": True}).operator(

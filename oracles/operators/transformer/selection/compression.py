@@ -5,21 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from aclnn_cts.cases.families.described import Calls, Described, need, stated
+from aclnn_cts.cases.families.described import Calls, need, stated
 from aclnn_cts.cases.families.family import Filling
-from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.case import Shape, Tensor
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.oracles.operators.answers import Sum, is_whole
 from aclnn_cts.oracles.operators.definition import Hazard, LeftOpen, Operator, arithmetic, composed, torch_gradients
-
-
-class _Compression(Described):
-    crossed = False
-    costly = True
-
-    def rare_recipes(self, traits: Traits, floats: bool) -> tuple[str, ...]:
-        return ()
+from aclnn_cts.oracles.operators.transformer.attention.core.family import Sparing
 
 
 def _windows(totals: tuple[int, ...], size: int, stride: int) -> Array:
@@ -127,7 +119,7 @@ def _into_cache_in_torch(t: Any, *inputs: Any) -> Any:
     return cache
 
 
-def _distinct(filling: Filling, most: int) -> Array:
+def distinct(filling: Filling, most: int) -> Array:
     """As far as there are enough."""
     order = np.argsort(filling.chance, axis=None, kind="stable").reshape(filling.chance.shape)
     return np.asarray((order + int(filling.chance.flat[0] * most)) % most)
@@ -174,8 +166,8 @@ _CACHED = Calls(
     wrong=[_cached((48,), 2, 24, 32, 16), _cached((48,), 2, 16, 32, 16, 32)],
 )
 _FILLS = {
-    2: lambda filling, *inputs: _distinct(filling, inputs[-1].shape[0]),
-    4: lambda filling, x, *others: _distinct(filling, x.shape[0]),
+    2: lambda filling, *inputs: distinct(filling, inputs[-1].shape[0]),
+    4: lambda filling, x, *others: distinct(filling, x.shape[0]),
 }
 
 OPERATORS = (
@@ -184,20 +176,20 @@ OPERATORS = (
         _compress,
         composed(_compress_in_torch),
         arithmetic(),
-        family=_Compression("indexer", _shape, _CALLS),
+        family=Sparing("indexer", _shape, _CALLS),
     ),
     Operator(
         ("NsaCompressGrad",),
         _gradients,
         composed(_gradients_in_torch),
         arithmetic(),
-        family=_Compression("indexer", _gradient_shapes, _CALLS.each(_with_gradient)),
+        family=Sparing("indexer", _gradient_shapes, _CALLS.each(_with_gradient)),
     ),
     Operator(
         ("NsaCompressWithCache",),
         _into_cache,
         composed(_into_cache_in_torch),
         arithmetic(),
-        family=_Compression("indexer", _cache_shape, _CACHED, fills=_FILLS),
+        family=Sparing("indexer", _cache_shape, _CACHED, fills=_FILLS),
     ),
 )

@@ -9,18 +9,24 @@ import numpy as np
 from aclnn_cts.cases.families.described import need, stated
 from aclnn_cts.cases.model.case import Shape, Tensor
 from aclnn_cts.cases.model.dtypes import Array
-from aclnn_cts.oracles.operators.answers import AnyOf, Sum, Together, confirm
+from aclnn_cts.oracles.operators.answers import AnyOf, InRows, Sum, Together, confirm
 from aclnn_cts.oracles.operators.definition import Operator, arithmetic, composed
 from aclnn_cts.oracles.operators.transformer.attention.core import data
 from aclnn_cts.oracles.operators.transformer.attention.core.family import ByRole, Fill
-from aclnn_cts.oracles.operators.transformer.attention.core.formula import FLOAT_ROUNDING, checked_sequences, within
+from aclnn_cts.oracles.operators.transformer.attention.core.formula import (
+    FLOAT_ROUNDING,
+    checked_sequences,
+    place_among,
+    within,
+)
 from aclnn_cts.oracles.operators.transformer.attention.core.in_torch import opinion
+from aclnn_cts.oracles.operators.transformer.attention.core.large import chosen_tokens
 from aclnn_cts.oracles.operators.transformer.attention.core.scores import NO_INDEX
 from aclnn_cts.oracles.operators.transformer.attention.parts import geometry as modes
 from aclnn_cts.oracles.operators.transformer.attention.parts.call import ENDLESS, Call
 from aclnn_cts.oracles.operators.transformer.attention.parts.geometry import Geometry
 from aclnn_cts.oracles.operators.transformer.attention.parts.scenes import Scene, Scenes
-from aclnn_cts.oracles.operators.transformer.attention.parts.sequences import sequences_of
+from aclnn_cts.oracles.operators.transformer.attention.parts.sequences import Sequence, rows_among, sequences_of
 from aclnn_cts.oracles.operators.transformer.selection.relevance import (
     WIDTH,
     check_indexer,
@@ -35,6 +41,7 @@ _SCALES = {"query_dequant_scale": "query", "key_dequant_scale": "key"}
 @dataclass(frozen=True, eq=False)
 class _Indexer(ByRole):
     name: str = "indexer"
+    products = 1
 
     def inputs_of(self, c: Call, scene: Scene, dtype: str) -> dict[str, Any]:
         given = super().inputs_of(c, scene, dtype) | {"value": None}
@@ -79,47 +86,69 @@ def _selecting(c: Call, g: Geometry) -> None:
         stated(not (c.query_quant_mode or c.key_quant_mode))
 
 
-def _top_keys(c: Call, v: Call, g: Geometry) -> Any:
-    """In any order. The pages do not say what follows where a query sees fewer keys than are asked for."""
-    shape = (*g.query[:2], c.count)
-    best, parts = np.full(shape, NO_INDEX, np.int32), []
-    for part in relevances(c, v, g, checked_sequences(v, g), v.chosen_rows):
-        order = np.argsort(-part.scores, kind="stable")[:, : c.count]
-        top = np.take_along_axis(part.scores, order, -1)
-        best[(*part.place, slice(order.shape[1]))] = np.where(np.isfinite(top), order, NO_INDEX)
-        parts.append((part.place, part.scores, part.error, top))
+class _Ranking:
+    """Of the keys for some tokens. The pages do not say what follows where a query sees fewer than are asked for."""
 
-    def scores_at(given: Array, place: tuple[int, Array], scores: Array, top: Array) -> tuple[Array, Array]:
+    def __init__(self, c: Call, v: Call, g: Geometry, sequences: list[Sequence], tokens: Array) -> None:
+        self.best, self._dtype, self._parts = np.full((tokens.size, c.count), NO_INDEX, np.int32), c.query.dtype, []
+        for part in relevances(c, v, g, sequences, rows_among(tokens, g, sequences)):
+            at = place_among(tokens, g.query.length, part.sequence.queries, part.rows)
+            order = np.argsort(-part.scores, kind="stable")[:, : c.count]
+            top = np.take_along_axis(part.scores, order, -1)
+            self.best[at, : order.shape[1]] = np.where(np.isfinite(top), order, NO_INDEX)
+            self._parts.append((at, part.scores, part.error, top))
+
+    def _scores_at(self, given: Array, at: Array, scores: Array, top: Array) -> tuple[Array, Array]:
         """-inf for an index that is wrong or beyond those that count."""
-        own = given.reshape(shape)[place][:, : top.shape[1]].astype(np.int64)
+        own = given.reshape(self.best.shape)[at, : top.shape[1]].astype(np.int64)
         counts = np.isfinite(top) & (own >= 0) & (own < scores.shape[1])
         own = np.where(counts, own, NO_INDEX)
         return own, np.where(counts, np.take_along_axis(scores, own, -1), -np.inf)
 
-    def allows(given: Array) -> Array:
-        right = np.ones(shape, bool)
-        for place, scores, error, top in parts:
-            own, found = scores_at(given, place, scores, top)
+    def allows(self, given: Array) -> Array:
+        """In any order."""
+        right = np.ones(self.best.shape, bool)
+        for at, scores, error, top in self._parts:
+            own, found = self._scores_at(given, at, scores, top)
             ordered = np.sort(own)
             repeats = (ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] != NO_INDEX)
-            right[place] = ((-np.sort(-found) >= top - 2 * error).all(-1) & ~repeats.any(-1))[:, None]
+            right[at] = ((-np.sort(-found) >= top - 2 * error).all(-1) & ~repeats.any(-1))[:, None]
         return right.reshape(given.shape)
 
-    def due_scores(given: Array) -> Sum:
-        values, errors = np.full((2, *shape), np.nan)
-        for place, scores, error, top in parts:
-            found, columns = scores_at(given, place, scores, top)[1], slice(top.shape[1])
-            values[(*place, columns)], errors[(*place, columns)] = found, np.where(np.isfinite(found), error, np.nan)
-        return within(values.reshape(c.chosen.shape), errors.reshape(c.chosen.shape), c.query.dtype)
+    def indices(self, shape: Shape) -> AnyOf:
+        return AnyOf(self.best.reshape(shape), self.allows, self.best.reshape(shape) == NO_INDEX)
+
+    def scores(self, given: Array) -> Sum:
+        values, errors = np.full((2, *self.best.shape), np.nan)
+        for at, scores, error, top in self._parts:
+            found, columns = self._scores_at(given, at, scores, top)[1], slice(top.shape[1])
+            values[at, columns], errors[at, columns] = found, np.where(np.isfinite(found), error, np.nan)
+        return within(values.reshape(given.shape), errors.reshape(given.shape), self._dtype)
+
+
+def _top_keys(c: Call, v: Call, g: Geometry) -> Any:
+    ranking = _Ranking(c, v, g, checked_sequences(v, g), np.arange(g.query.batch * g.query.length))
+    indices = ranking.indices(c.chosen.shape)
 
     def with_scores(given: Array, scores: Array) -> tuple[None, Sum]:
-        confirm(allows(given), "the indices are not those of the most relevant keys")
-        return None, due_scores(given)
+        confirm(ranking.allows(given), "the indices are not those of the most relevant keys")
+        return None, ranking.scores(given)
 
-    chosen = best.reshape(c.chosen.shape)
     if v.return_values:
-        return Together((chosen, due_scores(chosen).values), with_scores)
-    return c.in_order({"chosen": AnyOf(chosen, allows, chosen == NO_INDEX)})
+        return Together((indices.values, ranking.scores(indices.values).values), with_scores)
+    return c.in_order({"chosen": indices})
+
+
+def _top_keys_of_some(c: Call, v: Call, g: Geometry) -> Any:
+    if v.return_values:
+        return NotImplemented
+    sequences = checked_sequences(v, g)
+
+    def answer(tokens: Array) -> AnyOf:
+        return _Ranking(c, v, g, sequences, tokens).indices((tokens.size, c.count))
+
+    chosen = chosen_tokens(g.query, [each.queries for each in sequences])
+    return c.in_order({"chosen": InRows(g.query.batch * g.query.length, answer, rows=chosen)})
 
 
 def _top_keys_in_torch(t: Any, c: Call, v: Call, g: Geometry) -> dict[str, Any]:
@@ -145,7 +174,7 @@ def check_training(c: Call, g: Geometry) -> None:
 
 def _statistics(c: Call, v: Call, g: Geometry) -> tuple[Sum, ...]:
     peak, total, error = np.full((3, *g.query[:2], 1), np.nan)
-    for part in relevances(c, v, g, sequences_of(v, g), v.chosen_rows):
+    for part in relevances(c, v, g, sequences_of(v, g)):
         peak[part.place], error[part.place] = part.scores.max(-1, keepdims=True), part.error
         total[part.place] = np.exp(part.scores - peak[part.place]).sum(-1, keepdims=True)
     pairs = (peak, error), (total, total * (2 * error + (g.room + 32) * FLOAT_ROUNDING))
@@ -199,7 +228,8 @@ _RENAMED = (
 
 
 def _operator(name: str, family: ByRole, reference: Any, in_torch: Any) -> Operator:
-    return Operator((name,), reference, composed(opinion(family, in_torch)), arithmetic(), family=family)
+    large = _top_keys_of_some if reference is _top_keys else None
+    return Operator((name,), reference, composed(opinion(family, in_torch)), arithmetic(), family=family, large=large)
 
 
 OPERATORS = (

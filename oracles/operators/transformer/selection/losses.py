@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from aclnn_cts.cases.families.described import need, stated
+from aclnn_cts.cases.families.described import Calls, need, stated
+from aclnn_cts.cases.families.family import Filling
 from aclnn_cts.cases.model.case import Shape, Tensor
+from aclnn_cts.cases.model.dtypes import Array
+from aclnn_cts.oracles.operators.answers import Sum
 from aclnn_cts.oracles.operators.definition import LeftOpen, Operator, arithmetic, composed
 from aclnn_cts.oracles.operators.transformer.attention.core import data, formula, in_torch
-from aclnn_cts.oracles.operators.transformer.attention.core.family import ByRole, Fill, check_dtypes
+from aclnn_cts.oracles.operators.transformer.attention.core.family import ByRole, Fill, Sparing, check_dtypes
 from aclnn_cts.oracles.operators.transformer.attention.core.gradients import check_saved
 from aclnn_cts.oracles.operators.transformer.attention.core.passes import check_indices, check_statistics, saved_tensors
 from aclnn_cts.oracles.operators.transformer.attention.core.scores import pieces
@@ -155,6 +158,49 @@ def _divergence_in_torch(t: Any, c: Call, v: Call, g: Geometry) -> dict[str, Any
     return {role: leaves[of].grad for role, of in _GRADIENTS.items()} | {"loss": loss.detach()}
 
 
+def _loss_shape(target: Tensor, guess: Tensor, eps: float, weighting: str) -> Shape:
+    need(target.shape == guess.shape, "the two distributions differ in their shape")
+    need(eps > 0 and weighting in ("logits", "probs"), "eps or the weighting is not supported")
+    stated(target.size and target.shape[-1] <= 8192 and target.dtype == guess.dtype)
+    stated(len(target.shape) == 2 or (len(target.shape) == 3 and target.shape[0] <= 512))
+    return (1,)
+
+
+def _loss(target: Array, guess: Array, eps: float, weighting: str) -> Sum:
+    """The page's log_P has a letter that it does not define, which is read as P."""
+    if min(target.min(), guess.min()) < 0:
+        raise LeftOpen("a score or a probability is negative")
+    shares = target / (target.sum(-1, keepdims=True) + eps)
+    logs, weights = (np.log(np.maximum(shares, eps)), np.log(guess + eps)), target if weighting == "logits" else shares
+    value, size = (logs[0] - logs[1]) * weights, (np.abs(logs[0]) + np.abs(logs[1]) + 1) * weights
+    return Sum(value.sum().reshape(1), size.sum().reshape(1), target.size + target.shape[-1] + 32)
+
+
+def _loss_in_torch(t: Any, target: Any, guess: Any, eps: float, weighting: str) -> Any:
+    if target.shape != guess.shape:
+        raise ValueError("the two distributions differ in their shape")
+    totals = target.float().sum(-1, keepdim=True) + eps
+    terms = t.nn.functional.kl_div((guess.float() + eps).log(), target / totals, reduction="none")
+    return (terms * totals if weighting == "logits" else terms).sum().reshape(1)
+
+
+def _scores(filling: Filling, target: Tensor, *rest: Any) -> Array:
+    """Rows sum to about 2, and a fifth of the scores are 0."""
+    return np.maximum(filling.chance - 0.2, 0) * 6 / target.shape[-1]
+
+
+_LOSSES = Calls(
+    [((3, 7), (3, 7), 1e-9, "logits"), ((2, 3, 33), (2, 3, 33), 1e-9, "probs")],
+    [
+        (shape, shape, 1e-9, weighting)
+        for shape in ((5, 1), (17, 129), (2, 1, 2048))
+        for weighting in ("logits", "probs")
+    ],
+    nightly=[((3, 5, 8192), (3, 5, 8192), 1e-9, "probs")],
+    wrong=[((3, 7), (3, 7), 0.0, "logits"), ((3, 7), (3, 7), 1e-9, "other")],
+)
+
+
 def _dense(layout: str, queries: Shape, keys: Shape, heads: int = 32, extras: str = "") -> Scene:
     return Scene(layout, queries, keys, (heads, heads), WIDTH, mode=modes.BOTTOM_RIGHT, extras=f"rope {extras}")
 
@@ -166,7 +212,7 @@ def _sparse(*given: Any) -> Scene:
 
 _USUAL = INDEXER_USUAL | {"statistics": "grouped", "pads_indices": True, "span": 1}
 _CALLS = (("BSND", (2,), (5,)), ("TND", (3, 1), (3, 6)), ("BSND", (2, 2), (4, 4), 32, "wide"), ("TND", (9,), (17,), 64))
-OPERATORS = tuple(
+_WITH_GRADIENTS = tuple(
     Operator(
         (name,), _divergence, composed(in_torch.opinion(family, _divergence_in_torch)), arithmetic(), family=family
     )
@@ -192,4 +238,14 @@ OPERATORS = tuple(
             ),
         ),
     )
+)
+OPERATORS = (
+    *_WITH_GRADIENTS,
+    Operator(
+        ("LightningIndexerKLLoss",),
+        _loss,
+        composed(_loss_in_torch),
+        arithmetic(),
+        family=Sparing("indexer", _loss_shape, _LOSSES, fills={0: _scores, 1: _scores}),
+    ),
 )

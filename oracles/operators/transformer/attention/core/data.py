@@ -97,7 +97,7 @@ def _mask(v: Call, g: Geometry, sequences: list[Sequence], tensor: Tensor, seed:
     return mask
 
 
-def _block_mask(v: Call, sequences: list[Sequence], tensor: Tensor, seed: int) -> Array:
+def block_mask(v: Call, sequences: list[Sequence], tensor: Tensor, seed: int) -> Array:
     shown, (heads, rows) = chance(tensor.shape, seed) < 0.5, np.indices(tensor.shape[1:3])
     for own, sequence in zip(shown, sequences, strict=True):
         own[heads, rows, (heads + rows) % max(-(-sequence.key_count // (v.block_shape or DEFAULT_BLOCKS)[1]), 1)] = True
@@ -175,7 +175,7 @@ def fill_forward(c: Call, v: Call, g: Geometry, fill: Fill) -> list[Sequence]:
     for role in ("antiquant_scale", "key_antiquant_scale", "value_antiquant_scale"):
         fill(role, partial(positive, unit=2.0**-6))
     fill("mask", partial(_mask, v, g, sequences))
-    fill("block_sparse_mask", partial(_block_mask, v, sequences))
+    fill("block_sparse_mask", partial(block_mask, v, sequences))
     # A bias that is added first is scaled down with the products.
     fill("bias", lambda tensor, seed: spread(tensor, seed).astype(np.float32) * (8 if v.pse_type == 1 else 1))
     fill("sink", partial(positive, unit=8))

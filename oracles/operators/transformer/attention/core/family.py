@@ -7,7 +7,7 @@ from functools import lru_cache
 from random import Random
 from typing import Any, ClassVar, TypeAlias
 
-from aclnn_cts.cases.families.described import need, stated
+from aclnn_cts.cases.families.described import Described, need, stated
 from aclnn_cts.cases.families.family import Args, Family, Sample, Shapes, Unmodelled, float_if_only_that
 from aclnn_cts.cases.families.kernels import shaped
 from aclnn_cts.cases.families.traits import Traits
@@ -256,6 +256,16 @@ class ByRole(Family):
     def arguments(self, spec: Spec, args: Args, inputs: Args) -> Sequence[Any]:
         c, g = self._checked(spec, args)
         return c, self.call(spec.api, spec.params, inputs), g
+
+
+class Sparing(Described):
+    """For the operators around attention, whose smallest calls are costly too."""
+
+    crossed = False
+    costly = True
+
+    def rare_recipes(self, traits: Traits, floats: bool) -> tuple[str, ...]:
+        return ()
 
 
 def check_dtypes(c: Call, roles: str) -> None:

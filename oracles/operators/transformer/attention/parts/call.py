@@ -71,7 +71,7 @@ class Call(SimpleNamespace):
 
     def judged_outputs(self) -> list[str]:
         """Of a forward pass. `idle` names statistics that it always takes, though they need not hold anything."""
-        wanted = self.wants_lse if self.has("wants_lse") else not self.idle
+        wanted = not self.idle if self.wants_lse is None else self.wants_lse
         return [role for role in ("out", *("lse", "peak", "total") * bool(wanted)) if role in self.outputs]
 
     def in_order(self, answers: dict[str, Any]) -> Any:

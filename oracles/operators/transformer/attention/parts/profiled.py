@@ -49,7 +49,8 @@ def by_their_kind(roles: list[str], kernel: Kernel) -> dict[str, Any]:
             choices = ["out"]
         else:
             choices = ["query_rope", "key_rope"] if given.keys() & {"mask", "out"} else ["bias"]
-        given[[role for role in choices if role not in given][0]] = slot  # noqa: RUF015
+        free = [role for role in choices if role not in given]
+        given[free[0]] = slot
     modelled(len(arrays) in (0, 2), "a prefix, or sequences that are split between cards")
     return given | dict(zip(_LENGTHS, arrays, strict=False))
 
@@ -58,10 +59,13 @@ def _geometries(c: Call, kernel: Kernel) -> Iterator[tuple[str, Geometry]]:
     hidden = c.query.shape[-1]
     statistics = [each for each in shaped((c.peak, *kernel.outputs)) if len(each.shape) == 4 and each.dtype == "FLOAT"]
     counts = [*(each.shape[1] for each in statistics), *(hidden // each for each in _WIDTHS), 1]
-    for layout in c.layouts.split():
+    for layout in dict.fromkeys((*c.layouts.split(), "TND")):
         for heads in dict.fromkeys(counts) if "H" in layout else [None]:
             try:
-                yield layout, geometry_of(c.but(layout=layout, heads=heads, key_layout=None, block_size=None))
+                yield (
+                    layout,
+                    geometry_of(c.but(layout=layout, layouts=layout, heads=heads, key_layout=None, block_size=None)),
+                )
             except Unmodelled:
                 raise
             except NO_VALUE:
@@ -95,15 +99,18 @@ def _attributes(c: Call, g: Geometry, kernel: Kernel) -> dict[str, Any]:
     return given | implied_by(c, (g.query.heads, g.key.heads), g.query.width + rope, g.layout, g.key.length * g.paged)
 
 
+def _oddness(g: Geometry) -> tuple[bool, ...]:
+    return g.layout == "NTD", g.query.width not in _WIDTHS, not g.packed and 1 < g.query.length < g.query.heads
+
+
 def guessed_inputs(blank: Call, tensors: dict[str, Any], kernel: Kernel) -> Iterator[dict[str, Any]]:
     """By role, the likeliest first. Some are no valid calls."""
     tensors = tensors | {role: (tensors[role],) for role in ("key", "value") if blank.keys_in_lists}
     c = blank.but(**tensors)
 
-    def oddness(reading: tuple[str, Geometry]) -> tuple[bool, ...]:
-        _, g = reading
-        return not g.packed, g.query.width not in _WIDTHS, 1 < g.query.length < g.query.heads
-
-    for layout, g in sorted(_geometries(c, kernel), key=oddness):
+    readings = sorted(_geometries(c, kernel), key=lambda reading: _oddness(reading[1]))
+    # Better no call than tokens read as a batch of single heads, by a version that lacks packed sequences.
+    packed = any(g.packed and g.query.width in _WIDTHS for _, g in readings)
+    for layout, g in (reading for reading in readings if reading[1].packed or not packed):
         attributes = _attributes(c, g, kernel)
         yield from (tensors | attributes | masking | {"layout": layout} for masking in _masking(c, g))
