@@ -283,7 +283,8 @@ _USUAL = {
 
 
 def _fused_version(version: int, layouts: str) -> Forward:
-    return Forward(_FUSED_SCENES, _fused, _USUAL | {"version": version, "layouts": layouts, "keys_in_lists": True})
+    own = {"version": version, "layouts": layouts, "keys_in_lists": True}
+    return Forward(_FUSED_SCENES, _fused, _USUAL | own | {"unmodelled": {"sparse_mode": _TREE} if version > 3 else {}})
 
 
 def _prompt_version(layouts: str, **usual: bool) -> Forward:

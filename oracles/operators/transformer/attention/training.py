@@ -141,7 +141,8 @@ def _usual(layouts: str, **others: bool) -> dict[str, Any]:
 
     Two pages of the gradients give softmaxInLayout the opposite meaning. A third, and the forward pass, agree on this.
     """
-    return {"layouts": layouts, "statistics": "by sequence", "sink_dtype": "FLOAT", "pse_type": 1, **others}
+    usual = {"layouts": layouts, "statistics": "by sequence", "sink_dtype": "FLOAT", "pse_type": 1}
+    return usual | others | {"unmodelled": {"keep_prob": 0.9, "pse_type": 2, "sparse_mode": 7}}
 
 
 def _versions(name: str, *versions: int) -> list[str]:

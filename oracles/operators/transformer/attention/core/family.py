@@ -39,6 +39,7 @@ _USUAL = {
     "keep_prob": 1.0,
     "running_totals": True,  # the lengths of packed sequences
     "fast_modes": {},  # by the query's dtype: the values of innerPrecise under which the scores are rounded to it
+    "unmodelled": {},  # attributes that select such a mode, so that a run lists it as not judged
     "cache_layout": "BSND",  # of a paged cache with four axes
 }
 _SMOKE_SCENES = 3
@@ -201,7 +202,7 @@ class ByRole(Family):
         c = self.call(spec.api, spec.params, sample.args)
         beyond = isinstance(c.key_lengths, tuple) and (*c.key_lengths[:-1], c.key_lengths[-1] + _LONGEST_RANDOM)
         wrong = {"layout": "DNSB", "heads": c.heads and c.heads + 1, "key_heads": 7, "key_lengths": beyond}
-        for role, value in wrong.items():
+        for role, value in (wrong | c.unmodelled).items():
             if value and c.has(role):
                 yield sample._replace(args={**sample.args, c.names[role]: value})
 

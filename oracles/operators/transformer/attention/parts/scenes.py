@@ -3,6 +3,7 @@
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+from aclnn_cts.cases.families.described import stated
 from aclnn_cts.cases.model.case import Shape, Tensor
 from aclnn_cts.oracles.operators.transformer.attention.parts import geometry as modes
 from aclnn_cts.oracles.operators.transformer.attention.parts.call import Call
@@ -77,6 +78,7 @@ def arguments_of(c: Call, scene: Scene, dtype: str) -> dict[str, Any]:
     layout, (heads, key_heads), batch = scene.layout.partition("_")[0], scene.heads, len(scene.queries)
     extras = dict(word.partition(":")[::2] for word in scene.extras.split())
     packed, paged, listed = "T" in layout, scene.cache not in ("", "list"), scene.cache == "list"
+    stated(c.keys_in_lists or not listed)
     rows, room = max(scene.queries), max(scene.keys) + scene.spare
     rows += scene.spare * (rows > 1 and not packed)
     query = Extents(*((1, sum(scene.queries)) if packed else (batch, rows)), heads, scene.width)
