@@ -5,6 +5,7 @@ from aclnn_cts.cases.specs.spec import Spec
 # Listed one by one, because a looser match would let a typo through.
 _SAME_ARGUMENTS = {
     "aclnnAddRmsNormDynamicQuantV2": [("outputMask", "outputMaskOptional")],
+    "aclnnAvgPool3d": [("stride", "strides")],
     "aclnnConfusionTranspose": [("transpose_first", "transposeFirst")],
     "aclnnConvTbc": [("output", "out")],
     "aclnnCtcLoss": [("targetlengths", "targetLengths")],
@@ -16,6 +17,7 @@ _SAME_ARGUMENTS = {
     "aclnnQuantBatchMatmulInplaceAdd": [("x1ScaleOptional", "x1Scale")],
     "aclnnRmsNormQuantV3": [("offset", "offsetOptional"), ("beta", "betaOptional")],
     "aclnnScaledMaskedSoftmax": [("fixedTriuMask", "fixTriuMask")],
+    "aclnnSmoothL1LossBackward": [("gradOut", "gradOutput")],
 }
 
 

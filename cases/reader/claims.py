@@ -50,10 +50,12 @@ def _products(blocks: Sequence[Block]) -> tuple[dict[str, bool], list[tuple[int,
 
 
 class _EntryReader:
-    def __init__(self, file: str, entry: sections.EntryPoint, page: sections.Page, products: dict[str, bool]) -> None:
+    def __init__(
+        self, file: str, text: str, entry: sections.EntryPoint, page: sections.Page, products: dict[str, bool]
+    ) -> None:
         self.file, self.entry, self.page, self.products = file, entry, page, products
         self.api = entry.prototype.api
-        self.correction = corrections.for_api(self.api)
+        self.correction = corrections.for_api(self.api, text)
         self.rows = parameters.described(entry)
         self.params = [self._corrected(param) for param in parameters.declared(entry.prototype, self.rows)]
         aliases = parameters.other_names(self.params, self.rows) | self.correction.names
@@ -66,7 +68,8 @@ class _EntryReader:
         role = "out" if param.name in self.correction.outputs else param.role
         role = "in" if param.name in self.correction.inputs else role
         role = "inout" if param.name in self.correction.updated else role
-        return replace(param, role=role, optional=param.optional or param.name in self.correction.optional)
+        ctype = self.correction.ctypes.get(param.name, param.ctype)
+        return replace(param, ctype=ctype, role=role, optional=param.optional or param.name in self.correction.optional)
 
     def _restated(self) -> list[Rule]:
         names = {param.name + suffix for param in self.params for suffix in ("", "_dtypes")}
@@ -137,8 +140,11 @@ class _EntryReader:
         for product, other in self.correction.notes_of.items():
             if product in lists:
                 lists[product] = lists.get(other, {}) | lists[product]
-        restated = {key: own | self.correction.dtypes_on(key) for key, own in lists.items()}
-        lists = {key: {name: each for name, each in own.items() if each} for key, own in restated.items()}
+        for product, own in lists.items():
+            for name, listed in self.correction.dtypes_on(product).items():
+                own[name] = listed
+                if not listed:
+                    del own[name]
         source = {param.name: self.correction.dtypes_of.get(param.name, param.name) for param in params}
         by_product = ({key: lists[key].get(source[param.name]) for key in lists} for param in params)
         return [replace(p, dtypes=parameters.by_products(own)) for p, own in zip(params, by_product, strict=True)]
@@ -210,7 +216,7 @@ def read_page(text: str, file: str, release: str, bundling: bool = False) -> Pag
             reading.findings.append(Finding(file, line, api, "broken", f"more than {MAX_PARAMS} parameters"))
             continue
         sibling = next((spec for spec in reading.specs if spec.api == api.replace("Inplace", "")), None)
-        reader = _EntryReader(file, entry, page, products)
+        reader = _EntryReader(file, text, entry, page, products)
         reading.specs.append(reader.read(page.entry_points[0].prototype.api, release, bundling, sibling))
         reading.findings.extend(dict.fromkeys(reader.findings))
         reading.error_rows[api] = len(entry.errors)

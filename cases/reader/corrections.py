@@ -14,7 +14,7 @@ FILES = sorted(FILE.parent.glob("*.toml"))
 
 
 class Correction(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """Each kind changes nothing on a page that no longer has the slip, so none needs to name releases."""
+    """Most kinds change nothing on a page that no longer has the slip, so none names releases."""
 
     apis: tuple[str, ...]  # globs
     why: str = ""
@@ -35,6 +35,8 @@ class Correction(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     other_faults: int = 0  # the status that the error list gives to faults of shape in general
     strided: tuple[str, ...] = ()  # parameters that the text lets be non-contiguous
     formats: dict[str, str] = {}  # a parameter whose formats cannot be meant: those that are
+    ctypes: dict[str, str] = {}  # a parameter whose C type is misspelt: the right one
+    where: str = ""  # words that a page must have, if the correction is not right for every release
 
     def dtypes_on(self, product: str) -> dict[str, tuple[str, ...]]:
         keys = ((*key.partition(" ")[::2], listed) for key, listed in self.dtypes.items())
@@ -47,9 +49,9 @@ def load() -> tuple[Correction, ...]:
     return tuple(correction for table in tables for correction in table["correction"])
 
 
-def for_api(api: str) -> Correction:
+def for_api(api: str, page: str) -> Correction:
     """All that apply, as one."""
-    found = [correction for correction in load() if any(fnmatchcase(api, glob) for glob in correction.apis)]
+    found = [each for each in load() if any(fnmatchcase(api, glob) for glob in each.apis) and each.where in page]
     return Correction(
         (api,),
         "",
@@ -73,4 +75,5 @@ def for_api(api: str) -> Correction:
         max((correction.other_faults for correction in found), default=0),
         tuple(name for correction in found for name in correction.strided),
         {name: listed for correction in found for name, listed in correction.formats.items()},
+        {name: ctype for correction in found for name, ctype in correction.ctypes.items()},
     )

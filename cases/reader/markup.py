@@ -98,6 +98,7 @@ def _span(cell: Any, attribute: str) -> int:
 def _html_table(source: str, number: int, indent: int) -> Table:
     # Only the grid goes to the HTML parser: it would move the text of a cell whose lists are badly nested.
     grid = re.sub(r"<(?!/?(?:table|tr|td|th)(?:\s[^<>]*)?>)", "&lt;", source.replace("&", "&amp;"), flags=re.I)
+    grid = re.sub(r"(?<=</tr>)(?=\s*<td)", "<tr>", grid)  # pages forget to open a row
     rows: list[Row] = []
     written: list[Row] = []
     hanging: dict[int, tuple[Cell, int]] = {}  # column: the cell from above, and the last row it reaches

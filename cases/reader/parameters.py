@@ -34,6 +34,8 @@ def described(entry: sections.EntryPoint) -> dict[str, sections.Parameter]:
 def _role(argument: Argument, row: sections.Parameter | None) -> Literal["in", "out", "inout"]:
     """`const` says nothing: many outputs have it. The vendor's naming rule ends an in-place argument in Ref."""
     stated = row.role if row else ""
+    if "*" not in argument.ctype:  # passed by value, whatever the table says
+        return "in"
     if argument.name.endswith("Ref") or (_OUTPUT.search(stated) and _INPUT.search(stated)):
         return "inout"
     return "out" if _OUTPUT.search(stated) or (not stated and argument.name.lower().endswith("out")) else "in"

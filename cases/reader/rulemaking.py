@@ -150,6 +150,8 @@ class _ProductReader:
             ]
             # The clause itself cannot be written, and so stays to mark the row as not wholly read.
             return shapes + [clause] * (not shapes or self.page.shapes_unread)
+        elif fact.relation == "null" and clause.given:  # under a condition, even an optional parameter is needed
+            return [clause._replace(fact=fact._replace(relation="absent"))]
         elif fact.relation == "mismatch":
             relations = (
                 ("unpromotable", "uncastable", "unconvertible") if fact.words == ("dtype",) else ("unbroadcastable",)

@@ -18,6 +18,7 @@ _NO_DTYPE = re.compile(rf"(?<={DTYPE})、([a-z]\w*)(?=[、,]|$)", re.A)
 _GLOSS = re.compile(r"(?<=\d)\([a-z]+(?:模式)?\)")
 _LISTED_BY_COMMAS = re.compile(rf"(^|[,当])((?:{PARAM}+,[与或]?)+)(?={PARAM})")
 _CUT = "时,?|,?且|,?或|,"
+_THEN_RETURNS = re.compile(r",则返回\d+$")
 _MAX_CUTS = 12  # each may be tried both ways
 _OTHERWISE = re.compile(r"^(?:否则|其[余他它]|反之|除了)")
 UNKNOWN = Fact("unknown")  # a condition that was not understood: what it governs becomes no rule
@@ -101,7 +102,7 @@ def error_clauses(text: str, lexicon: Lexicon) -> list[Clause] | None:
     """Any one of them is the error. None unless the whole text is understood: a later sentence may narrow the first."""
     clauses: list[Clause] = []
     for sentence in split(text, "[。;]"):
-        sentence = _tidy(sentence)
+        sentence = _THEN_RETURNS.sub("", _tidy(sentence))
         simple = len(sentence) <= MAX_SENTENCE and len(re.findall(_CUT, sentence)) <= _MAX_CUTS
         found = _faults(sentence, (), "", lexicon) if simple else None
         if found is None:

@@ -16,6 +16,13 @@ Wordings: TypeAlias = tuple[tuple[str, str], ...]
 
 _ANY_TENSOR = f"(?:传入|计算|必选|输入|输出|[入出]参|参数|tensor|[与或/、]|{PARAM})+"
 _FORMAT = r"(?:acl_格式_|格式_)?(?:nd|nz|fractal_\w+|n[cdhwl][cdhwl01_4]*|hwcn)"
+_REQUIRED = "(?:如果)?传入(?:参数是)?(?:必选|非可选)输入(?:[,、或]|必选|输出|属性)*且?"
+_COUNT = "(?:size|(?:数组)?长度|数组大小|(?:中?元素)?(?:个数|数量))(?:大小)?"
+_SOME = "<a>(?:某个)?元素值<only-error>{0}|<a>值?中?(?:值中)?(?:存在值?|含有)<only-error>{0}(?:值|元素)?"
+_LAST = "(?:形状)?(?:最后1维度?|最后一个维度|最后一轴|尾轴)(?:大小|值)?"
+_RANK_OF = rf"(?:维度|\.(?:dim|{PARAM})(?:\(\))?)"
+_AXES = rf"\[-<b>{_RANK_OF},(?P=b){_RANK_OF}(?:-1\]|\))"
+_LISTED = "(?:支持|指定值|有效值|值|可选)范围内?"
 _FORMATS = f"(?P<formats>{_FORMAT}(?:[、,/与或]{_FORMAT})*)"
 
 # Conditions that break a call.
@@ -23,23 +30,44 @@ FAULTS: Wordings = (
     ("null", "<a>(?:其中一个|中|指针)?(?:是|存在|有)?<only-error>空指针"),
     ("null-any", f"{_ANY_TENSOR}(?:中存在|是)<only-error>空指针"),
     ("null-any", "(?:如果)?(?:传入参数是必选输入[,、]输出或必选属性,且|必选参数传入)是<only-error>空指针"),
+    ("null", "<a>中?(?:任何一个|任一)是<only-error>空指针"),
+    ("null-any", f"(?:{_REQUIRED}|传入指针类型入参)是<only-error>空指针"),
     ("null-all", "<a>(?:全|都|均|同时?)是<only-error>空指针"),
     ("unlisted", "<a><of>(?:<not>在(?:上述参数说明)?支持范围|<only-error>不支持)(?:\\(最大8维\\))?"),
     ("unlisted", "<a>(?:输入)?<of>在当前版本<only-error>不支持"),
     ("unlisted", "<a><not>在(?:输出)?支持<of>范围内"),
+    ("unlisted", "<a><only-error>不(?:是支持|支持)<of>"),
     ("unlisted-any", f"{_ANY_TENSOR}<of><not>在支持范围"),
+    ("unlisted-any", "(?:如果传入参数(?:类型)?是acltensor(?:或acltensorlist)?(?:且其|,))<of><only-error>不在支持范围"),
     (
         "promoted-unlisted",
         "<a?>推导结果<not>(?:在支持范围|属于支持类型|在支持类型范围内|在支持输入类型里|在如下范围内)",
     ),
     ("value-unlisted", "<a>值<only-error>(?:不在支持范围|不满足要求)"),
+    ("value-unlisted", f"<a>(?:值(?:大小)?)?<only-error>(?:不在{_LISTED}|不满足(?:值范围|当前支持值))"),
     ("shape-unlisted", "<a>形状<only-error>不满足(?:约束|要求|对应关系|校验条件|限制要求)"),
+    ("not-result-shape", "<a>形状<only-error>(?:与实际(?:输出形状)?不匹配|不满足(?:infer_?形状(?:结果)?|推导结果))"),
+    ("not-result-shape", f"<a>形状<only-error>不等于由(?:{PARAM}|,)+推导得到形状"),
+    ("not-result-shape", "通过公式推导结果<a>形状与实际(?P=a)形状<only-error>不一致"),
     ("mixed-dtypes", "<a>(?:该参数|列表)?[中内](?:所有)?(?:tensor)?(?:元素)?类型<not>一致"),
     ("smaller", "<a>形状size<never>小于<b>形状size"),
     ("differ", "<a><of><not>(?:完全)?一致"),
     ("differ", "<a>与<b><of><not>一致"),
     ("differ", "<a><of><not>(?:与<b>一致|(?:是|等于)<b>(?P=of))"),
     ("differ", "<a>与<b><not>一致<of>"),
+    ("differ", r"\(?<a>\)?<of><only-error>不是完全一致形状"),
+    ("shape-not", "<a>形状数组与<b>数组<only-error>不一致"),
+    ("shape-ends-otherwise", "<a>形状(?:数组)?与<b>(?:数组)?右对齐时对应维度(?:形状)?<only-error>不一致"),
+    ("batch-or-channels-differ", "<a>n/c轴维度<only-error>不一致"),
+    ("inner-differ", f"<a>{_LAST}与<b>倒数第2维<only-error>不一致"),
+    ("last-not", f"<a>{_LAST}<only-error>不(?:是|等于)<n>"),
+    ("last-indivisible", f"<a>{_LAST}<only-error>(?:不可被<n>整除|不是偶数|是奇数)"),
+    ("empty-item", "<a>在(?:c、(?:d、)?h、w维度上|除n维度外各维度)(?:size)?(?:大小)?<only-error>不大于0"),
+    ("empty-item", "<a>(?:是空tensor且存在非第1维度值?是0|形状除第1维度以外不大于0)<only-error>"),
+    ("count-not", f"<a>{_COUNT}<only-error>不(?:是|等于)<n>"),
+    ("count-above", f"<a>{_COUNT}<only-error>大于<n>"),
+    ("some-at-most", _SOME.format("(?:不大于|等于或小于)<n>")),
+    ("some-below", _SOME.format("小于<n>")),
     ("unlike-input", "<a><of>与输入(?P=of)<not>一致"),
     ("not-promoted", "<b>类型与<a>(?:进行)?推导结果(?:结果)?<not>一致"),
     ("differ-unless", "<a>类型与<b>(?:类型)?<only-requirement>一致或是<t>(?:类型)?"),
@@ -72,6 +100,10 @@ FAULTS: Wordings = (
     ("rank-above-any", f"{_ANY_TENSOR}维度<never>大于<n>维?"),
     ("rank-from", "<a>(?:维度|形状)<only-requirement>不支持<n>[维d]及以上"),
     ("rank-below", "<a>维度<never>小于<n>维?"),
+    ("rank-below-that-of", "<a>维度<only-error>小于<b>维度"),
+    ("rank-beyond", r"<a>维度<only-error>(?P<beyond>大于\d维?,?或小于\d|小于\d维?,?或大于\d)维?"),
+    ("rank-above", "<a>(?:最大维度)?<only-error>大于<n>维|<a>最大维度<only-error>大于<n>"),
+    ("rank-not", "<a>dim<only-error>不是<n>"),
     ("rank-unlisted", "<a>形状<only-error>超出最大维度限制"),
     ("rank-outside", "<a>(?:维度|形状)?(?:<not>(?:仅?支持|是|等于|在)?)<range>(?:维度?|d)(?:范围内)?"),
     ("rank-outside", "<a>维度(?:<not>(?:仅?支持|是|等于|在)?)<range>(?:范围内)?"),
@@ -87,12 +119,14 @@ FAULTS: Wordings = (
     ("dtype-not", "<a>(?:类型)?<only-error>不是<t>(?:类型)?"),
     ("kind-not", "<a>(?:类型)?<not>是<kind>"),
     ("value-outside", "<a>值?<not>(?:在|范围[是在]?)<range>(?:范围)?(?:内|之间)?"),
+    ("value-outside", "<a>值范围<only-error>不在<range>内"),
+    ("value-not", "<a>值<only-error>(?:非<n>三值之一|范围不是<n>)"),
     ("value-not", "<a>值?(?:<not>(?:是|在|等于|仅?支持)|<only-requirement>值)<n>(?:范围内)?"),
     ("value-no-option", "<a><only-requirement>选项(?P<options>[a-z或]+)"),
     ("scalar-not", "<only-requirement>本产品仅支持值<n>"),
     ("value-misfit", "<b>值(?:<not>在<a>推导结果值范围内|<only-error>在<a>推导结果值范围之外)"),
     ("value-below", "<a>(?:值(?:范围)?)?<never>小于<n>"),
-    ("negative", "<a>值?<never>是负数"),
+    ("negative", "<a>值?(?:<never>是负数|<only-error>不是自然数)"),
     ("value-above", "<a>(?:值(?:范围)?)?<never>大于<n>"),
     ("value-at-most", "<a>(?:值(?:范围)?)?<not>大于<n>"),
     ("value-exceeds", "<a>值?<never>大于<b>值?"),
@@ -108,11 +142,16 @@ FAULTS: Wordings = (
         "axis-outside",
         f"<a>(?:值(?:范围)?)?(?:<not>[在是]|<only-error>超出)\\[-<b>\\.(?:dim|{PARAM})\\(\\),(?P=b)\\.(?:dim|{PARAM})\\(\\)(?:-1\\]|\\))(?:范围)?内?",
     ),
+    ("axis-outside", f"<a>(?:值(?:范围)?|指定维度)?<only-error>不在(?:合法范围)?{_AXES}(?:范围)?(?:内|之间)?"),
+    ("axis-outside", "<a>(?:值|指定轴)<only-error>(?:不在输入tensor|超出)<b>维度中?"),
 )
 # Conditions that need be no fault: before a comma they narrow what follows.
 STATES: Wordings = (
     ("value-is", "<a>值?(?:是|等于|==?|值)<n>"),
     ("is-true", "<a>(?:是|==?)true"),
+    ("member-is-true", r"<a>\[<n>\]是true"),
+    ("rank-is", f"<a>{_RANK_OF}=<n>"),
+    ("rank-above", rf"<a>\.(?:dim|{PARAM})\(\)大于<n>"),
     ("is-false", "<a>(?:是|==?)false"),
     ("dtype-is", "(?:针对)?<a>(?:类型)?是<t>(?:类型)?(?:其中一种)?(?:场景)?"),
     ("input-dtype-is", "(?:针对)?输入(?:类型)?是<t>(?:类型)?(?:场景)?"),
@@ -260,7 +299,7 @@ def number(text: str) -> float:
 def fact_from(relation: str, match: re.Match[str], lexicon: Lexicon) -> Fact:
     slots = {name.rstrip("_"): text for name, text in match.groupdict().items() if text}
     spanned = re.sub(r"(?<=[\d维d])-", "~", slots.get("range", ""))
-    numbers = [number(text) for text in re.findall(NUMBER, slots.get("n", "") + spanned)]
+    numbers = [number(text) for text in re.findall(NUMBER, slots.get("n", "") + slots.get("beyond", "") + spanned)]
     numbers += next((kinds for word, kinds in KINDS.items() if re.fullmatch(word, slots.get("kind", ""))), ())
     words = [ASPECTS[word] for word in re.findall(ASPECT, slots.get("of", ""))]
     words += dtypes_in(slots.get("u", ""))

@@ -71,7 +71,8 @@ def test_every_case_can_be_stored_and_the_small_ones_built(loaded, documents):
         assert repr(from_call(json.loads(json.dumps(to_call(case), allow_nan=False)), spec)) == repr(case)
         if spec and case_bytes(case) < 1 << 16:
             values = input_values(spec, traits_of(case.api), case)
-            assert all(values[param.name].shape == case.args[param.name].shape for param in spec.input_tensors)
+            given = [param.name for param in spec.input_tensors if case.args[param.name] is not None]
+            assert all(values[name].shape == case.args[name].shape for name in given)
 
 
 def test_derived_outputs_make_the_calls_valid(loaded, documents):

@@ -124,6 +124,8 @@ def test_an_omitted_product_has_the_claims_of_the_nearest_release_that_states_it
             source = load_stated(spec.borrowed.get(product, "8.5.0")).specs[api]
             borrowed += product in spec.borrowed
             assert spec.products[product] == source.products[product]
+            if not spec.products[product] and not source.supported:
+                continue  # a page that ticks no product files its claims under none
             assert [p.dtypes_on(product) for p in spec.params] == [p.dtypes_on(product) for p in source.params]
             ours, theirs = (
                 [(r.source, r.kind) for r in s.rules if holds_on(r.products, product)] for s in (spec, source)

@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from aclnn_cts.cases.reader import prototypes
+from aclnn_cts.cases.reader.claims import read_page
 from aclnn_cts.cases.specs import specfile
 from tests.reader.pages import ENGLISH, SUPPORT, page, reading, spec, with_row
 
@@ -139,3 +140,13 @@ def test_a_damaged_page_gives_valid_specs_or_none(layout, data):
     result = reading(text)
     assert [problem for read in result.specs for problem in specfile.problems(read)] == []
     assert all(1 <= finding.line <= text.count("\n") + 1 for finding in result.findings)
+
+
+def test_rows_that_are_never_opened_stay_apart():
+    spoilt = page().replace("<tr>\n  <td>mode", "</tr>\n  <td>mode").replace("<tr>\n  <td>out", "</tr>\n  <td>out")
+    assert spoilt != page()
+    assert read_page(spoilt, "page", "test").specs[0].params == spec().params
+
+
+def test_an_argument_that_is_passed_by_value_is_no_output():
+    assert spec(rows=with_row("mode", role="输出")).by_name["mode"].role == "in"

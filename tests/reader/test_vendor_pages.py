@@ -9,10 +9,10 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from aclnn_cts.cases.documents import load_stated
+from aclnn_cts.cases.documents import load_documents, load_stated
 from aclnn_cts.cases.model.parameters import base_type
 from aclnn_cts.cases.reader import corrections
-from aclnn_cts.cases.reader.folder import read_pages, read_release
+from aclnn_cts.cases.reader.folder import read_pages
 from aclnn_cts.cases.specs import specdiff, specfile
 from aclnn_cts.cli import main
 
@@ -56,6 +56,14 @@ def test_the_error_conditions_of_elementwise_pages_become_rules(reference, readi
     assert unread <= 0.05 * sum(reading.error_rows[spec.api] for spec in specs)
 
 
+def test_three_quarters_of_all_error_conditions_become_rules(reference, readings):
+    both = readings["9.1.0"], read_pages(reference / "pages" / "cv", bundling=True)
+    unread = sum(finding.kind == "unread-error" for reading in both for finding in reading.findings)
+    rows = [count for reading in both for count in reading.error_rows.values()]
+    assert len(rows) == 851
+    assert 1 - unread / sum(rows) >= 0.755
+
+
 def test_the_bundled_specs_are_what_the_pages_give(reference, readings):
     with pytest.raises(SystemExit) as stop:
         main(["specs", "generate", str(reference / "pages"), "--check"])
@@ -71,8 +79,8 @@ def test_the_pages_of_ops_cv_belong_to_one_release(reference):
     ] == []
 
 
-def test_every_correction_names_a_real_entry_point(reference):
-    specs = read_release(reference / "pages" / "9.1.0").specs
+def test_every_correction_names_a_real_entry_point():
+    specs = load_documents("9.1.0").documented
     named = {api for correction in corrections.load() for api in correction.apis} - {"*"}
     assert [glob for glob in named if not fnmatch.filter(specs, glob)] == []
 

@@ -49,11 +49,37 @@ def whens(read, source):
         ("mode为3，left的数据类型不为FLOAT。", ["mode == 3 and left.dtype != FLOAT"]),
         ("left和right同时为bool数据类型。", ["left.dtype == BOOL and right.dtype == BOOL"]),
         ("left使用了私有格式。", ["left.format not in PUBLIC_FORMATS"]),
+        ("如果传入参数是必选输入或输出，且是空指针，则返回161001。", ["null(left) or null(right) or null(out)"]),
+        ("left的维度小于2或大于8。", ["left.rank > 8", "left.rank < 2"]),
+        ("mode不等于1或者不等于3。", ["mode not in (1, 3)"]),
+        ("out的shape与实际不匹配。", ["out.shape != out_shape"]),
+        ("left的最后一维与right的倒数第二维不相同。", ["left.shape[-1] != right.shape[-2]"]),
+        ("out的数据类型为INT4时，left的尾轴不是偶数。", ["out.dtype == INT4 and left.shape[-1] % 2 != 0"]),
+        ("left在C、H、W维度上的size不大于0。", ["0 in left.shape[1:]"]),
+        ("当left.dim()=0时，mode的取值范围不在[-1, 0]内。", ["left.rank == 0 and not -1 <= mode <= 0"]),
     ],
 )
 def test_error_rows(row, conditions):
     read = spec(errors=[row])
     assert (whens(read, "error row 2"), read.unread) == (conditions, ())
+
+
+@pytest.mark.parametrize(
+    ("row", "conditions"),
+    [
+        ("sizes的长度不等于0、1或3。", ["len(sizes) not in (0, 1, 3)"]),
+        ("sizes中存在小于等于0的数值。", ["min(sizes) <= 0"]),
+        ("sizes的某个元素值小于1。", ["min(sizes) < 1"]),
+        ("left的shape与sizes不一致。", ["left.shape != sizes"]),
+        ("left的维度小于sizes的维度。", ["left.rank < len(sizes)"]),
+        ("当sizes[1]为true，extraOptional为空指针。", ["sizes[1] and null(extraOptional)"]),
+        ("left的长度不等于3。", []),
+    ],
+)
+def test_error_rows_on_arrays(row, conditions):
+    kinds = {"sizes": "const aclIntArray*", "extraOptional": "const aclTensor*"}
+    rows = (*ROWS, *((name, ctype, "输入", *"-----") for name, ctype in kinds.items()))
+    assert whens(spec(rows=rows, errors=[row]), "error row 2") == conditions
 
 
 @pytest.mark.parametrize(

@@ -113,9 +113,8 @@ class BaseWriter:
         if not given:
             return condition
         test, says = self.conjunction(given)
-        return Condition(
-            condition.kind, tuple(f"{test} and {one}" for one in condition.tests), f"{says} and {condition.says}"
-        )
+        tests = tuple(f"{test} and {one.removeprefix(f'{test} and ')}" for one in condition.tests)
+        return Condition(condition.kind, tests, f"{says} and {condition.says}")
 
     def conjunction(self, facts: Sequence[Fact]) -> tuple[str, str]:
         """A list of names in a condition could mean any of them or all of them, and is refused."""

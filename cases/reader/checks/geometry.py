@@ -47,6 +47,8 @@ class GeometryWriter(BaseWriter):
 
     def rank_below(self, fact: Fact) -> Condition:
         limit = literal(fact.numbers[0])
+        if [self.params[name].kind for name in fact.a] == ["array"]:
+            return Condition("value", (f"len({fact.a[0]}) < {limit}",), f"the length of {fact.a[0]} is below {limit}")
         return self._each("rank", "rank", fact.a, f"{{}}.rank < {limit}", f"{{}} has fewer than {limit} axes")
 
     def rank_outside(self, fact: Fact) -> Condition:
@@ -54,6 +56,14 @@ class GeometryWriter(BaseWriter):
         return self._each(
             "rank", "rank", fact.a, f"not {low} <= {{}}.rank <= {high}", f"{{}} lacks a rank of {low} to {high}"
         )
+
+    def rank_beyond(self, fact: Fact) -> Iterable[Condition]:
+        low, high = sorted(fact.numbers)
+        return self.rank_above(fact._replace(numbers=(high,))), self.rank_below(fact._replace(numbers=(low,)))
+
+    def rank_is(self, fact: Fact) -> Condition:
+        rank = literal(fact.numbers[0])
+        return self._each("rank", "rank", fact.a, f"{{}}.rank == {rank}", f"{{}} has {rank} axes")
 
     def rank_not(self, fact: Fact) -> Condition:
         ranks = list(map(literal, fact.numbers))

@@ -108,6 +108,11 @@ class ValueWriter(BaseWriter):
             raise Uncheckable
         return Condition("null", tuple(f"null({name})" for name in names), f"{either(names)} is a null pointer")
 
+    def absent(self, fact: Fact) -> Condition:
+        if any(self.params[name].kind == "plain" for name in fact.a):
+            raise Uncheckable
+        return Condition("null", tuple(f"null({name})" for name in fact.a), f"{either(fact.a)} is a null pointer")
+
     def null_any(self, fact: Fact) -> Condition:
         return self.null(Fact("null", tuple(self._tensors())))
 

@@ -5,6 +5,7 @@ from itertools import combinations
 
 from aclnn_cts.cases.reader.checks.base import Condition, Uncheckable, both, either
 from aclnn_cts.cases.reader.checks.dtypes import DTypeWriter
+from aclnn_cts.cases.reader.checks.extents import ExtentWriter
 from aclnn_cts.cases.reader.checks.geometry import GeometryWriter
 from aclnn_cts.cases.reader.checks.lists import ListWriter
 from aclnn_cts.cases.reader.checks.values import ValueWriter
@@ -14,9 +15,9 @@ from aclnn_cts.cases.specs.spec import RuleKind
 _DIFFERENCES: dict[str, RuleKind] = {"dtype": "same-dtype", "shape": "shape", "format": "format", "rank": "rank"}
 
 
-class Writer(DTypeWriter, GeometryWriter, ValueWriter):
+class Writer(DTypeWriter, ExtentWriter, GeometryWriter, ValueWriter):
     def conditions(self, fact: Fact) -> list[Condition]:
-        if any(map(self.is_list, fact.a + fact.b)) and fact.relation not in ("null", "null-all", "given"):
+        if any(map(self.is_list, fact.a + fact.b)) and fact.relation not in ("null", "null-all", "absent", "given"):
             return ListWriter(self.context).conditions(fact)
         return super().conditions(fact)
 
@@ -41,6 +42,10 @@ class Writer(DTypeWriter, GeometryWriter, ValueWriter):
         return self.conditions(fact._replace(relation="unlisted", a=tuple(self._tensors())))
 
     def differ(self, fact: Fact) -> Iterable[Condition]:
+        named = fact.a + fact.b
+        if fact.words == ("shape",) and [self.params[name].kind for name in named] == ["tensor", "array"]:
+            yield self.shape_not(fact._replace(a=named[:1], b=named[1:]))
+            return
         for aspect in fact.words:
             names = self._having(aspect, fact.a + fact.b, 2)
             pairs = [f"{one}.{aspect} != {other}.{aspect}" for one, other in combinations(names, 2)]

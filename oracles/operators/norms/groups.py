@@ -4,7 +4,6 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
 from aclnn_cts.cases.families.described import Calls, Described, need, stated
 from aclnn_cts.cases.families.traits import Input
@@ -28,8 +27,10 @@ from aclnn_cts.oracles.operators.norms.parts import (
     need_vectors,
     reshaped,
 )
+from aclnn_cts.oracles.operators.pointwise.transcendental import special
 
 # Bounds on the slope of x * sigmoid(x), and on the slope of that.
+_expit = special("expit")
 _STEEPEST, _MOST_CURVED = 1.1, 0.5
 _LAYOUT, _SWISH_SCALE = Input(texts=("NCHW",)), coefficient(1.0, 1.702)
 
@@ -64,7 +65,7 @@ def group_norm(x: Array, gamma: Array | None, beta: Array | None, groups: int, e
 
 def swished(y: Sum, scale: float = 1) -> Sum:
     """At an infinity the formula gives NaN, where the function has a limit."""
-    values = y.values * expit(scale * y.values)
+    values = y.values * _expit(scale * y.values)
     size = _STEEPEST * (y.size + np.abs(y.values))
     return Sum(values, size, y.length + STEPS, open=either(y.open, np.isinf(y.values)))
 
@@ -148,7 +149,7 @@ def _swish_gradients(grad: Array, mean: Array, rstd: Array, x: Array, *rest: Any
     counts = *x.shape[:2], prod(x.shape[2:]), groups
     by_group = x.reshape(len(x), groups, -1, counts[2]), mean[..., None, None], rstd[..., None, None]
     y = reshaped(normalised(*by_group, *_by_group(groups, gamma, beta)), x.shape)
-    gate = expit(scale * y.values)
+    gate = _expit(scale * y.values)
     inner = grad * gate * (1 + scale * y.values * (1 - gate))
     # The page's form of the slope cancels at the size of scale * y.
     reach = np.abs(grad) * (_STEEPEST + (1 + _MOST_CURVED) * np.abs(scale) * y.size)

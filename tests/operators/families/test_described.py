@@ -103,10 +103,11 @@ def test_an_index_out_of_range_is_hazardous_and_not_judged():
 
 def test_a_vast_stride_or_padding_costs_the_reference_no_memory():
     def pooled(kernel, stride, pads):
-        return built("MaxPool", Tensor(F, (1, 2, 2)), (kernel,), (stride,), 0, (pads,), (), 1, Tensor(F, (1, 1, 1)))
+        return built("MaxPool", x, (kernel,), (stride,), 0, (pads,), (), 1, Tensor(F, (1, 1, 1)))
 
-    assert pooled(2, 2**40, 0).expectation.form == "success"
-    assert pooled(2**40, 2**40, 2**39).expectation.form == "unspecified"
+    x = filled(F, [[[-4, -3], [-1, -2]]])
+    assert numbers(pooled(2, 2**40, 0).expectation.outputs["out"]) == [-1]
+    assert numbers(pooled(2**40, 2**40, 2**39).expectation.outputs["out"]) == [-1]
 
 
 def test_a_misfit_names_its_requirement():
