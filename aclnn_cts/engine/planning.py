@@ -236,7 +236,7 @@ def new_briefing(options: Namespace, host: Host) -> Briefing:
         raise InputError("--devices needs a backend with devices, such as npu")
     notices, places = [*host.notices, *getattr(options, "overridden", ())], op_patterns(options.op or ())
     plan = _plan(options, host, tuple(places), notices)
-    documents = with_extensions(load_documents(plan.docs))
+    documents = with_extensions(load_documents(plan.docs), plan.ops)
     problems = broken_pages(documents, plan.ops)
     notices += [notice for notice in documents.notices if notice not in problems]
     calls, workload = _calls(options, plan, documents, notices, problems)

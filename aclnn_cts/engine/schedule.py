@@ -38,7 +38,7 @@ class Schedule(Selection):
         cells: dict[_Cell, int] = {}
         for product in self.plan.products:
             for api, spec in {} if self.plan.case_files else self.documents.specs.items():
-                if (traits := traits_of(api)) and matches_op(api, self.plan.ops) and self._may_match(api):
+                if matches_op(api, self.plan.ops) and self._may_match(api) and (traits := traits_of(api)):
                     for dtype in lead_dtypes(spec, traits):
                         withheld = self.is_withheld(api, product)
                         cells[api, product, dtype] = 1 if withheld else estimated_cases(spec, traits, product, dtype)

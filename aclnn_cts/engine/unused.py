@@ -86,7 +86,7 @@ def _idle_products(plan: Plan, items: Sequence[Item], calls: Sequence[Case]) -> 
 
 def idle_deviations(known_texts: Mapping[str, str], documents: Documents) -> Iterator[str]:
     """Notices of users' deviations that name an entry point which does not exist."""
-    apis = {*all_entry_points(), *documents.supported_products()}
+    apis = {*all_entry_points(), *documents.supported_products()} if known_texts else set()
     for name, text in known_texts.items():
         for deviation in user_file(name, text).deviations:
             for glob in api_globs(deviation.apis):
