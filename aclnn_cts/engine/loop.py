@@ -18,7 +18,7 @@ from aclnn_cts.oracles.judging.mismatch import digest_for
 from aclnn_cts.oracles.judging.result import FAILING, Detail, Result
 from aclnn_cts.oracles.judging.verdict import BuiltCase, judge, unjudged
 from aclnn_cts.oracles.known.deviations import KnownDeviations
-from aclnn_cts.oracles.reference.expectation import Oracle
+from aclnn_cts.oracles.reference.expectation import Answers, Oracle
 from aclnn_cts.oracles.reference.joint import JointOutputs
 
 _GRAVITY = {"not-run": 1, "unsupported": 2, "known": 3, "pass": 4, "observed": 5}  # after every failure
@@ -39,9 +39,9 @@ def shuffled(cases: Iterable[Case], seed: int) -> list[Case]:
     return sorted(cases, key=lambda case: crc32(case.id.encode(), seed) * 0x9E3779B1 % (1 << 32))
 
 
-def prepare(oracle: Oracle, case: Case, seed: int) -> BuiltCase:
+def prepare(oracle: Oracle, case: Case, seed: int, answers: Answers | None = None) -> BuiltCase:
     inputs = input_values(oracle.spec, oracle.operator.traits, case, seed)
-    return BuiltCase(oracle, case, inputs, oracle.expect(case, inputs))
+    return BuiltCase(oracle, case, inputs, oracle.expect(case, inputs, answers))
 
 
 def prepare_steps(oracle: Oracle, case: Case, seed: int, build: Prepare = prepare) -> list[BuiltCase]:

@@ -14,7 +14,7 @@ from aclnn_cts.engine.briefing import Briefing
 from aclnn_cts.engine.explore import explore
 from aclnn_cts.engine.loop import Loop, Task, reference_result, shuffled
 from aclnn_cts.engine.rerun import PREDECESSORS, RerunBudget, label_failures
-from aclnn_cts.engine.schedule import Schedule
+from aclnn_cts.engine.schedule import POSE_FREELY, Schedule
 from aclnn_cts.engine.shared import SharedCases
 from aclnn_cts.engine.timing import add_timings
 from aclnn_cts.oracles.judging.compare import Policy
@@ -32,16 +32,17 @@ class Runner:
         self.schedule = Schedule(self.plan, briefing.documents, briefing.calls)
         self._devices, self._log_folder = devices, log_folder
         self._known: dict[str, KnownDeviations] = {}
-        self._loops: dict[str, tuple[str, Loop]] = {}  # by backend, with its product
+        self._loops: dict[tuple[str, str], Loop] = {}  # by backend and product
         self._last_tasks: dict[str, list[Task]] = {}
         self._rerun_budgets: defaultdict[str, RerunBudget] = defaultdict(RerunBudget)
         self._dead_cards: list[Device] = []
         self._shared = SharedCases()
 
     def loop(self, name: str, product: str) -> Loop:
-        if name in self._loops and self._loops[name][0] == product:
-            return self._loops[name][1]
-        self._close(name)
+        if (name, product) in self._loops:
+            return self._loops[name, product]
+        for other in [key for key in self._loops if key[0] == name and name not in POSE_FREELY]:
+            self._close(other)
         plan, environment = self.plan, self.briefing.manifest.environments[name]
         if name not in self._known:
             self._known[name] = deviations_for(environment, self.briefing.known_texts, plan.use_known)
@@ -54,8 +55,8 @@ class Runner:
         loop = Loop(
             open_backend(name, options), policy, known, plan.seed, spare_the_card, plan.hazardous, self._shared.build
         )
-        self._loops[name] = product, loop
-        return self._loops[name][1]
+        self._loops[name, product] = loop
+        return loop
 
     def oracle(self, api: str, product: str) -> Oracle:
         if (operator := operator_for(api)) is None:
@@ -81,7 +82,8 @@ class Runner:
         if not runnable:
             return Batch(item, results)
         oracle = self.oracle(item.api, item.product)
-        self._shared.begin(item._replace(backend=""), wanted_again=item.backend != self.plan.backends[-1])
+        last = self.plan.products[-1] if self.schedule.products_take_turns else item.product, self.plan.backends[-1]
+        self._shared.begin((item.api, item.dtype), wanted_again=(item.product, item.backend) != last)
         if item.backend == REFERENCE_BACKEND:
             shown = [reference_result(oracle, case, self.plan.seed, self._shared.build) for case in runnable]
             return Batch(item, results + shown)
@@ -128,22 +130,21 @@ class Runner:
     def take_dead_cards(self) -> list[Device]:
         """Every card that an open backend has given up, and those of backends closed since the last call."""
         cards, self._dead_cards = self._dead_cards, []
-        return cards + [card for _, loop in self._loops.values() for card in getattr(loop.backend, "dead_cards", ())]
+        return cards + [card for loop in self._loops.values() for card in getattr(loop.backend, "dead_cards", ())]
 
     def take_problems(self) -> list[str]:
         return [card.problem for card in self.take_dead_cards()]
 
-    def _close(self, name: str) -> None:
-        if name in self._loops:
-            backend = self._loops.pop(name)[1].backend
-            self._dead_cards += getattr(backend, "dead_cards", ())
-            self._last_tasks.pop(name, None)
-            backend.close()
+    def _close(self, key: tuple[str, str]) -> None:
+        backend = self._loops.pop(key).backend
+        self._dead_cards += getattr(backend, "dead_cards", ())
+        self._last_tasks.pop(key[0], None)
+        backend.close()
 
     def close(self) -> None:
         with ExitStack() as closings:  # one that fails leaves no other open
-            for name in self._loops:
-                closings.callback(self._close, name)
+            for key in self._loops:
+                closings.callback(self._close, key)
 
 
 def _listed(case: Case, item: Item) -> Result:

@@ -15,12 +15,14 @@ from aclnn_cts.reports.run.store import planned_ids
 
 # Entry point, product and dtype: an item without its backend.
 _Cell = tuple[str, str, str]
+POSE_FREELY = ("numpy", "torch")  # for any other backend, another product costs a process
 
 
 class Schedule(Selection):
     def __init__(self, plan: Plan, documents: Documents, calls: Iterable[Case]) -> None:
         super().__init__(plan, documents, calls, traits_of)
         self.plan = plan
+        self.products_take_turns = set(plan.backends) <= set(POSE_FREELY)
 
     def cases(self, item: Item) -> list[Case]:
         cases = self.cell_cases(item.api, item.product, item.dtype)
@@ -61,9 +63,13 @@ class Schedule(Selection):
         return [cell for cell in cells if cell in own]
 
     def items(self) -> list[Item]:
-        """Product by product, because posing as another product costs a process."""
-        plan = self.plan
-        items = [Item(*cell, backend) for cell in self._own_share(self._weighted_cells()) for backend in plan.backends]
+        """Where they can, products take turns at each dtype, and so share its data and references."""
+        plan, cells = self.plan, self._own_share(self._weighted_cells())
+        if self.products_take_turns:
+            places = {api: place for place, api in enumerate(dict.fromkeys(api for api, _, _ in cells))}
+            turns = {key: turn for turn, key in enumerate(dict.fromkeys((api, dtype) for api, _, dtype in cells))}
+            cells.sort(key=lambda cell: (places[cell[0]], turns[cell[0], cell[2]]))
+        items = [Item(*cell, backend) for cell in cells for backend in plan.backends]
         if "npu" in plan.backends and not plan.case_files and not plan.case_globs and (plan.shard or (1,))[0] == 1:
             items[:0] = [Item("all", product, SYMBOLS, "npu") for product in plan.products if self.documented(product)]
         return items

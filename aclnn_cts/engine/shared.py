@@ -1,30 +1,43 @@
-"""Inputs and expected outputs, built once for all the backends that run the same cases in turn."""
+"""Inputs and expected outputs, built once for all the backends and products that run the same cases in turn."""
+
+from dataclasses import dataclass
 
 from aclnn_cts.cases.model.case import Case
 from aclnn_cts.engine.loop import prepare
 from aclnn_cts.oracles.judging.verdict import BuiltCase
-from aclnn_cts.oracles.reference.expectation import Oracle
+from aclnn_cts.oracles.reference.expectation import Answers, Oracle
 
 # Of operands. Their references take a few times as much.
 MOST_BYTES = 96 << 20
 
 
+@dataclass(slots=True)
+class _Kept:
+    latest: BuiltCase
+    answers: Answers
+
+
 class SharedCases:
     def __init__(self) -> None:
-        self._built: dict[str, BuiltCase] = {}
+        self._kept: dict[str, _Kept] = {}
         self._cell: object = None
         self._room = 0
 
     def begin(self, cell: object, wanted_again: bool) -> None:
         """`cell` names the cases of the next item."""
         if cell != self._cell:
-            self._built, self._cell, self._room = {}, cell, MOST_BYTES
+            self._kept, self._cell, self._room = {}, cell, MOST_BYTES
         self._room *= wanted_again
 
     def build(self, oracle: Oracle, case: Case, seed: int) -> BuiltCase:
-        built = self._built.get(case.id)
-        if built is None or built.case is not case or built.oracle is not oracle:
-            built = prepare(oracle, case, seed)
-            if (size := case.storage_bytes) < self._room:
-                self._built[case.id], self._room = built, self._room - size
-        return built
+        kept = self._kept.get(case.id)
+        if kept is None or kept.latest.case != case:
+            answers: Answers = {}
+            built = prepare(oracle, case, seed, answers)
+            if self._room and (size := case.storage_bytes) < self._room:
+                self._kept[case.id], self._room = _Kept(built, answers), self._room - size
+            return built
+        if kept.latest.oracle is not oracle or kept.latest.case is not case:
+            inputs = kept.latest.inputs
+            kept.latest = BuiltCase(oracle, case, inputs, oracle.expect(case, inputs, kept.answers))
+        return kept.latest

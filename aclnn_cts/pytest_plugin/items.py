@@ -1,5 +1,6 @@
 """The suite's pytest items. They use no fixture, and there are tens of thousands, so each must cost little."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from functools import cache, partial
@@ -19,9 +20,10 @@ _PHASE_OPTIONS = ("xmlpath", "usepdb", "setupshow", "setuponly", "setupplan", "l
 
 
 class Conformance(pytest.Item):
-    def __init__(self, *, test: Callable[[], None], **node: Any) -> None:
+    def __init__(self, *, test: Callable[[], None], where: str, **node: Any) -> None:
         super().__init__(**node)
         self._test = test
+        self.location = (where, 0, self.name)  # pytest would work out the path for each item
 
     def runtest(self) -> None:
         self._test()
@@ -35,6 +37,7 @@ def items_of(
 ) -> Iterator[Conformance]:
     """Each is marked with its family, product and backend."""
     config, entry_points = module.config, briefing.manifest.entry_points
+    where = os.path.relpath(module.path, config.rootpath)
     # -k also looks at the markers' names, so that `-k int` would find all that is pointwise.
     marked = config.option.markexpr or not config.option.keyword
 
@@ -46,7 +49,7 @@ def items_of(
 
     for item in briefing.items:
         name = f"{TEST_NAME}[{item_name(item).encode('unicode_escape').decode()}]"
-        node = Conformance.from_parent(module, name=name, test=partial(test, partial(conform, item)))
+        node = Conformance.from_parent(module, name=name, where=where, test=partial(test, partial(conform, item)))
         family = [entry_points[item.api].family] if item.api in entry_points else []
         for word in (*family, item.product, item.backend) if marked else ():
             node.add_marker(marker(word))
@@ -68,12 +71,13 @@ class CallOnly:
         self._applies = all(isinstance(item, Conformance) for item in session.items)
         if self._applies and (logging := session.config.pluginmanager.get_plugin("logging-plugin")):
             session.config.pluginmanager.unregister(logging)
+        self._hooks = (session.items[0] if session.items else session).ihook  # all items are of one module
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> bool | None:
         if not self._applies or any(m.name.startswith("skip") for m in item.own_markers):
             return None
-        hooks, where = item.ihook, {"nodeid": item.nodeid, "location": item.location}
+        hooks, where = self._hooks, {"nodeid": item.nodeid, "location": item.location}
         hooks.pytest_runtest_logstart(**where)
         ending = (pytest.exit.Exception, KeyboardInterrupt)
         call = pytest.CallInfo.from_call(lambda: hooks.pytest_runtest_call(item=item), "call", ending)

@@ -1,10 +1,11 @@
 """What the documents say must happen to a call, and why."""
 
 from functools import lru_cache
+from typing import TypeAlias
 
 from msgspec import Struct
 
-from aclnn_cts.cases.families.family import Unmodelled
+from aclnn_cts.cases.families.family import Family, Unmodelled
 from aclnn_cts.cases.families.rulebook import rulebook
 from aclnn_cts.cases.model.case import Arg, Case, Scalar, tensors_in
 from aclnn_cts.cases.model.dtypes import FORMAT_RANKS, Array
@@ -22,6 +23,8 @@ from aclnn_cts.oracles.reference.outputs import Reading, member_outputs, permitt
 from aclnn_cts.oracles.reference.whole import UnfitAnswer, contract_outputs, whole_outputs
 
 HAZARDOUS_BYTES = 1 << 30
+# The outputs of one case, by all that they take from a product.
+Answers: TypeAlias = dict[tuple[Family, Reading, tuple[Limit, ...]], dict[str, Expected]]
 
 
 class Expectation(Struct):
@@ -64,8 +67,8 @@ class Oracle:
         self._limits = [(limit, expression(limit.when)) for limit in spec.limits if holds_on(limit.products, product)]
         self._page = f"{spec.page} ({spec.borrowed.get(product, spec.release)})"
 
-    def expect(self, case: Case, inputs: dict[str, Array] | None = None) -> Expectation:
-        """Without `inputs`, values are not computed."""
+    def expect(self, case: Case, inputs: dict[str, Array] | None = None, answers: Answers | None = None) -> Expectation:
+        """Without `inputs`, values are not computed. `answers` keeps them for the oracles of other products."""
         args = case.resolved()
         broken, compute, _, other_computes = self.rules.check(args)
         errors = [check for check in broken if check.rule.status is not None]
@@ -100,7 +103,10 @@ class Oracle:
             self._plan_launch(expectation, case, args)
         if inputs is not None and expectation.form == "success":
             try:
-                expectation.outputs = self.outputs(case, inputs, expectation.readings[0])
+                answers = {} if answers is None else answers
+                if (key := (self.rules.family, expectation.readings[0], expectation.limits)) not in answers:
+                    answers[key] = self.outputs(case, inputs, expectation.readings[0])
+                expectation.outputs = answers[key]
                 if case.recipe == LARGE:
                     parts = {name: each.part for name, each in expectation.outputs.items() if each.part}
                     expectation.why += "".join(f"; {name} is judged {part.method}" for name, part in parts.items())

@@ -6,7 +6,7 @@ import pytest
 
 from aclnn_cts import Run, run_suite
 from aclnn_cts.engine import shared
-from tests.suite.command import cts
+from tests.suite.command import cts, results
 
 SMALL = ("--docs=9.1.0", "--level=smoke", "--op=Abs,Sort", "--backend=numpy")
 WATCHER = """
@@ -48,3 +48,19 @@ def test_backends_share_a_built_case(tmp_path, monkeypatch):
     results = Counter(result.id for batch in Run("run").batches() for result in batch.results)
     assert set(results.values()) == {2}
     assert built == dict.fromkeys(results, 1)
+
+
+def test_products_share_data_and_references_only_where_their_pages_agree(tmp_path, monkeypatch):
+    built, prepare = Counter(), shared.prepare
+    monkeypatch.setattr(shared, "prepare", lambda *given: built.update([given[1].id]) or prepare(*given))
+    monkeypatch.chdir(tmp_path)
+    options = ["--backend=numpy", "--docs=9.1.0", "--level=smoke", "--op=BatchNorm,CtcLoss,ForeachNorm,Abs", "-q"]
+    run_suite([*options, "--product=310p,a2,950", "--out=together"])
+    assert set(built.values()) == {1}
+    apart = {}
+    for product in ("310p", "a2", "950"):
+        run_suite([*options, f"--product={product}", f"--out={product}"])
+        apart |= results(product)
+    assert results("together") == apart
+    digests = [{result.digest for (each, *_), result in apart.items() if each == case_id} - {""} for case_id in built]
+    assert max(map(len, digests)) > 1

@@ -12,7 +12,7 @@ from aclnn_cts.cases.model.dtypes import KIND
 from aclnn_cts.cases.model.parameters import base_type
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=6)
 def _shares(factors: Factors) -> dict[str, list[tuple[Choice, Choice]]]:
     """Each pair is dealt to one of the dtypes that have both its levels. Neighbours go to different ones."""
     takers: dict[Choice, list[str]] = {}

@@ -212,6 +212,6 @@ def _shapes(arg: Arg) -> list[tuple[int, ...]] | None:
     return None if arg is None else [tensor.shape for tensor in tensors_in({"": arg}).values()]
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=6)  # one for each product
 def factors_for(spec: Spec, traits: Traits, product: str) -> Factors:
     return Factors(spec, traits, product)

@@ -4,6 +4,7 @@ import fcntl
 import gzip
 import io
 import os
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import datetime, timezone
@@ -34,12 +35,16 @@ def _plain(value: object) -> object:
     raise TypeError(f"a run cannot store {type(value).__name__}")
 
 
+_GZIP = 16  # added to zlib's window bits
 _ENCODER = msgspec.json.Encoder(enc_hook=_plain)
 
 
 def pack(batch: Batch) -> bytes:
     """A batch as it travels from a worker and as it is stored."""
-    return gzip.compress(_ENCODER.encode(batch) + b"\n", compresslevel=1, mtime=0)
+    line = _ENCODER.encode(batch) + b"\n"
+    # Most batches are small, and setting up gzip's usual tables would take longer than using them.
+    packer = zlib.compressobj(1, wbits=_GZIP + (12 if len(line) < 1 << 14 else 15), memLevel=4)
+    return packer.compress(line) + packer.flush()
 
 
 def _names(parent: Path, stamp: str) -> Iterator[Path]:
@@ -99,7 +104,7 @@ def replacing(path: Path) -> Iterator[IO[str]]:
 
 class RunWriter:
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder, self._results = folder, folder / RESULTS
 
     def _write(self, name: str, content: bytes) -> None:
         write_file(self.folder / name, content, through_links=False)
@@ -130,5 +135,5 @@ class RunWriter:
         self._write("items.json", _ENCODER.encode(items))
 
     def append(self, packed: bytes) -> None:
-        with naming_failures(self.folder / RESULTS), (self.folder / RESULTS).open("ab") as file:
+        with naming_failures(self._results), self._results.open("ab") as file:
             file.write(packed)
