@@ -37,7 +37,7 @@ def _defect(summary: str, api: str, holds: Callable[[Call, Geometry], Any], wron
         return bool(holds(c, g))
 
     def effect(built: BuiltCase, outputs: Outputs) -> None:
-        values = dict(built.case.args)
+        values: dict[str, Any] = dict(built.case.args)
         for param in (each for each in built.oracle.spec.inputs if each.holds_tensors and values[each.name]):
             own = [built.inputs[leaf] for leaf, _ in leaves(param.name, values[param.name])]
             values[param.name] = own if param.is_list else own[0]

@@ -57,7 +57,7 @@ def _forward(*inputs: Any, dtypes: Dtypes) -> tuple[Sum, ...]:
     drift = _SCORE_ERROR * (1 + np.abs(peak))
     out, size = (_mixed(weights, f(value1), f(value2)) / total for f in (np.asarray, np.abs))
     found = (peak, drift), (total, total * drift)
-    statistics = (within(*(each.repeat(LANES, -1) for each in pair), dtypes.compute) for pair in found)
+    statistics = (within(a.repeat(LANES, -1), b.repeat(LANES, -1), dtypes.compute) for a, b in found)
     return *statistics, within(out, size * (drift + 2 * rounding_of(dtypes.compute)), dtypes.compute)
 
 

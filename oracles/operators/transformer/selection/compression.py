@@ -70,9 +70,7 @@ def _gradients(dy: Array, x: Array, weight: Array, totals: Any, size: int, strid
 
 
 def _gradients_in_torch(t: Any, dy: Any, x: Any, weight: Any, totals: Any, size: int, stride: int, *rest: Any) -> Any:
-    return torch_gradients(
-        t, lambda *leaves: _compress_in_torch(t, *leaves, totals, "TND", size, stride, 0), dy, x, weight
-    )
+    return torch_gradients(t, lambda a, b: _compress_in_torch(t, a, b, totals, "TND", size, stride, 0), dy, x, weight)
 
 
 def _cache_shape(*inputs: Any) -> Shape:

@@ -44,7 +44,7 @@ class _Indexer(ByRole):
     products = 1
 
     def inputs_of(self, c: Call, scene: Scene, dtype: str) -> dict[str, Any]:
-        given = super().inputs_of(c, scene, dtype) | {"value": None}
+        given: dict[str, Any] = {**super().inputs_of(c, scene, dtype), "value": None}
         weights, scales = (dtype, "") if not c.has("key_dequant_scale") else _quantised_dtypes(dtype)
         given["weights"] = Tensor("FLOAT" if "wide" in scene.extras else weights, given["query"].shape[:-1])
         return given | {role: Tensor(scales, given[of].shape[:-1]) for role, of in _SCALES.items() if scales}
@@ -178,7 +178,7 @@ def _statistics(c: Call, v: Call, g: Geometry) -> tuple[Sum, ...]:
         peak[part.place], error[part.place] = part.scores.max(-1, keepdims=True), part.error
         total[part.place] = np.exp(part.scores - peak[part.place]).sum(-1, keepdims=True)
     pairs = (peak, error), (total, total * (2 * error + (g.room + 32) * FLOAT_ROUNDING))
-    return tuple(within(*(each.reshape(c.peak.shape) for each in pair), c.query.dtype) for pair in pairs)
+    return tuple(within(a.reshape(c.peak.shape), b.reshape(c.peak.shape), c.query.dtype) for a, b in pairs)
 
 
 def _statistics_in_torch(t: Any, c: Call, v: Call, g: Geometry) -> dict[str, Any]:

@@ -63,7 +63,7 @@ class _Divergence(ByRole):
     name: str = "indexer"
 
     def inputs_of(self, c: Call, scene: Scene, dtype: str) -> dict[str, Any]:
-        given = super().inputs_of(c, scene, dtype) | {"value": None}
+        given: dict[str, Any] = {**super().inputs_of(c, scene, dtype), "value": None}
         queries, keys, heads = given["query"].shape[:-2], given["key"].shape[:-2], scene.heads[0] // 4
         statistic = Tensor("FLOAT", (*queries[:-1], 1, queries[-1]))
         return (
@@ -132,16 +132,15 @@ def _divergence(c: Call, v: Call, g: Geometry) -> Any:
         d_products = d_scores * own.weights * (positive > 0)
         product_error = np.abs(own.weights) * (error * (positive > 0) + np.abs(d_scores) * doubtful)
         (slot, start, length), rows = piece.sequence.keys, piece.place[1]
-        for at, (scores, products, size) in enumerate(
-            ((d_scores, d_products, np.asarray), (error, product_error, np.abs))
-        ):
+        exact = d_scores, d_products, own.queries, own.keys
+        errors = error, product_error, np.abs(own.queries), np.abs(own.keys)
+        for at, (scores, products, queries, keys) in enumerate((exact, errors)):
             d_weights[at, slot, rows] = (scores * positive).sum(-1).T
-            d_query[at, slot, rows] = (products @ size(own.keys)).swapaxes(0, 1)
-            d_key[at, slot, start : start + length] += np.tensordot(products, size(own.queries), ((0, 1), (0, 1)))
+            d_query[at, slot, rows] = (products @ keys).swapaxes(0, 1)
+            d_key[at, slot, start : start + length] += np.tensordot(products, queries, ((0, 1), (0, 1)))
     found = {"d_query_index": d_query, "d_key_index": d_key, "d_weights": d_weights, "loss": loss}
-    return c.in_order(
-        {role: formula.within(*both.reshape(2, *getattr(c, role).shape), c.query.dtype) for role, both in found.items()}
-    )
+    shaped = {role: both.reshape(2, *getattr(c, role).shape) for role, both in found.items()}
+    return c.in_order({role: formula.within(both[0], both[1], c.query.dtype) for role, both in shaped.items()})
 
 
 def _divergence_in_torch(t: Any, c: Call, v: Call, g: Geometry) -> dict[str, Any]:
@@ -186,7 +185,7 @@ def _loss_in_torch(t: Any, target: Any, guess: Any, eps: float, weighting: str) 
 
 def _scores(filling: Filling, target: Tensor, *rest: Any) -> Array:
     """Rows sum to about 2, and a fifth of the scores are 0."""
-    return np.maximum(filling.chance - 0.2, 0) * 6 / target.shape[-1]
+    return np.asarray(np.maximum(filling.chance - 0.2, 0) * 6 / target.shape[-1])
 
 
 _LOSSES = Calls(

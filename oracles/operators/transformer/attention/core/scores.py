@@ -77,7 +77,7 @@ def keys_at(v: Call, g: Geometry, role: str, sequence: Sequence, positions: Arra
 def _cut(array: Array, sequence: Sequence, rows: Array, columns: Array) -> Array:
     """From [B, N, query, key], any of whose first three axes may have extent 1."""
     own = array[sequence.number % len(array)]
-    return own[:, rows % own.shape[1]].take(columns, -1)
+    return np.asarray(own[:, rows % own.shape[1]].take(columns, -1))
 
 
 def index_rows(v: Call, g: Geometry, sequence: Sequence, rows: Array) -> Array:

@@ -73,7 +73,7 @@ def invented_lengths(g: Geometry, running: bool = True) -> tuple[tuple[int, ...]
 
     def shares(total: int) -> Array:
         weights = np.cumsum(2 + order % 3)
-        return np.diff(weights * total // weights[-1], prepend=0)
+        return np.asarray(np.diff(weights * total // weights[-1], prepend=0))
 
     if g.packed:
         least = int(g.query.length >= g.batch)
