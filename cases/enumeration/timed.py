@@ -88,6 +88,12 @@ class _Sizes:
             yield from (self._towards(size, sample, case, axes) for sample, case in self._seeds)
         yield from (case for _, case in self._seeds)
 
+    def larger(self) -> Iterator[Case | None]:
+        if self._family.grows:
+            return map(self.nearest, _BYTES)
+        samples = [each for each in self._factors.samples_in(self._dtype) if each.level == "nightly" and each.large]
+        return map(self._made, (*samples[:1], *samples[-1:]))
+
     def nearest(self, size: int) -> Case | None:
         size, found = min(size, _MOST_GROWTH * max((case.storage_bytes for _, case in self._seeds), default=1)), []
         for case in filter(None, self._candidates(max(size, 1))):
@@ -105,6 +111,6 @@ def timed_cases(spec: Spec, traits: Traits, product: str, dtype: str) -> tuple[C
     if dtype != (next(filter(factors.typing, _DTYPES), None) or next(iter(factors.valid_dtypes), None)):
         return ()
     sizes = _Sizes(factors, dtype)
-    found = filter(None, (sizes.everyday, *map(sizes.nearest, _BYTES)))
+    found = filter(None, (sizes.everyday, *sizes.larger()))
     cases = (factors.case(case.args, LARGE) if is_large(case, spec, traits) else case for case in found)
     return tuple({case.id: case for case in cases}.values())

@@ -92,6 +92,7 @@ class Family(ABC):
     needs_executor: bool = True
     main_kernels: str = ""  # a pattern for the types of kernel that do the work, where a call launches others too
     makes_data: ClassVar[bool] = False  # its inputs depend on each other's values: see `make_data`
+    grows: ClassVar[bool] = True  # False: its first and last large nightly samples are timed, in place of grown ones
     widens: ClassVar[bool] = True  # False: the reference gets floats as float32 at least, and widens what it reads
 
     @abstractmethod

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from aclnn_cts.cases.families.described import Calls, modelled, need, stated
-from aclnn_cts.cases.families.family import Filling, Unmodelled
+from aclnn_cts.cases.families.family import Filling
 from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.model.case import Shape
 from aclnn_cts.cases.model.dtypes import Array
@@ -16,7 +16,6 @@ from aclnn_cts.oracles.operators.transformer.attention.parts.geometry import BOT
 from aclnn_cts.oracles.operators.transformer.selection.relevance import WIDTH
 
 _SELECTED = 2048
-_METADATA = "a division of the work that another call has made"
 
 
 def _gradient_shapes(*inputs: Any) -> tuple[Shape, Shape, Shape]:
@@ -40,27 +39,6 @@ def _gradient_call(batch: int, queries: int, keys: int, mode: int) -> tuple[Any,
 
 def _first_keys(filling: Filling, *inputs: Any) -> Array:
     return np.argsort(filling.chance, kind="stable")
-
-
-def _indexer_shapes(*inputs: Any) -> tuple[Shape, Shape]:
-    query, key, weights, *others, metadata, count, longest, layout, key_layout, mode, ratio, wants_scores = inputs
-    modelled(metadata is None, _METADATA)
-    modelled("TND" not in (layout, key_layout) and key_layout != "PA_BBND", "packed or paged sequences")
-    modelled(ratio == wants_scores == 1 and not any(others), "compressed keys, lengths, offsets, or indices alone")
-    batch, queries, heads, width = query.shape
-    stated(layout == key_layout == "BSND" and key.shape == (batch, key.shape[1], 1, WIDTH) and key.size and queries)
-    stated(0 < heads <= 64 and width == WIDTH and weights.shape == query.shape[:-1] and key.dtype == query.dtype)
-    stated((0 < count <= 2048 or count in range(3072, 8193, 1024)) and longest == -1 and mode in (0, BOTTOM_RIGHT))
-    return ((batch, queries, 1, count),) * 2
-
-
-def _with_metadata(*inputs: Any) -> tuple[Shape, Shape]:
-    raise Unmodelled(_METADATA)
-
-
-def _indexer_call(batch: int, queries: int, keys: int, heads: int, count: int, mode: int) -> tuple[Any, ...]:
-    query = (batch, queries, heads, WIDTH)
-    return query, (batch, keys, 1, WIDTH), query[:-1], *[None] * 8, count, -1, "BSND", "BSND", mode, 1, 1
 
 
 def _window_shape(*inputs: Any) -> Shape:
@@ -88,18 +66,12 @@ _GRADIENTS = Calls(
     [_gradient_call(1, 5, 2100, BOTTOM_RIGHT)],
     nightly=[_gradient_call(2, 130, 4099, BOTTOM_RIGHT)],
 )
-_INDEXERS = Calls(
-    [_indexer_call(2, 5, 30, 8, 8, 0)],
-    [_indexer_call(1, 9, 300, 64, 128, BOTTOM_RIGHT), _indexer_call(3, 1, 50, 5, 2048, BOTTOM_RIGHT)],
-    nightly=[_indexer_call(1, 300, 4099, 64, 2048, BOTTOM_RIGHT)],
-)
 _WINDOWS = Calls([_window_call(2, 3, 49, 32)], [_window_call(1, 2, 144, 64)], nightly=[_window_call(4, 4, 1024, 32)])
 
 OPERATORS = tuple(
     Operator((name,), unsettled, None, Traits(result="converted", exact=False), family=family)
     for name, family in (
         ("LightningIndexerGrad", Sparing("indexer", _gradient_shapes, _GRADIENTS, fills={3: _first_keys})),
-        ("LightningIndexerV2", Sparing("indexer", _indexer_shapes, _INDEXERS, shapes_on={"950": _with_metadata})),
         (
             "SwinAttentionScoreQuant",
             Sparing("attention", _window_shape, _WINDOWS, (3,), dict.fromkeys((4, 5), _packed_scale)),

@@ -78,6 +78,7 @@ class ByRole(Family):
     crossed = False
     costly = True
     makes_data = True
+    grows = False  # the lengths would stay behind
     widens = False
     main_kernels = "Attention|Indexer"
     products: ClassVar[int] = 2  # of matrices, with a row for each query and a column for each key
@@ -186,7 +187,7 @@ class ByRole(Family):
             for at in range(turn, len(sweep), len(dtypes)):
                 yield from valid(sweep[at : at + 1], dtype, "nightly" if at % _SWEEP_STEP else "standard")
             yield from (sample._replace(large=True) for sample in valid(large, dtype, "standard"))
-            yield from valid(nightly, dtype, "nightly")
+            yield from (sample._replace(large=True) for sample in valid(nightly, dtype, "nightly"))
 
     def random_sample(self, spec: Spec, samples: Sequence[Sample], chance: Random) -> Sample:
         """A scene with other lengths."""
