@@ -11,7 +11,7 @@ from aclnn_cts.cases.families.described import need, stated
 from aclnn_cts.cases.families.extents import with_other_extents
 from aclnn_cts.cases.families.family import Args, Family, Filling, Misfit, Sample, Shapes, Unmodelled
 from aclnn_cts.cases.families.traits import Traits
-from aclnn_cts.cases.model.case import Level, Shape, Tensor
+from aclnn_cts.cases.model.case import Alias, Level, Shape, Tensor
 from aclnn_cts.cases.model.dtypes import ALL_DTYPES, Array
 from aclnn_cts.cases.model.layouts import lay_out
 from aclnn_cts.cases.model.parameters import Param
@@ -79,7 +79,7 @@ def _typed(param: Param, arg: Any, dtype: str, product: str) -> Any:
     if isinstance(arg, list):
         typed = [_typed(param, each, dtype, product) for each in arg]
         return typed if param.is_list else typed[0]
-    if not param.holds_tensors or arg is None or isinstance(arg, Tensor):
+    if not param.holds_tensors or arg is None or isinstance(arg, Tensor | Alias):
         return arg
     listed = listed_on(param, product)
     return Tensor(dtype if dtype in listed else "INT32" if "INT32" in listed else listed[0], getattr(arg, "shape", arg))
@@ -183,6 +183,7 @@ class ByRole(Family):
         except NO_VALUE as objection:
             return inputs | {name: arg for name, arg in args.items() if arg is not None}, objection
         outputs = {role: param for role, param in params.items() if param.role == "out"}
+        due = {**due, **{role: arg for role, arg in draft.items() if isinstance(arg, Alias)}}
         return inputs | {p.name: _typed(p, due.get(role), dtype, product) for role, p in outputs.items()}, None
 
     def _in_version(self, spec: Spec, drafts: Iterable[Draft]) -> Iterator[Draft]:

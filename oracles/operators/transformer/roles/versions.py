@@ -12,7 +12,7 @@ from aclnn_cts.cases.model.case import Tensor
 from aclnn_cts.cases.model.convert import convert
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.oracles.operators.answers import InRows, Together
-from aclnn_cts.oracles.operators.definition import Depth, Formula, Hazard, Operator, composed
+from aclnn_cts.oracles.operators.definition import Depth, Formula, Hazard, Operator, composed, unsettled
 from aclnn_cts.oracles.operators.large import widened
 from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call
 from aclnn_cts.oracles.operators.transformer.roles.family import ByRole
@@ -100,6 +100,16 @@ def _in_torch(family: ByRole, opinion: Opinion) -> Formula:
     return formula
 
 
+def _traits(family: ByRole, exact: bool = False) -> Traits:
+    return Traits((Input("index"),) * family.roles.index(family.lead), "converted", exact=exact)
+
+
+def contracts(family: ByRole, prototypes: Mapping[str, str]) -> list[Operator]:
+    """Like `versions`, where the page does not settle the outputs."""
+    families = {name: replace(family, roles=tuple(roles.split())) for name, roles in prototypes.items()}
+    return [Operator((name,), unsettled, None, _traits(own), family=own) for name, own in families.items()]
+
+
 def versions(
     family: ByRole,
     reference: Reference,
@@ -115,7 +125,7 @@ def versions(
     operators = []
     for name, roles in prototypes.items():
         own = replace(family, roles=tuple(roles.split()))
-        traits = Traits((Input("index"),) * own.roles.index(own.lead), "converted", exact=exact)
+        traits = _traits(own, exact)
         formulas = _in_order(reference), _in_torch(own, opinion)
         operators.append(
             Operator(
