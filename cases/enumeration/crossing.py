@@ -91,7 +91,7 @@ def _dtypes(calls: Assembler, typing: Typing) -> Iterator[Case]:
             if calls.is_valid(paired := calls.everyday(typing | dict(zip(pair, choice, strict=True)))):
                 yield calls.case(paired)
     for param in calls.spec.params:
-        if param.kind == "tensor-list":
+        if param.kind == "tensor-list" and args[param.name]:
             leaf, last = [*tensors_in({param.name: args[param.name]}).items()][-1]
             for dtype in calls.listed[param.name]:
                 yield calls.case(with_leaves(args, {leaf: replace(last, dtype=dtype)}))
