@@ -21,15 +21,18 @@ ROUNDS, REPEATS = 3, 11
 _HELD_BYTES = 256 << 20  # of inputs, which are kept from round to round
 _LEAST_SECONDS, _MOST_SECONDS = 1e-9, 1e9
 _MAD_TO_DEVIATION = 1.4826
+_STALLED = 2  # times the fastest round. Such a sample is left out: half of them would pass for noise.
 
 
 def estimate(rounds: Sequence[Sequence[float]]) -> Estimate | None:
     rounds = [[min(max(each, _LEAST_SECONDS), _MOST_SECONDS) for each in times] for times in rounds if times]
-    if not (samples := [each for times in rounds for each in times]):
+    if not rounds:
         return None
+    best = min(map(median, rounds))
+    samples = [each for times in rounds for each in times if each <= _STALLED * best]
     middle = median(samples)
     spread = _MAD_TO_DEVIATION * median(abs(log(each / middle)) for each in samples)
-    return Estimate(float(f"{middle:.5g}"), round(spread, 4), float(f"{min(map(median, rounds)):.5g}"), len(samples))
+    return Estimate(float(f"{middle:.5g}"), round(spread, 4), float(f"{best:.5g}"), len(samples))
 
 
 def _moved_bytes(task: Task) -> int:

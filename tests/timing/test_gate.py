@@ -140,6 +140,12 @@ def test_one_case_among_its_peers(usual, odd, category):
     assert (first, "slower" in others) == (category, False)
 
 
+def test_a_stall_through_half_the_samples_is_not_taken_for_noise():
+    quiet = [1 + step / 100 for step in range(-5, 6)]
+    found = estimate([quiet, quiet[:5] + [3.0] * 6, [3.0] * 11])
+    assert (found.median, found.spread, found.samples) == (pytest.approx(1, 0.03), pytest.approx(0.04, 0.5), 16)
+
+
 def test_a_backend_without_times_is_asked_once_and_still_passes():
     backend = Untimed()
     (results,) = runs_on(PluginBackend("card", backend), 1)
