@@ -32,8 +32,9 @@ def _function_name(function: Any) -> str:
     if isinstance(function, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
         return f"torch.ops.{function}"
     for module in _MODULES:
-        if getattr(import_module(module), name, None) is function:
-            return f"{module}.{name}"
+        own = name.removeprefix(f"{module.rpartition('.')[2]}_")  # linalg_inv is torch.linalg.inv
+        if getattr(import_module(module), own, None) is function:
+            return f"{module}.{own}"
     if hasattr(torch.Tensor, name):
         return f".{name}"
     raise Unsupported(f"{name} has no public name")

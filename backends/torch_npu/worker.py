@@ -97,7 +97,8 @@ class Worker:
 
     def _probe(self) -> bool:
         """False where a warning was used up, so that another process must try."""
-        failures, wrong, refused = [], False, False
+        failures: list[str] = []
+        wrong = refused = False
         for call, wanted in known_good_calls(self.product):
             seen, fault, warned = Answer(recalled) if (recalled := self._detours.recall(call)) else self.call(call)
             if warned:

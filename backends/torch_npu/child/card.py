@@ -10,6 +10,7 @@ from typing import Any
 
 from aclnn_cts.backends.torch.calling import Function, Unsupported, load_torch, mapped, observe, storage_of
 from aclnn_cts.backends.torch_npu.child import signs
+from aclnn_cts.backends.torch_npu.child.widening import WIDENED, WithoutWidening, tensors_of
 from aclnn_cts.backends.torch_npu.wire import Answer
 from aclnn_cts.cases.model.call import Call, Observation
 from aclnn_cts.cases.model.ids import LARGE
@@ -25,14 +26,12 @@ class _Settled(BaseException):
 
 
 def _dtypes(answer: Any) -> list[Any]:
-    found: list[Any] = []
-    mapped(lambda tensor: found.append(tensor.dtype), answer)
-    return found
+    return [tensor.dtype for tensor in tensors_of(answer)]
 
 
 def _holds(dtype: Any, wanted: Any) -> bool:
     with suppress(RuntimeError):  # torch promotes no wide unsigned integer
-        return dtype == wanted or load_torch().promote_types(dtype, wanted) == dtype
+        return bool(dtype == wanted or load_torch().promote_types(dtype, wanted) == dtype)
     return False
 
 
@@ -43,7 +42,8 @@ class _Rehearsal:
         self.dtypes: list[Any] = []
 
     def __call__(self, function: Function, inputs: list[Any], out: Any, call: Call) -> Any:
-        answer = function(inputs, out, call)
+        with WithoutWidening(call, inputs):
+            answer = function(inputs, out, call)
         self.dtypes = _dtypes(answer)
         return answer
 
@@ -84,7 +84,7 @@ class _Trip:
     def _travel(self, function: Function, inputs: list[Any], out: Any, call: Call) -> Any:
         torch = load_torch()
         inputs, out = mapped(self._up, (inputs, out))
-        with self._recording(), torch.device(self._device):
+        with self._recording(), torch.device(self._device), WithoutWidening(call, inputs):
             answer = function(inputs, out, call)
         _synchronize(call)
         for given, wanted in zip(_dtypes(answer), self._dtypes, strict=False):
@@ -131,6 +131,8 @@ class Card:
             return Answer(Observation("unsupported", message=f"{signs.COMPILED}: JIT compilation stays on"))
         rehearsal = _Rehearsal()
         on_cpu = Observation() if call.launch and call.case.recipe == LARGE else observe(call, rehearsal)
+        if on_cpu.message.startswith(WIDENED):
+            return Answer(on_cpu)
         if on_cpu.state == "raised" and not call.launch:
             return Answer(Observation("unsupported", message=f"{_NOT_LAUNCHED}: {on_cpu.message}"))
         trip, start = _Trip(self._device, rehearsal.dtypes), os.fstat(_STDERR).st_size

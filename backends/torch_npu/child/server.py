@@ -11,7 +11,6 @@ from importlib.machinery import SourceFileLoader
 from aclnn_cts.backends.device.child import SetupFailure, answer_requests
 from aclnn_cts.backends.torch.calling import load_torch
 from aclnn_cts.backends.torch_npu import wire
-from aclnn_cts.backends.torch_npu.child.card import Card
 
 _JIT_IS_LOCKED = "Jit compile set is disabled"
 
@@ -58,6 +57,8 @@ class Server:
 
     def open(self, index: int) -> dict[str, str] | None:
         """None where JIT compilation can be turned off only in a process that allows the compiled path."""
+        from aclnn_cts.backends.torch_npu.child.card import Card  # it needs torch, which `start` has found
+
         torch, device = load_torch(), f"npu:{index}"
         try:
             torch.npu.set_device(index)

@@ -16,7 +16,7 @@ _WARNINGS: tuple[tuple[str, str, Reach], ...] = (
     (r"do not support double|will be replaced with Float|will be cast to int32", CHANGES_DTYPE, "wide dtypes"),
 )
 _SWITCHED_OFF = {"CPU fallback is disabled": ON_THE_CPU, "Acl op is disabled": COMPILED}
-_STATUS = re.compile(r"error code is:? ?(\d{6})\b")
+_STATUS = re.compile(r"error code(?: is)?:? ?(\d{6})\b")
 _FAILED_CALL = re.compile(r"call (aclnn\w+) failed")
 _NO_SYMBOL = re.compile(r"(aclnn\w+) or \w+ not (?:in|found)")
 _FROM_THE_QUEUE = "The Inner error is reported as above"

@@ -5,7 +5,7 @@ LOOKALIKE="abs:crash neg:late" gives operators of aten a misbehaviour from `misb
 
 import os
 import sys
-from types import SimpleNamespace
+from importlib import import_module
 
 import torch
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
@@ -14,8 +14,20 @@ from torch_npu import npu
 
 __version__ = os.environ.get("LOOKALIKE_VERSION") or torch.__version__.partition("+")[0]
 _setup_privateuseone_for_python_backend("npu", npu)
-# torch would spend a second on importing this, only to learn that our tensors are none.
-sys.modules.setdefault("torch.distributed.tensor", SimpleNamespace(DTensor=type("DTensor", (), {})))
+
+
+class _NotYetImported:
+    """torch would spend a second on importing this module, only to learn that our tensors are no DTensors."""
+
+    name, DTensor, __spec__ = "torch.distributed.tensor", type("DTensor", (), {}), None
+
+    def __getattr__(self, name):
+        if sys.modules.get(self.name) is self:
+            del sys.modules[self.name]
+        return getattr(import_module(self.name), name)
+
+
+sys.modules.setdefault(_NotYetImported.name, _NotYetImported())
 
 from torch_npu import tensor  # noqa: E402, F401
 
