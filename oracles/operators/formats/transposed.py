@@ -171,7 +171,7 @@ _ALIGNED = Calls(
 ).each(_call)
 _CHANGED = ((0, (3, 2, 112)), (2, (128,)), (4, (2, 1, 0)), (5, _ROWS_FIRST), (6, _KEPT), (6, (1, 0)))
 _TILED = _ALIGNED._replace(wrong=[*_ALIGNED.wrong, *(_with(_call(*_USUAL), *change) for change in _CHANGED)])
-_UNEVEN = [
+_UNEVEN: list[Inputs] = [
     (2, 3, 7, 5),
     (3, 17, 67, 33, _KEPT),
     (2, 3, 1, 5),

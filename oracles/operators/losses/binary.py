@@ -18,8 +18,8 @@ from aclnn_cts.oracles.operators.definition import Dtypes, LeftOpen, Operator, a
 from aclnn_cts.oracles.operators.losses.reduction import (
     GRADIENTS,
     NONE,
-    OPERAND,
     NOT_EMPTY,
+    OPERAND,
     REDUCTIONS,
     WEIGHTS,
     computed,
@@ -63,19 +63,25 @@ def _entropy(x: Array, target: Array, weight: Array | None, reduction: int, *, d
     return reduced(computed(weight * losses, size, dtypes.compute, unsettled), reduction, dtypes.compute)
 
 
-def _entropy_gradient(grad: Array, x: Array, target: Array, weight: Array | None, reduction: int, *, dtypes: Dtypes) -> Sum:
+def _entropy_gradient(
+    grad: Array, x: Array, target: Array, weight: Array | None, reduction: int, *, dtypes: Dtypes
+) -> Sum:
     _need_probabilities(x, target)
     weight, slopes = _or_one(weight), (x - target) / (x * (1 - x))
     # The page also gives it as a difference of two quotients.
     size = np.abs(weight) * (target / x + (1 - target) / (1 - x))
-    return scaled(computed(weight * slopes, size, dtypes.compute, ~np.isfinite(slopes) | infinite(weight)), grad, reduction)
+    return scaled(
+        computed(weight * slopes, size, dtypes.compute, ~np.isfinite(slopes) | infinite(weight)), grad, reduction
+    )
 
 
 def _softplus(x: Array) -> Array:
     return np.asarray(np.logaddexp(0, x))
 
 
-def _with_logits(formula: Callable[..., tuple[Array, Array]], compute: str, x: Array, target: Array, *weights: Array | None) -> Sum:
+def _with_logits(
+    formula: Callable[..., tuple[Array, Array]], compute: str, x: Array, target: Array, *weights: Array | None
+) -> Sum:
     """`formula` gives a result before its weight, and the size of its terms."""
     weight, positive = map(_or_one, weights)
     values, size = formula(x, target, positive)
@@ -137,7 +143,8 @@ def _weighted(*kinds: Callable[[Shape], Shape]) -> Calls:
         return x, target, *(None if turn >> at & 1 else kind(x) for at, kind in enumerate(kinds))
 
     *right, wrong = NOT_EMPTY
-    return Calls(*([call(turn, x, x) for turn, (x, _) in enumerate(level)] for level in right), [call(0, *each) for each in wrong])
+    levels = [[call(turn, x, x) for turn, (x, _) in enumerate(level)] for level in right]
+    return Calls(*levels)._replace(wrong=[call(0, *each) for each in wrong])
 
 
 def _with_gradient(calls: Calls) -> Calls:
@@ -175,12 +182,18 @@ OPERATORS = (
         torch_slopes(_in_torch("binary_cross_entropy")),
         arithmetic(OPERAND, OPERAND, OPERAND, WEIGHTS, REDUCTIONS),
         family=Described(
-            "loss", _backward_shape, _with_gradient(_weighted(lambda x: x[-2:])), (0, 1, 2, 3), {1: _probabilities, 2: _labels}
+            "loss",
+            _backward_shape,
+            _with_gradient(_weighted(lambda x: x[-2:])),
+            (0, 1, 2, 3),
+            {1: _probabilities, 2: _labels},
         ),
     ),
     Operator(
         ("BinaryCrossEntropyWithLogits",),
-        lambda *inputs, dtypes: reduced(_with_logits(_logit_losses, dtypes.compute, *inputs[:4]), inputs[4], dtypes.compute),
+        lambda *inputs, dtypes: reduced(
+            _with_logits(_logit_losses, dtypes.compute, *inputs[:4]), inputs[4], dtypes.compute
+        ),
         _in_torch("binary_cross_entropy_with_logits"),
         arithmetic(OPERAND, OPERAND, WEIGHTS, WEIGHTS, REDUCTIONS),
         family=Described("loss", _forward_shape, _TWO_WEIGHTS, fills={1: _labels}),

@@ -18,8 +18,8 @@ from aclnn_cts.oracles.operators.definition import Dtypes, Operator, arithmetic,
 from aclnn_cts.oracles.operators.losses.reduction import (
     MEAN,
     NONE,
-    OPERAND,
     NOT_EMPTY,
+    OPERAND,
     SUM,
     common_shape,
     computed,
@@ -43,7 +43,9 @@ def _both_forms(target: Array, logged: bool) -> tuple[Array, Array]:
     return (np.exp(target), target) if logged else (target, np.log(target))
 
 
-def _divergence(x: Array, target: Array, reduction: int, logged: bool, at_zero: float = nan, *, dtypes: Dtypes) -> Sum | Array:
+def _divergence(
+    x: Array, target: Array, reduction: int, logged: bool, *, at_zero: float = nan, dtypes: Dtypes
+) -> Sum | Array:
     shares, logs = _both_forms(target, logged)
     logs = logs if logged else np.where(target == 0, at_zero, logs)
     size = np.abs(shares) * (np.abs(logs) + np.abs(x))
@@ -55,7 +57,11 @@ def _gradient(of_target: bool) -> Callable[..., Sum]:
     def reference(grad: Array, x: Array, target: Array, reduction: int, logged: bool, *, dtypes: Dtypes) -> Sum:
         shares, logs = _both_forms(target, logged)
         factor = shares if logged else 1
-        slopes, size = (factor * (logs - x + 1), factor * (np.abs(logs) + np.abs(x) + 1)) if of_target else (-shares, np.abs(shares))
+        slopes, size = (
+            (factor * (logs - x + 1), factor * (np.abs(logs) + np.abs(x) + 1))
+            if of_target
+            else (-shares, np.abs(shares))
+        )
         # Where the loss is not finite, it has no slope.
         each = computed(slopes, size, dtypes.compute, ~np.isfinite(logs - x))
         return scaled(each, grad / x.shape[0] if reduction == _BATCH_MEAN else grad, reduction)
@@ -104,7 +110,7 @@ OPERATORS = (
         _divergence,
         _torch,
         arithmetic(OPERAND, _TARGETS, _REDUCTIONS),
-        {"nothing-for-zero": lambda *inputs, dtypes: _divergence(*inputs, 0, dtypes=dtypes)},
+        {"nothing-for-zero": lambda *inputs, dtypes: _divergence(*inputs, at_zero=0, dtypes=dtypes)},
         family=Described("loss", _shape, NOT_EMPTY, (0, 1), {1: _targets}),
     ),
     _backward("KlDivBackward", of_target=False),

@@ -26,7 +26,9 @@ def _log_softmax(x: Array) -> tuple[Array, Array, Array]:
     return x - top - logs, np.abs(x) + np.abs(top) + logs + 1, np.isinf(top)
 
 
-def _loss(x: Array, labels: Array, weight: Array | None, name: str, ignored: int, smoothing: float, *_: Any, dtypes: Dtypes) -> tuple[Any, ...]:
+def _loss(
+    x: Array, labels: Array, weight: Array | None, name: str, ignored: int, smoothing: float, *_: Any, dtypes: Dtypes
+) -> tuple[Any, ...]:
     """Only the gradient's page spells smoothing out. The two outputs for a z-loss are not supported."""
     (logs, sizes, undefined), count = _log_softmax(x), x.shape[1]
     classes, counts = labelled(labels, count, ignored)
@@ -83,7 +85,12 @@ def _labels(filling: Filling, x: Tensor, ignored: int) -> Array:
 
 def _torch_loss(t: Any, x: Any, labels: Any, weight: Any, name: str, ignored: int, smoothing: float, *_: Any) -> Any:
     options = {"reduction": name, "ignore_index": ignored, "label_smoothing": smoothing}
-    return t.nn.functional.cross_entropy(x.float(), labels.long(), weight, **options), x.float().log_softmax(1), None, None
+    return (
+        t.nn.functional.cross_entropy(x.float(), labels.long(), weight, **options),
+        x.float().log_softmax(1),
+        None,
+        None,
+    )
 
 
 @composed
@@ -96,9 +103,15 @@ def _torch_gradient(t: Any, grad: Any, logs: Any, labels: Any, weight: Any, *res
 
 def _soft_labels(x: Array, labels: Array, *, dtypes: Dtypes) -> tuple[Sum, Sum]:
     logs, sizes, _ = _log_softmax(x)
-    unsettled, count, shares = infinite(x, labels).any(1), x.shape[1], np.exp(logs)
+    unsettled, count, shares = np.asarray(infinite(x, labels).any(1)), x.shape[1], np.exp(logs)
     loss = computed(-(labels * logs).sum(1), (np.abs(labels) * sizes).sum(1), dtypes.compute, unsettled, 2 * count)
-    return loss, computed(shares - labels, shares * sizes + np.abs(labels), dtypes.compute, unsettled[:, None], count * shares / (shares * sizes + np.abs(labels)))
+    return loss, computed(
+        shares - labels,
+        shares * sizes + np.abs(labels),
+        dtypes.compute,
+        unsettled[:, None],
+        count * shares / (shares * sizes + np.abs(labels)),
+    )
 
 
 def _soft_shapes(x: Tensor, _: Tensor) -> tuple[Shape, Shape]:
@@ -114,7 +127,12 @@ def _torch_soft_labels(t: Any, x: Any, labels: Any) -> Any:
 
 def _turns(call: Any) -> Calls:
     """`call` also gets the weight, which every other sample leaves out, and each reduction in turn."""
-    return Calls(*([call(x, None if turn % 2 else x[1:], _NAMES[(turn + 1) % 3]) for turn, x in enumerate(level)] for level in SCORES))
+    return Calls(
+        *(
+            [call(x, None if turn % 2 else x[1:], _NAMES[(turn + 1) % 3]) for turn, x in enumerate(level)]
+            for level in SCORES
+        )
+    )
 
 
 def _gradient_call(x: Shape, weight: Shape | None, name: str) -> tuple[Any, ...]:
@@ -131,7 +149,16 @@ OPERATORS = (
         ("CrossEntropyLoss",),
         _loss,
         _torch_loss,
-        arithmetic(OPERAND, INDEX, WEIGHTS, Input(texts=("mean", "none", "sum", "batchmean")), IGNORED, coefficient(0, 0.25, 1.5), _Z_SCALES, coefficient(False)),
+        arithmetic(
+            OPERAND,
+            INDEX,
+            WEIGHTS,
+            Input(texts=("mean", "none", "sum", "batchmean")),
+            IGNORED,
+            coefficient(0, 0.25, 1.5),
+            _Z_SCALES,
+            coefficient(False),
+        ),
         family=Described(
             "loss",
             _loss_shapes,
@@ -143,7 +170,18 @@ OPERATORS = (
         ("CrossEntropyLossGrad",),
         _gradient,
         _torch_gradient,
-        arithmetic(OPERAND, Input(domain=(-8, 0)), INDEX, WEIGHTS, OPERAND, OPERAND, OPERAND, IGNORED, coefficient(0), _Z_SCALES),
+        arithmetic(
+            OPERAND,
+            Input(domain=(-8, 0)),
+            INDEX,
+            WEIGHTS,
+            OPERAND,
+            OPERAND,
+            OPERAND,
+            IGNORED,
+            coefficient(0),
+            _Z_SCALES,
+        ),
         family=Described(
             "loss",
             _gradient_shape,
@@ -156,6 +194,8 @@ OPERATORS = (
         _soft_labels,
         _torch_soft_labels,
         arithmetic(OPERAND, Input(domain=(0, 1))),
-        family=Described("loss", _soft_shapes, SCORES._replace(standard=[*SCORES.standard, (0, 5)]).each(lambda *x: (x, x))),
+        family=Described(
+            "loss", _soft_shapes, SCORES._replace(standard=[*SCORES.standard, (0, 5)]).each(lambda *x: (x, x))
+        ),
     ),
 )

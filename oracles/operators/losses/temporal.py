@@ -56,7 +56,10 @@ class _Lattice(NamedTuple):
         return np.take_along_axis(by_sequence, within(self.classes, scores.shape[-1])[:, None], 2)
 
     def used(self, frames: int) -> Array:
-        return np.asarray((np.arange(frames)[:, None] < self.frames[:, None, None]) & (np.arange(self.classes.shape[1]) < self.states[:, None, None]))
+        return np.asarray(
+            (np.arange(frames)[:, None] < self.frames[:, None, None])
+            & (np.arange(self.classes.shape[1]) < self.states[:, None, None])
+        )
 
     def forward(self, emitted: Array, on: _Arithmetic = _ON_LOGARITHMS) -> Array:
         """The weight of the alignments that reach each state at each frame."""
@@ -70,7 +73,7 @@ class _Lattice(NamedTuple):
 
     def backward(self, emitted: Array) -> Array:
         """The same from the end."""
-        rows, frames, states = np.indices(emitted.shape, sparse=True)
+        rows, frames, states = np.ix_(*map(np.arange, emitted.shape))
         mirror = rows, (self.frames[rows] - 1 - frames) % frames.size, (self.states[rows] - 1 - states) % states.size
         return np.asarray(self._replace(classes=self.classes[rows, mirror[2]][:, 0]).forward(emitted[mirror])[mirror])
 
@@ -87,7 +90,9 @@ def _widened(reached: Array, width: int, filler: float) -> Array:
     return np.pad(reached, [(0, 0), (0, 0), (0, width - reached.shape[2])], constant_values=filler)
 
 
-def _loss(logs: Array, targets: Array, frames: Shape, lengths: Shape, blank: int, zeroed: bool, width: int) -> tuple[Sum, Sum]:
+def _loss(
+    logs: Array, targets: Array, frames: Shape, lengths: Shape, blank: int, zeroed: bool, width: int
+) -> tuple[Sum, Sum]:
     lattice = _Lattice.of(targets, frames, lengths, blank)
     emitted = lattice.emitted(logs)
     reached, sizes = lattice.forward(emitted), lattice.sizes(emitted)
@@ -96,7 +101,12 @@ def _loss(logs: Array, targets: Array, frames: Shape, lengths: Shape, blank: int
     # The page does not say what stands for a state that no alignment reaches.
     reached = _widened(reached, width, -inf)
     return (
-        Sum(losses, sizes[np.arange(len(losses)), lattice.frames - 1, 0], roundings, open=~(emitted < inf).all((1, 2))),
+        Sum(
+            losses,
+            sizes[np.arange(len(losses)), lattice.frames - 1, 0],
+            roundings,
+            open=np.asarray(~(emitted < inf).all((1, 2))),
+        ),
         Sum(reached, np.broadcast_to(sizes, reached.shape), roundings, open=~np.isfinite(reached)),
     )
 
@@ -111,15 +121,21 @@ def _gradient(grad: Array, logs: Array, targets: Array, *rest: Any, through_soft
     if not (np.isfinite(logs).all() and close(reached, due) and close(losses, -lattice.total(due))):
         raise LeftOpen("logAlpha and negLogLikelihood are not what the forward call gives for finite logProbs")
     impossible = np.isinf(losses)[:, None]
-    visits = np.exp(reached + lattice.backward(emitted) - emitted + np.where(impossible, -inf, losses[:, None])[..., None])
+    visits = np.exp(
+        reached + lattice.backward(emitted) - emitted + np.where(impossible, -inf, losses[:, None])[..., None]
+    )
     by_class = np.zeros(logs.shape)
-    np.add.at(by_class, (np.arange(len(logs))[:, None], np.arange(len(grad))[:, None, None], lattice.classes[:, None]), visits)
+    np.add.at(
+        by_class, (np.arange(len(logs))[:, None], np.arange(len(grad))[:, None, None], lattice.classes[:, None]), visits
+    )
     shares = np.exp(logs) * through_softmax
     counts = used[..., :1].swapaxes(0, 1) & ~impossible
     values, size = (np.where(counts, each * grad[:, None], 0) for each in (shares - by_class, shares + by_class))
     # An error in a logarithm is a relative one in its weight.
     roundings = _ROUNDINGS_A_FRAME * lattice.frames[:, None] * sizes[:, -1] * by_class / (shares + by_class) + 8
-    return Sum(values, np.abs(size), np.nan_to_num(roundings), open=(impossible & (not zeroed)) | ~np.isfinite(grad)[:, None])
+    return Sum(
+        values, np.abs(size), np.nan_to_num(roundings), open=(impossible & (not zeroed)) | ~np.isfinite(grad)[:, None]
+    )
 
 
 def _need_fit(logs: Tensor, targets: Tensor, frames: Shape, lengths: Shape, blank: int) -> int:
@@ -145,7 +161,10 @@ def _loss_shapes(width: Callable[[Shape], int], logs: Tensor, *rest: Any) -> tup
 
 def _gradient_shape(grad: Tensor, logs: Tensor, targets: Tensor, *rest: Any) -> Shape:
     frames, lengths, losses, reached, blank, _ = rest
-    need(len(logs.shape) == 3 and grad.shape == losses.shape == logs.shape[1:2], "there is not one loss for each sequence")
+    need(
+        len(logs.shape) == 3 and grad.shape == losses.shape == logs.shape[1:2],
+        "there is not one loss for each sequence",
+    )
     need(len(reached.shape) == 3 and reached.shape[:2] == logs.shape[1::-1], "logAlpha is not by sequence and frame")
     need(reached.shape[2] > 2 * max(lengths, default=0), "logAlpha has too few states")
     _need_fit(logs, targets, frames, lengths, blank)
@@ -186,7 +205,11 @@ def _from_forward(part: int, filling: Filling, _: Tensor, logs: Tensor, targets:
     else:
         lattice = _Lattice.of(labels, frames, lengths, blank)
         weights = lattice.forward(lattice.emitted(shares), _PLAIN)
-        values = -_logarithm(lattice.total(weights, _PLAIN)) if part == 2 else _widened(_logarithm(weights), reached.shape[2], -inf)
+        values = (
+            -_logarithm(lattice.total(weights, _PLAIN))
+            if part == 2
+            else _widened(_logarithm(weights), reached.shape[2], -inf)
+        )
     return values[tuple(map(slice, filling.ordinary.shape))]
 
 
@@ -216,7 +239,9 @@ def _torch_labels(targets: Any, logs: Any) -> Any:
     return labels
 
 
-def _torch_loss(t: Any, logs: Any, targets: Any, frames: Shape, lengths: Shape, blank: int, zeroed: bool, *, out_shape: Shape) -> Any:
+def _torch_loss(
+    t: Any, logs: Any, targets: Any, frames: Shape, lengths: Shape, blank: int, zeroed: bool, *, out_shape: Shape
+) -> Any:
     inputs = _wide(t, logs).reshape(len(logs), len(frames), -1), _torch_labels(targets, logs), frames, lengths, blank
     reached = t.ops.aten._ctc_loss(*inputs)[1]
     losses = t.nn.functional.ctc_loss(*inputs, "none", zeroed)
@@ -225,15 +250,27 @@ def _torch_loss(t: Any, logs: Any, targets: Any, frames: Shape, lengths: Shape, 
 
 def _torch_gradient(t: Any, grad: Any, logs: Any, targets: Any, frames: Shape, lengths: Shape, *rest: Any) -> Any:
     forward = [_wide(t, each) for each in rest[:2]]
-    t.ops.aten._ctc_loss(_wide(t, logs), _torch_labels(targets, logs), frames, lengths, rest[2])  # the gradient checks nothing itself
-    if not (grad.shape == rest[0].shape == logs.shape[1:2] and rest[1].shape[:-1] == logs.shape[1::-1] and rest[1].shape[-1] > 2 * max(lengths)):
+    t.ops.aten._ctc_loss(
+        _wide(t, logs), _torch_labels(targets, logs), frames, lengths, rest[2]
+    )  # the gradient checks nothing itself
+    if not (
+        grad.shape == rest[0].shape == logs.shape[1:2]
+        and rest[1].shape[:-1] == logs.shape[1::-1]
+        and rest[1].shape[-1] > 2 * max(lengths)
+    ):
         raise ValueError("the results of the forward call do not fit")
-    return t.ops.aten._ctc_loss_backward(_wide(t, grad), _wide(t, logs), _torch_labels(targets, logs), frames, lengths, *forward, *rest[2:])
+    return t.ops.aten._ctc_loss_backward(
+        _wide(t, grad), _wide(t, logs), _torch_labels(targets, logs), frames, lengths, *forward, *rest[2:]
+    )
 
 
 # logProbs, targets, the two lists of lengths, and the blank.
 _SEQUENCES = Calls(
-    [((7, 3, 5), (3, 4), (7, 5, 6), (3, 1, 2), 0), ((9, 2, 67), (7,), (9, 8), (3, 4), 66), ((17, 2, 4), (2, 8), (17, 16), (8, 7), 1)],
+    [
+        ((7, 3, 5), (3, 4), (7, 5, 6), (3, 1, 2), 0),
+        ((9, 2, 67), (7,), (9, 8), (3, 4), 66),
+        ((17, 2, 4), (2, 8), (17, 16), (8, 7), 1),
+    ],
     [
         *(((5, 2, classes), (2, 2), (5, 4), (2, 1), 0) for classes in (15, 16, 17, 129, 257)),
         *(((2 * length + 1, 1, 6), (1, length), (2 * length + 1,), (length,), 0) for length in (3, 4, 15, 16, 32)),

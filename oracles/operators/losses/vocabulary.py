@@ -46,7 +46,17 @@ def _exponential(x: Inexact) -> Inexact:
     return Inexact(values, values * np.expm1(x.error + 4 * FLOAT_UNIT))
 
 
-def _statistics(x: Array, weight: Array, target: Array, start: int, end: int, order: _BitOrder = "little", as_built: bool = False, *, dtypes: Dtypes) -> tuple[Any, ...]:
+def _statistics(
+    x: Array,
+    weight: Array,
+    target: Array,
+    start: int,
+    end: int,
+    *,
+    order: _BitOrder = "little",
+    as_built: bool = False,
+    dtypes: Dtypes,
+) -> tuple[Any, ...]:
     """`as_built` leaves the end out of the range, and pads the targets with 0 where the page pads the mask with 1."""
     if target.size and target.max() <= end:
         raise LeftOpen("no target lies beyond vocabEndIndex")
@@ -59,7 +69,7 @@ def _statistics(x: Array, weight: Array, target: Array, start: int, end: int, or
     total = powers.values.sum(1)
     sums = Inexact(total, powers.error.sum(1) + len(weight) * FLOAT_UNIT * total)
     predicted = shifted.moved(lambda each: np.where(outside, 0, each[np.arange(len(x)), local]))
-    unsettled = ~np.isfinite(logits.values).all(1)
+    unsettled = np.asarray(~np.isfinite(logits.values).all(1))
     statistics = (each.answer()._replace(open=unsettled) for each in (top.moved(np.ravel), sums, predicted))
     return *statistics, np.packbits(masked, bitorder=order), local, _product(x, weight.T, dtypes.compute)
 
@@ -84,7 +94,7 @@ def _weights(filling: Filling, *inputs: Any) -> Array:
     """So small that no one logit outweighs its row. Whole ones stay, unless the row's maximum is given beside them."""
     if filling.recipe == "whole" and inputs[-1] is not None:
         return filling.ordinary
-    return convert(filling.ordinary, "DOUBLE") / 2 ** (3 + isqrt(filling.ordinary.shape[-1]).bit_length())
+    return convert(filling.ordinary, "DOUBLE") / (8 << isqrt(filling.ordinary.shape[-1]).bit_length())
 
 
 @composed
@@ -103,7 +113,13 @@ def _loss(top: Array, sums: Array, predicted: Array, *rest: Any) -> tuple[Sum, S
         return loss, None
     shifted, sums = logits - top[:, None], sums[:, None]
     shares = np.exp(shifted) / sums
-    return loss, computed(shares, np.abs(shares), "FLOAT", infinite(top[:, None], sums) | (sums == 0), np.nan_to_num(np.abs(shifted), posinf=0))
+    return loss, computed(
+        shares,
+        np.abs(shares),
+        "FLOAT",
+        infinite(top[:, None], sums) | (sums == 0),
+        np.nan_to_num(np.abs(shifted), posinf=0),
+    )
 
 
 def _loss_shapes(top: Tensor, *rest: Any) -> tuple[Shape, Shape | None]:
@@ -118,7 +134,16 @@ def _torch_loss(t: Any, top: Any, sums: Any, predicted: Any, *rest: Any) -> Any:
     return sums.log() - predicted, None if logits is None else (logits.float() - top[:, None]).exp() / sums[:, None]
 
 
-def _gradients(grad: Array, x: Array, weight: Array, mask: Array, local: Array, *rest: Any, order: _BitOrder = "little", dtypes: Dtypes) -> tuple[Sum, Sum]:
+def _gradients(
+    grad: Array,
+    x: Array,
+    weight: Array,
+    mask: Array,
+    local: Array,
+    *rest: Any,
+    order: _BitOrder = "little",
+    dtypes: Dtypes,
+) -> tuple[Sum, Sum]:
     _, top, sums, softmax = rest
     inside = 1 - np.unpackbits(mask.astype(np.uint8), count=len(x), bitorder=order)
     hot = (within(local, len(weight))[:, None] == np.arange(len(weight))) * inside[:, None]
@@ -135,17 +160,24 @@ def _gradients(grad: Array, x: Array, weight: Array, mask: Array, local: Array, 
         total = _product(turn(slopes.values), other, dtypes.compute)
         moved = turn(slopes.error) @ np.abs(other) / (FLOAT_UNIT * total.size)
         unsettled = turn(lost).any(1, keepdims=True) | ~np.isfinite(total.size)
-        total = total._replace(length=total.length + np.nan_to_num(moved, posinf=0), whole=total.whole and exact, open=unsettled)
+        total = total._replace(
+            length=total.length + np.nan_to_num(moved, posinf=0), whole=total.whole and exact, open=unsettled
+        )
         return with_narrow_steps(total, 1, total.size, dtypes.compute)
 
     return product(np.asarray, weight), product(np.transpose, x)
 
 
-def _gradient_shapes(grad: Tensor, x: Tensor, weight: Tensor, mask: Tensor, local: Tensor, *rest: Any) -> tuple[Shape, Shape]:
+def _gradient_shapes(
+    grad: Tensor, x: Tensor, weight: Tensor, mask: Tensor, local: Tensor, *rest: Any
+) -> tuple[Shape, Shape]:
     (rows, hidden), words, (_, top, sums, softmax) = x.shape, weight.shape[0], rest
     need(grad.shape == local.shape == (rows,) and 8 * mask.size >= rows, "a vector does not have an entry for each row")
     need(weight.shape == (words, hidden) and words >= _LEAST_WORDS, "weight does not fit input, or has under 128 rows")
-    need(softmax.shape == (rows, words) if softmax else top.shape == sums.shape == (rows,), "the softmax or its statistics do not fit")
+    need(
+        softmax.shape == (rows, words) if softmax else top.shape == sums.shape == (rows,),
+        "the softmax or its statistics do not fit",
+    )
     return x.shape, weight.shape
 
 
@@ -165,13 +197,20 @@ class _Statistics(Described):
             yield sample._replace(args={**sample.args, spec.outputs[-1].name: None}) if turn % 2 else sample
 
     def output_dtype(self, param: Param, result: str) -> str:
-        return {"targetMaskOut": "UINT8", "maskedTargetOut": "INT64"}.get(param.name) or super().output_dtype(param, result)
+        return {"targetMaskOut": "UINT8", "maskedTargetOut": "INT64"}.get(param.name) or super().output_dtype(
+            param, result
+        )
 
 
 # Rows, the hidden size and this card's words.
 _SHARDS = Calls(
     [(5, 16, 128), (19, 67, 131), (16, 32, 256)],
-    [*((rows, 24, 129) for rows in (1, 7, 8, 9, 129)), *((4, hidden, 128) for hidden in (1, *AROUND_TILES)), (4, 8, 255), (4, 8, 257)],
+    [
+        *((rows, 24, 129) for rows in (1, 7, 8, 9, 129)),
+        *((4, hidden, 128) for hidden in (1, *AROUND_TILES)),
+        (4, 8, 255),
+        (4, 8, 257),
+    ],
     [(9, 32, 4099), (259, 131, 257)],
     [(128, 1024, 19392)],
 )
@@ -187,7 +226,9 @@ def _gradient_call(rows: int, hidden: int, words: int) -> tuple[Any, ...]:
     return (rows,), (rows, hidden), (words, hidden), (-(-rows // 8),), (rows,), ..., *given
 
 
-_WITH_LOGITS = SCORES.each(lambda rows, words: (*[(rows,)] * 3, ..., None, None, None if rows % 8 == 7 else (rows, words)))
+_WITH_LOGITS = SCORES.each(
+    lambda rows, words: (*[(rows,)] * 3, ..., None, None, None if rows % 8 == 7 else (rows, words))
+)
 
 OPERATORS = (
     Operator(
@@ -196,14 +237,16 @@ OPERATORS = (
         _torch_statistics,
         arithmetic(OPERAND, OPERAND, INDEX),
         {
-            "first-row-highest": lambda *inputs, dtypes: _statistics(*inputs, "big", dtypes=dtypes),
+            "first-row-highest": lambda *inputs, dtypes: _statistics(*inputs, order="big", dtypes=dtypes),
             "end-excluded": lambda *inputs, dtypes: _statistics(*inputs, as_built=True, dtypes=dtypes),
         },
         readings=("first-row-highest",),
         family=_Statistics(
             "loss",
             _statistics_shapes,
-            _SHARDS._replace(standard=[*_SHARDS.standard, (4, 8, 1), (4, 8, 17)]).each(_statistics_call)._replace(wrong=[((5, 16), (128, 16), (5,), *ends) for ends in ((-1, 7), (7, 6))]),
+            _SHARDS._replace(standard=[*_SHARDS.standard, (4, 8, 1), (4, 8, 17)])
+            .each(_statistics_call)
+            ._replace(wrong=[((5, 16), (128, 16), (5,), *ends) for ends in ((-1, 7), (7, 6))]),
             fills={1: _weights, 2: _targets},
         ),
     ),
@@ -219,7 +262,17 @@ OPERATORS = (
         _gradients,
         _torch_gradients,
         # As a mask, `grad` leaves it to `input` to lead the dtypes: it is always FLOAT.
-        arithmetic(Input("mask"), OPERAND, OPERAND, Input("mask"), INDEX, _NO_SMOOTHING, Input(domain=(1, 3)), _SUMS, Input(domain=(0, 2))),
+        arithmetic(
+            Input("mask"),
+            OPERAND,
+            OPERAND,
+            Input("mask"),
+            INDEX,
+            _NO_SMOOTHING,
+            Input(domain=(1, 3)),
+            _SUMS,
+            Input(domain=(0, 2)),
+        ),
         {"first-row-highest": lambda *inputs, dtypes: _gradients(*inputs, order="big", dtypes=dtypes)},
         readings=("first-row-highest",),
         family=Described(

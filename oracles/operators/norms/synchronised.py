@@ -147,7 +147,8 @@ def _gathered(x: Array, means: Array, rstds: Array, *rest: Any, biased: bool = F
 def _torch_gathered(t: Any, x: Any, *rest: Any) -> Any:
     """Through the mean of the squares."""
     *tensors, momentum, epsilon, counts = rest
-    means, rstds, *old = (None if each is None else each.double() for each in tensors)
+    doubles: list[Any] = [None if each is None else each.double() for each in tensors]
+    means, rstds, *old = doubles
     total = counts.double().sum()
     mean = (counts[:, None] / total.reshape(1, 1) * means).sum(0)
     variance = (counts[:, None] / total.reshape(1, 1) * (rstds**-2 - epsilon + means**2)).sum(0) - mean**2

@@ -55,7 +55,7 @@ class _AfterTheForwardCall(Costly):
 
 def _without_ties(filling: Filling, grad: Tensor, x: Tensor, mask: Tensor, kernel: Shape, *_: object) -> Array:
     """Each place in a window has rungs of its own, and takes one of them at random."""
-    (height, width), (rows, columns) = for_each_axis(kernel), np.indices(filling.chance.shape[-2:], sparse=True)
+    (height, width), (rows, columns) = for_each_axis(kernel), np.ix_(*map(np.arange, filling.chance.shape[-2:]))
     height, width = min(height, len(rows)), min(width, columns.size)
     area = height * width
     level = (filling.chance * (len(_LADDER) // area)).astype(np.int64)

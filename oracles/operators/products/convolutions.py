@@ -1,5 +1,6 @@
 """The depthwise convolution and that over time, batch and channels, as cases of the general one."""
 
+from functools import partial
 from typing import Any
 
 from aclnn_cts.cases.families.described import Calls, need
@@ -104,7 +105,7 @@ def _torch_tbc(t: Any, x: Any, weight: Any, bias: Any, pad: int, mode: int = 0) 
 
 
 def _torch_tbc_gradients(t: Any, grad: Any, x: Any, weight: Any, bias: Any, pad: int, mode: int) -> Any:
-    return torch_gradients(t, lambda *each: _torch_tbc(t, *each, pad), grad.contiguous(), x, weight, bias)
+    return torch_gradients(t, partial(_torch_tbc, t, pad=pad), grad.contiguous(), x, weight, bias)
 
 
 # Steps, batch, input channels, kernel, output channels and padding.

@@ -4,7 +4,7 @@ No page of these says in which order a weight holds its gates. That of the cell'
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -98,7 +98,7 @@ def while_running(sequence: Inexact, live: Array) -> Inexact:
 
 def _one_way(x: Inexact, weights: Sequence[Array], states: Array, live: Array, back: bool, compute: str) -> Any:
     """What each step keeps, in the order of time, and the last states."""
-    by_input = sum(weights[2:], matrix_product(x, exactly(weights[0].T))).perhaps_in(compute)
+    by_input = reduce(Inexact.__add__, weights[2:], matrix_product(x, exactly(weights[0].T))).perhaps_in(compute)
     (h, c), steps = map(exactly, states), {}
     for at in range(len(live))[:: -1 if back else 1]:
         new = steps[at] = step(by_input.moved(itemgetter(at)) + matrix_product(h, exactly(weights[1].T)), c, compute)

@@ -94,7 +94,8 @@ def _cell(order: str, by_input: Array, by_hidden: Array, state: Array, *biases: 
 
 @composed
 def _torch_cell(t: Any, by_input: Any, by_hidden: Any, state: Any, *biases: Any) -> Any:
-    gates = sum(each.float() for each in (by_input, by_hidden, *biases) if each is not None).unflatten(1, (4, -1))
+    added = (each.float() for each in (by_hidden, *biases) if each is not None)
+    gates = sum(added, by_input.float()).unflatten(1, (4, -1))
     active = t.where((t.arange(4) == 1)[:, None], gates.tanh(), gates.sigmoid())
     new = t.addcmul(active[:, 2] * state, active[:, 0], active[:, 1])
     return active[:, 3] * new.tanh(), new, active.flatten(1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,8 @@ class Chained(Described):
 def moved(answer: Sum, move: Callable[[Array], Array]) -> Sum:
     """With its elements in other places."""
     fields = {name: each for name, each in answer._asdict().items() if isinstance(each, np.ndarray)}
-    return answer._replace(**{name: move(np.broadcast_to(each, answer.values.shape)) for name, each in fields.items()})
+    changed: dict[str, Any] = {name: move(np.broadcast_to(each, answer.values.shape)) for name, each in fields.items()}
+    return answer._replace(**changed)
 
 
 def matrix_product(a: Inexact, b: Inexact) -> Inexact:

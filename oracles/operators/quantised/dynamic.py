@@ -1,6 +1,6 @@
 """Quantisation with a FLOAT scale that follows from each token, channel, tensor or block."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -102,7 +102,8 @@ def _dynamic(
 
 @composed
 def _torch_dynamic(t: Any, *inputs: Any, dtypes: Any) -> Any:
-    x, smooth, ends, _, _, mode, largest = *inputs, *(None, 0, True, "pertoken", 0)[len(inputs) - 2 :]
+    defaults: tuple[Any, ...] = (None, 0, True, "pertoken", 0)
+    x, smooth, ends, _, _, mode, largest = inputs + defaults[len(inputs) - 2 :]
     output, _, *offset = dtypes[len(inputs) :]
     rows = x.float().mT if mode == "perchannel" else x.float()
     if smooth is not None:
@@ -160,7 +161,7 @@ def _in_any_mode(*limits: float) -> Calls:
 _V2_CALLS = _TOKENS.each(_by_token)
 _V2_CALLS = _V2_CALLS._replace(standard=[*_V2_CALLS.standard, _NO_TOKENS])
 _TOKEN_TRAITS = quantising(_X, _X, Input("index"), Input(values=(2, 3, 29, 34, 35, 36)))
-_TOKEN_FILLS = {0: uneven_rows, 1: factors(-1, 1), 2: token_ends}
+_TOKEN_FILLS: dict[int, Callable[..., Array]] = {0: uneven_rows, 1: factors(-1, 1), 2: token_ends}
 
 
 def _block_shapes(

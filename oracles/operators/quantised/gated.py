@@ -144,7 +144,7 @@ def _swiglu(
 def _torch_swiglu(t: Any, *inputs: Any, dtypes: Any) -> Any:
     x, smooth, offsets, ends, left, scheme, counted = (*inputs, 0)[:7]
     counts = ends if counted or ends is None else torch_counts(t, ends)
-    smoothed = torch_swiglu(t, x, left) * torch_by_token(t, smooth, counts, x)
+    smoothed = torch_swiglu(t, x, bool(left)) * torch_by_token(t, smooth, counts, x)
     if scheme == "static":
         return torch_quantised(t, smoothed + torch_by_token(t, offsets, counts, x), dtypes[-2]), None
     y, divisor = torch_symmetric(t, smoothed, dtypes[-2])

@@ -304,7 +304,7 @@ def _gradient_shapes(
     need(grad.shape == halved(x.shape), "gradY is not shaped like half of x")
     need(weight is None or (origin and weight.shape == (*grad.shape[:-1], 1)), "the weights lack yOrigin or do not fit")
     _need_specified_size(grad.shape)
-    return x.shape, weight and weight.shape
+    return x.shape, weight.shape if weight else None
 
 
 def _gradients(

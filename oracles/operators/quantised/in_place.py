@@ -77,7 +77,7 @@ def _scatter(
         raise LeftOpen("updates overlap, or reach the end of the axis")
     shifted = exactly(updates, dtypes.compute) / scales.reshape(-1) + (None if zeros is None else zeros.reshape(-1))
     new = rounded(shifted, dtypes.output, MODES[more[2]] if more[2:] else "nearest")
-    answer = Between(*(cache.astype(np.float64) for _ in range(3)), np.zeros(cache.shape, bool))
+    answer = Between(*(cache.astype(np.float64) for _ in range(3)))._replace(open=np.zeros(cache.shape, bool))
     for whole, part in zip(answer, new, strict=True):
         np.moveaxis(whole, axis, 1)[places] = np.moveaxis(part, axis, 1)
     return answer
@@ -98,7 +98,7 @@ def _torch_scatter(
 def _starts(filling: Filling, cache: Tensor, starts: Tensor, updates: Tensor, *others: Any) -> Array:
     """No two pairs name one batch."""
     chance, axis = filling.chance, others[2]
-    places = np.floor(chance * (cache.shape[axis] - updates.shape[axis]))
+    places: Array = np.floor(chance * (cache.shape[axis] - updates.shape[axis]))
     if chance.ndim == 2:
         places[:, 0] = (np.argsort(chance[:, 0]) + cache.shape[0] - len(chance)) % cache.shape[0]
     return places
@@ -152,7 +152,7 @@ def _coded(moment: Inexact, table: Array) -> tuple[Between, Sum]:
     low = np.searchsorted(table, share.values - share.error, "right") - 1
     high = np.searchsorted(table, share.values + share.error)
     nearest = np.searchsorted((table[1:] + table[:-1]) / 2, share.values)
-    return Between(nearest, *(np.clip(end, 0, _CODES - 1) for end in (low, high)), unsettled), peak.answer()
+    return Between(nearest, np.clip(low, 0, _CODES - 1), np.clip(high, 0, _CODES - 1), unsettled), peak.answer()
 
 
 def _unbiased(beta: float, step: int) -> Inexact:
@@ -175,8 +175,9 @@ def _adam(weights: Array, grad: Array, *others: Any, late: bool = False) -> tupl
     root = spread.through(np.sqrt, 1 / np.sqrt(spread.values)) * 1
     moved = old - rate * (mean / bias1) / (root + epsilon)
     new = (moved - rate * decay * (moved if late else old)).moved(lambda each: each.reshape(weights.shape))
-    codes, peaks = zip(_coded(mean, first_map), _coded(square, second_map), strict=True)
-    return new.answer(), *(each.moved(lambda array: array.reshape(weights.shape)) for each in codes), *peaks
+    coded = _coded(mean, first_map), _coded(square, second_map)
+    codes = (each.moved(lambda array: array.reshape(weights.shape)) for each, _ in coded)
+    return new.answer(), *codes, *(peak for _, peak in coded)
 
 
 @composed
@@ -200,7 +201,7 @@ def _torch_adam(t: Any, weights: Any, grad: Any, *others: Any) -> Any:
 
 
 def _any_code(filling: Filling, *_: object) -> Array:
-    return np.floor(filling.chance * _CODES)
+    return np.asarray(np.floor(filling.chance * _CODES))
 
 
 def _map(least: int) -> Callable[..., Array]:

@@ -108,7 +108,7 @@ def _torch_anti(t: Any, x: Any, scale: Any, offset: Any, code: int, root: bool) 
 
 
 def _any_bits(filling: Filling, x: Tensor, *_: object) -> Array:
-    return np.floor((filling.chance - 0.5) * 2 ** {"INT4": 4, "INT32": 32}.get(x.dtype, 8))
+    return np.asarray(np.floor((filling.chance - 0.5) * 2 ** {"INT4": 4, "INT32": 32}.get(x.dtype, 8)))
 
 
 @dataclass(frozen=True, eq=False)

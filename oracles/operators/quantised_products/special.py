@@ -104,7 +104,7 @@ class _Sparse(Form):
 
     def measure(self, c: Call) -> None:
         need(len(c.x1.shape) == len(c.x2.shape) == 2, "an operand is no matrix")
-        c.batch1, c.batch2, c.m, c.k, c.n = (), (), *c.x1.shape, c.x2.shape[0]
+        c.batch1, c.batch2, (c.m, c.k), c.n = (), (), c.x1.shape, c.x2.shape[0]
 
     def operands(self, c: Call) -> tuple[Shape, Shape, Shape]:
         return (c.m, c.k), (c.n, blocks(c.k, 8) * 4), (c.m, c.n)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -55,7 +55,7 @@ def _weight_total(v: Call, c: Call) -> Inexact:
         total = total.perhaps_in(c.x1.dtype)
     elif c.product in _A2.split() and c.m <= _MOST_SPLIT_ROWS and c.scale2.dtype == c.x1.dtype:
         total += Inexact(np.zeros(()), _split_error(v.x1, weights * for_each(v.scale2), c.x2.dtype))
-    return total * scale_of(v.y_scale) + offset_of(v.y_scale, v.y_offset, c.out.dtype)
+    return cast(Inexact, total * scale_of(v.y_scale) + offset_of(v.y_scale, v.y_offset, c.out.dtype))
 
 
 def _weight_product(v: Call, c: Call) -> Array | Between | Sum:

@@ -65,7 +65,8 @@ class _Flattening(QuantisingNorm):
     def output_shapes(self, spec: Spec, args: Args) -> Sequence[Shapes]:
         shapes, (*leading, width) = list(super().output_shapes(spec, args)), args[spec.inputs[0].name].shape
         rows, scales = [(prod(leading), width)], [(prod(leading),), (*leading, 1)]
-        for position, others in enumerate((rows, rows, [], scales, scales)):
+        also_allowed: list[Sequence[Shape]] = [rows, rows, [], scales, scales]
+        for position, others in enumerate(also_allowed):
             output = args[spec.outputs[position].name]
             if output is not None and output.shape in others and shapes[position] != (1,) * (position == 1):
                 same_axes = output.shape == (*leading, 1) or prod(leading) == max(leading, default=1)
@@ -150,7 +151,8 @@ def _layer(a: Array, b: Array, gamma: Array, beta: Array, *rest: Any, rounds: bo
         return symmetric(y * as_row(scale)[0], "INT8")[:2]
 
     first, second = path(scales[0], offsets[0]), (None, None) if scales[1] is None else path(scales[1], offsets[1])
-    norms = [layer_norm(weighted_axes(x, gamma), x, *as_row(gamma, beta), epsilon)[0] for _ in dtypes.outputs[5:]]
+    weight, shift = as_row(gamma, beta)
+    norms = [layer_norm(weighted_axes(x, gamma), x, weight, shift, epsilon)[0] for _ in dtypes.outputs[5:]]
     return first[0], second[0], total.answer() if wants_sum else None, *norms, first[1], second[1]
 
 

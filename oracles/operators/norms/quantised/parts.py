@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -85,7 +85,7 @@ def layer_normed(x: Array, gamma: Array, beta: Array, epsilon: float, compute: s
 
 def scaled(y: Inexact, scale: Array, offset: Array | None, divides: bool) -> Inexact:
     scale, offset = as_row(scale, offset)
-    return (y / scale if divides else y * scale) + offset
+    return cast(Inexact, (y / scale if divides else y * scale) + offset)
 
 
 def seen(x: Array, rounds: bool, dtypes: Dtypes) -> Array:

@@ -120,7 +120,7 @@ def _added(a: Array, b: Array, gamma: Array, *rest: Any, rounds: bool = False, d
         None if scale is None else quantised(scaled(y, scale, offset, divides), dtypes.output)
         for scale, offset in zip(scales, offsets, strict=True)
     )
-    return *both, a + b, *(rms_norm(weighted_axes(x, gamma), x, *as_row(gamma), epsilon)[0] for _ in betas)
+    return *both, a + b, *(rms_norm(weighted_axes(x, gamma), x, as_row(gamma)[0], epsilon)[0] for _ in betas)
 
 
 @composed

@@ -90,7 +90,7 @@ def stored(answer: Between, output: str) -> Between | AnyOf:
         given = from_words(words)
         return np.asarray((answer.open | ((answer.low <= given) & (given <= answer.high))).reshape(grouped).all(-1))
 
-    return AnyOf(to_words(answer.values), allows, answer.open.reshape(grouped).all(-1))
+    return AnyOf(to_words(answer.values), allows, np.asarray(answer.open.reshape(grouped).all(-1)))
 
 
 def quantised(x: Inexact, output: str, mode: Mode = "nearest", saturates: bool = False) -> Between | AnyOf:

@@ -88,7 +88,7 @@ def values_for(role: str, filling: Filling, c: Call, typical: float) -> Array:
     if "scale" in role:
         return _scale(role, filling, c, typical)
     if role in ("offset2", "y_offset") and dtype == "FLOAT":
-        return _offsets(filling.chance.shape) * (c.out.dtype == "INT8")
+        return _offsets(filling.chance.shape) * int(c.out.dtype == "INT8")
     if role == "bias" and dtype == "INT32":
         return np.asarray(np.rint((2 * filling.chance - 1) * _typical_sum(filling, c)))
     return np.zeros(filling.chance.shape) if role == "private" else filling.ordinary

@@ -1,5 +1,7 @@
 """A scale and an offset in 64 bits, as TransQuantParam leaves them for the cube unit; 4-bit floats in a FLOAT."""
 
+from typing import Any
+
 import numpy as np
 
 from aclnn_cts.cases.families.family import Unmodelled
@@ -31,8 +33,8 @@ def packed(scale_bits: Array, offset: Array | None = None) -> Array:
     return np.asarray(scale_bits & _SCALE_MASK | _MARK | (whole & 2 * _OFFSET_SIGN - 1) << _OFFSET_SHIFT)
 
 
-def scale_of(values: Array | None) -> Array | None:
-    """Floats are their own scales."""
+def scale_of(values: Array | None) -> Any:
+    """Floats are their own scales, and None stays None."""
     if values is None or values.dtype.kind == "f":
         return values
     low = values.astype(np.uint32)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from math import prod
+from typing import cast
 
 import numpy as np
 
@@ -71,7 +72,7 @@ def scaled_product(v: Call, c: Call) -> Inexact:
     early = v.bias is not None and (c.bias.dtype == "INT32" or (c.scale2 is not None and "INT" in c.scale2.dtype))
     total = (product_of(a, b, roundings) + (v.bias if early else None)) * by_column + v.y_offset
     total = total * (None if by_row is None else by_row.reshape(-1, 1)) * scale_of(v.y_scale)
-    return total + offset + (None if early else v.bias)
+    return cast(Inexact, total + offset + (None if early else v.bias))
 
 
 def _check_offset(offset: Array, weights: Array) -> None:
