@@ -26,6 +26,8 @@ def _argument(declaration: str) -> Argument | None:
     if not match:
         return None
     ctype = re.sub(r"\s*\*\s*", "*", match[1].strip()).replace("*const", "* const")
+    # Pages repeat a type, or lose its first letter.
+    ctype = re.sub(r"\b(?:aclTensor\*a)?clTensor\b", "aclTensor", ctype)
     return Argument(match[2], ctype + ("*" if match[3] else ""))
 
 

@@ -150,3 +150,8 @@ def test_rows_that_are_never_opened_stay_apart():
 
 def test_an_argument_that_is_passed_by_value_is_no_output():
     assert spec(rows=with_row("mode", role="输出")).by_name["mode"].role == "in"
+
+
+def test_a_type_that_is_repeated_or_lacks_its_first_letter_is_mended():
+    (found,) = prototypes.find("aclnnXGetWorkspaceSize(const aclTensor* aclTensor* x, clTensor* y, aclOpExecutor** e)")
+    assert [each.ctype for each in found.arguments] == ["const aclTensor*", "aclTensor*"]

@@ -146,6 +146,7 @@ _V5 = [
     Row(_A2, "INT8 INT32 F32 PACKED - - F32 - F16/BF16", (_SPLIT, _SPLIT_GROUPS)),
     Row(_A2, "INT8 INT8 F32 F32 - - - F32 BF16", (_ALIGNED_BLOCKS,), "9.0.0"),
     Row(_A2, "INT4 INT4 F32 F32 F16 - - - BF16", (_OFFSET_GROUPS,), "9.0.0"),
+    Row(_A2, "INT4 INT4 F32 F32 F16 - - - BF16", "an offset for each group, as 8.5.0 shapes it"),
     Row("950", "INT4 INT4 F32 F32 F16 - - - BF16/F16", (_OFFSET_GROUPS,), "9.1.0"),
     Row("950", "INT8 INT8 F32 F32 - - - F32 BF16", (_ROW_BLOCKS,), "9.0.0"),
     *(

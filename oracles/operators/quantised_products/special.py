@@ -70,7 +70,8 @@ def _quantised_first(v: Call, c: Call) -> Sum:
     whole = rounded((x / scale).perhaps_in("FLOAT16"), "INT8")
     doubt = np.where(whole.open, np.nan, whole.high - whole.low) @ np.abs(v.x2.T)
     total = Inexact(product_of(whole.values, v.x2.astype(np.float64), 0).values, doubt) * scale_of(v.scale2)
-    return (total if c.scale2.dtype == "INT64" else total * scale).answer()
+    scaled: Inexact = total if c.scale2.dtype == "INT64" else total * scale
+    return scaled.answer()
 
 
 def _torch_quantised_first(t: Any, v: Call, dtypes: Call) -> Any:
