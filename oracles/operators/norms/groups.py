@@ -140,6 +140,7 @@ def _torch_gradients(t: Any, grad: Any, x: Any, mean: Any, rstd: Any, gamma: Any
 def _swish_gradient_shapes(grad: Tensor, mean: Tensor, rstd: Tensor, x: Tensor, *rest: Any) -> tuple[Shape, ...]:
     _, statistic, _ = _swish_shapes(x, *rest)
     need(mean.shape == rstd.shape == statistic, "mean or rstd is not of N by group")
+    stated(grad.shape == x.shape)  # the later pages require it
     return x.shape, x.shape[1:2], x.shape[1:2]
 
 

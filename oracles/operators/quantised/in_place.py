@@ -140,7 +140,7 @@ def _adam_shapes(weights: Tensor, *others: Any) -> tuple[Shape, ...]:
         "there is no peak for each block",
     )
     need(step.shape == (1,), "step is not one number")
-    stated(weights.size and weights.size % _BLOCK == 0)
+    stated(weights.size and weights.size % _BLOCK == 0 and all(len(each.shape) == 1 for each in peaks))
     return *[weights.shape] * 3, *(each.shape for each in peaks)
 
 
