@@ -17,6 +17,7 @@ from aclnn_cts.cases.model.case import Alias, Arg, Case, tensors_in, with_leaves
 from aclnn_cts.cases.model.dtypes import DTYPES, FORMAT_RANKS, KIND
 from aclnn_cts.cases.model.layouts import RARE_VIEWS, VIEWS
 from aclnn_cts.cases.model.parameters import Param
+from aclnn_cts.cases.specs.rules import Check
 from aclnn_cts.cases.specs.spec import Spec
 
 _MOST_VALUES, _FEW_MEMBERS = 8, 20
@@ -186,14 +187,22 @@ class Factors(Assembler):
         aliases = {name: Alias(first) for name, first in chosen["alias"].values()}
         if any(_shapes(args[name]) != _shapes(args[alias.same_as]) for name, alias in aliases.items()):
             return None
-        if self.rules.check(args | {name: args[alias.same_as] for name, alias in aliases.items()}).broken:
+        if self._broken(args, aliases):
             return None
         if format_:
             fitting = {
-                leaf: each for leaf, each in tensors_in(args).items() if len(each.shape) == FORMAT_RANKS[format_]
+                leaf: each
+                for leaf, each in tensors_in(args).items()
+                if len(each.shape) == FORMAT_RANKS[format_] and not each.tiled
             }
             args = with_leaves(args, {leaf: replace(each, format=format_) for leaf, each in fitting.items()})
+            # Where a format says which axis is which, the shapes may no longer fit.
+            if any(check.rule.kind == "shape" for check in self._broken(args, aliases)):
+                return None
         return self.case(args | aliases, chosen["recipe"].get("") or next(iter(sample.recipes), "random"))
+
+    def _broken(self, args: dict[str, Arg], aliases: dict[str, Alias]) -> tuple[Check, ...]:
+        return self.rules.check(args | {name: args[alias.same_as] for name, alias in aliases.items()}).broken
 
     def _of_rank(self, rank: int) -> Sample | None:
         """The largest small one whose lead has it."""
