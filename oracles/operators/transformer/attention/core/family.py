@@ -192,7 +192,7 @@ class ByRole(Family):
     def random_sample(self, spec: Spec, samples: Sequence[Sample], chance: Random) -> Sample:
         """A scene with other lengths."""
         scene = chance.choice(self.scenes.usual)
-        queries = tuple(chance.randint(1, min(3 * each - 2, _LONGEST_RANDOM)) for each in scene.queries)
+        queries = tuple(each and chance.randint(1, min(3 * each - 2, _LONGEST_RANDOM)) for each in scene.queries)
         same = scene.queries == scene.keys
         keys = queries if same else tuple(each + chance.randrange(_LONGEST_RANDOM) for each in queries)
         dtype = samples[0].args[spec.inputs[0].name].dtype
