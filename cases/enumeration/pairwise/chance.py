@@ -21,7 +21,9 @@ _CHANCES = {"alias": 0.125, "dtype": 0.25}
 def _elements(sample: Sample, spec: Spec) -> int:
     given = (sample.args.get(param.name) for param in spec.tensor_holders)
     members = (each for arg in given for each in (arg if isinstance(arg, list) else [arg]))
-    shapes = [getattr(each, "shape", each) for each in members if isinstance(each, tuple | Tensor)]
+    # A mask costs little, and may be due in one large shape.
+    counted = (each for each in members if isinstance(each, tuple | Tensor) and getattr(each, "dtype", "") != "BOOL")
+    shapes = [getattr(each, "shape", each) for each in counted]
     return sum(prod(max(extent, 1) for extent in shape) for shape in shapes)
 
 
