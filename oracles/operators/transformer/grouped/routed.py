@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from aclnn_cts.cases.data import noise
 from aclnn_cts.cases.families.described import modelled, need, stated
 from aclnn_cts.cases.model.case import Shape, Tensor
-from aclnn_cts.cases.model.dtypes import BITS, Array
+from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.cases.model.layouts import laid
 from aclnn_cts.oracles.operators.quantised.parts.inexact import exactly
 from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call, blocks
@@ -25,7 +24,7 @@ from aclnn_cts.oracles.operators.transformer.grouped.parts.groups import (
 from aclnn_cts.oracles.operators.transformer.grouped.parts.product import by_rows, torch_by_rows
 from aclnn_cts.oracles.operators.transformer.grouped.parts.shapes import CHANNELS, MX, SPLIT, Row
 from aclnn_cts.oracles.operators.transformer.roles.axes import Axes
-from aclnn_cts.oracles.operators.transformer.roles.data import below, between
+from aclnn_cts.oracles.operators.transformer.roles.data import below, between, repeating
 from aclnn_cts.oracles.operators.transformer.roles.family import Draft, Drafts, Unwidened
 from aclnn_cts.oracles.operators.transformer.roles.steps import end_to_end, part, times
 from aclnn_cts.oracles.operators.transformer.roles.versions import Answers, changed, versions, within
@@ -42,7 +41,7 @@ _ROWS = (
     Row("950", "E4M3 FP4 E8M0 -/BF16 E8M0 F32", "4-bit weights with MX scales", "NzV2"),
 )
 _AXES = Axes(groups="E", bias="E N", logits="M", rows="M", shared="S N", out="B N")
-_COLUMNS_AT_ONCE = 128
+_COLUMNS_AT_ONCE, _MOST_DRAWN = 128, 1 << 18
 # On the older products: the k and the n that each version takes.
 _SIZES, _USUAL_SIZES = {"Nz": ((256, 512, 1024, 1408, 2048), (2048, 7168, 7680))}, ((2048,), (7168,))
 
@@ -156,9 +155,8 @@ def _torch_routed(t: Any, v: Call, c: Call) -> Answers:
 
 
 def _make_weights(c: Call, seed: int, keep: Callable[[str, Array], Array]) -> None:
-    if c.weight.dtype in ("INT8", "INT4") and not is_split(c):  # cheaper than drawing each
-        few = noise.random_bits(65521, seed).astype(np.int8) >> 8 - BITS[c.weight.dtype]
-        keep("weight", np.resize(few, c.weight.shape))
+    if c.weight.size > _MOST_DRAWN and not is_split(c):
+        keep("weight", repeating(c.weight, seed))
     make_split(c, seed, keep)
 
 

@@ -4,19 +4,15 @@ from collections.abc import Callable
 from math import prod
 from typing import Any
 
-import numpy as np
-
-from aclnn_cts.cases.data import noise
 from aclnn_cts.cases.families.described import modelled, need, stated
 from aclnn_cts.cases.families.family import Filling
 from aclnn_cts.cases.model.case import Alias, Tensor
-from aclnn_cts.cases.model.convert import convert
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.cases.model.layouts import laid
 from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call
 from aclnn_cts.oracles.operators.quantised_products.parts.packing import bits_of
 from aclnn_cts.oracles.operators.transformer.roles.axes import Axes
-from aclnn_cts.oracles.operators.transformer.roles.data import between, distinct, over_range
+from aclnn_cts.oracles.operators.transformer.roles.data import between, distinct, over_range, repeating
 from aclnn_cts.oracles.operators.transformer.roles.family import EVERYWHERE, ByRole, Draft, Drafts, Fill, alike, goes
 from aclnn_cts.oracles.operators.transformer.roles.versions import Answers, contracts
 
@@ -69,11 +65,8 @@ def _drafts(c: Call) -> Drafts:
 
 
 def _make_large_tensors(c: Call, seed: int, keep: Callable[[str, Array], Array]) -> None:
-    """More cheaply than by drawing each element."""
     for at, role in enumerate(("down", "up", "kv_cache", "kr_cache")):
-        tensor = getattr(c, role)
-        few = convert(noise.random_bits(65521, seed + at).astype(np.int8), tensor.dtype)
-        keep(role, np.resize(few, tensor.shape))
+        keep(role, repeating(getattr(c, role), seed + at))
 
 
 def _product_scales(filling: Filling, c: Call) -> Array:

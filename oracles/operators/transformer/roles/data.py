@@ -4,10 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 
+from aclnn_cts.cases.data import noise
 from aclnn_cts.cases.families.family import Filling
-from aclnn_cts.cases.model.dtypes import Array
+from aclnn_cts.cases.model.case import Tensor
+from aclnn_cts.cases.model.convert import convert
+from aclnn_cts.cases.model.dtypes import BITS, Array
 from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call
 from aclnn_cts.oracles.operators.transformer.roles.family import Fill
+
+_PERIOD = 65521
 
 
 def below(count: Callable[[Call], int]) -> Fill:
@@ -71,3 +76,9 @@ def uneven_lengths(total: int, count: int, longest: int) -> Array:
     """The first is the longest that it can be, and none is 0."""
     first = min(longest, total - count + 1)
     return np.array([first, *((total - first + np.arange(count - 1)) // max(count - 1, 1))], np.int64)
+
+
+def repeating(tensor: Tensor, seed: int) -> Array:
+    """Whole numbers of 8 bits at most, with a prime period. It costs a fraction of drawing each element."""
+    few = noise.random_bits(_PERIOD, seed).astype(np.int8) >> max(8 - BITS[tensor.dtype], 0)
+    return np.resize(convert(few, tensor.dtype), tensor.shape)
