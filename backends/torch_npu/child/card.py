@@ -42,7 +42,8 @@ class _Rehearsal:
         self.dtypes: list[Any] = []
 
     def __call__(self, function: Function, inputs: list[Any], out: Any, call: Call) -> Any:
-        with WithoutWidening(call, inputs):
+        # A counterpart may widen to FLOAT on the CPU alone. DOUBLE is stopped here, before it costs a warning.
+        with WithoutWidening(call, inputs, harmless_bits=32):
             answer = function(inputs, out, call)
         self.dtypes = _dtypes(answer)
         return answer
@@ -88,7 +89,8 @@ class _Trip:
             answer = function(inputs, out, call)
         _synchronize(call)
         for given, wanted in zip(_dtypes(answer), self._dtypes, strict=False):
-            if not _holds(given, wanted):
+            widened_on_cpu = wanted == torch.float32 and set(_dtypes(inputs)) == {given}
+            if not (_holds(given, wanted) or widened_on_cpu):
                 raise Unsupported(f"{signs.CHANGES_DTYPE}: it gives {given} where torch gives {wanted}")
         for view, _, storage in self._views.values():
             storage_of(view).copy_(storage.cpu())

@@ -31,14 +31,15 @@ def _bits_of_the_output(call: Call) -> int:
 class WithoutWidening(load_torch().overrides.TorchFunctionMode):  # type: ignore[misc]
     """Watches the first floating input."""
 
-    def __init__(self, call: Call, inputs: list[Any]) -> None:
+    def __init__(self, call: Call, inputs: list[Any], harmless_bits: int = 0) -> None:
         super().__init__()
+        self._harmless_bits = harmless_bits
         self._call, self._lead = call, next((each for each in tensors_of(inputs) if each.is_floating_point()), None)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result, lead = func(*args, **kwargs or {}), self._lead
         if lead is not None and getattr(func, "__name__", "") in _CONVERSIONS and _root(args[0]) is _root(lead):
-            most = max(8 * lead.element_size(), _bits_of_the_output(self._call))
+            most = max(8 * lead.element_size(), _bits_of_the_output(self._call), self._harmless_bits)
             if result.is_floating_point() and 8 * result.element_size() > most:
                 raise Unsupported(f"{WIDENED}: {lead.dtype} becomes {result.dtype}")
         return result

@@ -158,9 +158,10 @@ def torch_convolution(t: Any, x: Any, weight: Any, bias: Any, stride: Shape, pad
     sides = [side for pair in zip(before[::-1], after[::-1], strict=True) for side in pair]
     if min(sides) < 0:
         raise ValueError("a padding is negative")
-    x, zeros = x.float() if transposed else t.nn.functional.pad(x.float(), sides), [0] * len(stride)
-    bias, extra = None if bias is None else bias.float(), extra if transposed else zeros
-    y = t.convolution(x, weight.float(), bias, stride, zeros, dilation, transposed, extra, groups)
+    if x.is_cpu or any(each is not None and each.dtype != x.dtype for each in (weight, bias)):
+        x, weight, bias = (each if each is None else each.float() for each in (x, weight, bias))
+    x, zeros = x if transposed else t.nn.functional.pad(x, sides), [0] * len(stride)
+    y = t.convolution(x, weight, bias, stride, zeros, dilation, transposed, extra if transposed else zeros, groups)
     return t.nn.functional.pad(y, [-side for side in sides]) if transposed else y
 
 

@@ -65,6 +65,9 @@ def _dispatch(operator, args, kwargs):
         return NpuTensor(each) if owner is None else owner.follow() if isinstance(owner, NpuTensor) else owner
 
     def compute():
+        if name == "convolution":  # a card sums in FLOAT, which torch's CPU kernel does not always do
+            wide = (each.float() if isinstance(each, torch.Tensor) else each for each in own_args)
+            return operator(*wide).to(own_args[0].dtype)
         return operator(*own_args, **own_kwargs)
 
     own_args, own_kwargs = _mapped(unwrapped, (args, kwargs))
