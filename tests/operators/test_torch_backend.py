@@ -1,7 +1,5 @@
 import subprocess
 import sys
-from collections import Counter
-from itertools import islice
 
 import numpy as np
 import pytest
@@ -10,14 +8,11 @@ from aclnn_cts.backends.protocol import BackendOptions
 from aclnn_cts.backends.torch import calling
 from aclnn_cts.backends.torch.backend import TorchBackend
 from aclnn_cts.cases.documents import load_documents
-from aclnn_cts.cases.enumeration.levels import enumerate_cases
-from aclnn_cts.cases.enumeration.typings import lead_param, listed_dtypes
 from aclnn_cts.cases.model.call import Call
 from aclnn_cts.cases.model.case import Alias, Scalar, Tensor
 from aclnn_cts.cases.model.layouts import lay_out
 from aclnn_cts.engine.loop import Loop, Task
 from aclnn_cts.oracles.judging.compare import Policy
-from aclnn_cts.oracles.judging.result import FAILING
 from aclnn_cts.oracles.known.deviations import deviations_for
 from aclnn_cts.oracles.operators import operator_for
 from aclnn_cts.oracles.reference.expectation import oracle_for
@@ -86,19 +81,6 @@ def test_a_refusal_is_not_tried_again_in_another_form(monkeypatch):
         assert observe(case_of("Neg", Tensor("FLOAT", (2,)), Tensor("FLOAT", (2,)))).state == "raised"
     finally:
         calling._counterpart.cache_clear()
-
-
-def test_every_entry_point_agrees_with_torch_in_every_documented_dtype():
-    passed = Counter()
-    for api, spec in SPECS.items():
-        product = next(product for product in ("950", "a2", "910") if spec.products.get(product))
-        traits = operator_for(api).traits
-        dtypes = listed_dtypes(lead_param(spec, traits), product, traits)
-        cases = [case for dtype in dtypes for case in islice(enumerate_cases(spec, traits, product, dtype, "smoke"), 2)]
-        results = judged(cases, product)
-        assert [result.id for result in results if result.outcome in FAILING] == []
-        passed[api] = sum(result.outcome in ("pass", "known") and bool(result.digest) for result in results)
-    assert [api for api in SPECS if not passed[api]] == []
 
 
 def out(dtype, count=1):

@@ -117,7 +117,8 @@ def test_nearest_release(version, nearest):
 
 def test_an_omitted_product_has_the_claims_of_the_nearest_release_that_states_it():
     documents, stated, borrowed = load_documents("8.5.0"), load_stated("8.5.0"), 0
-    for api, spec in documents.specs.items():
+    for api in stated.specs:
+        spec = documents.specs[api]
         assert spec.borrowed.keys() == spec.products.keys() - stated.specs[api].products.keys()
         assert list(specfile.problems(spec)) == []
         for product in spec.products:

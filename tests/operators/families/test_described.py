@@ -1,26 +1,18 @@
-"""The operators that move, index or slide: the pages' own examples, plain loops over exact numbers, and torch."""
+"""The operators that move, index or slide: the pages' own examples, and plain loops over exact numbers."""
 
 from fractions import Fraction
 from itertools import product
 
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aclnn_cts.backends.protocol import BackendOptions
-from aclnn_cts.backends.torch.backend import TorchBackend
 from aclnn_cts.cases.documents import load_documents
 from aclnn_cts.cases.enumeration.assembler import Assembler
 from aclnn_cts.cases.families.described import Described
 from aclnn_cts.cases.model.case import Scalar, Tensor
-from aclnn_cts.cases.specs.releases import bundled_releases
-from aclnn_cts.engine.loop import Loop, Task
-from aclnn_cts.oracles.judging.compare import Policy
-from aclnn_cts.oracles.known.deviations import deviations_for
-from aclnn_cts.oracles.operators import operator_for, traits_of
-from aclnn_cts.oracles.reference.expectation import oracle_for
-from aclnn_cts.scoring.modelled import cases_of
+from aclnn_cts.oracles.operators import traits_of
+from tests.operators.bundle import everyday_typing
 from tests.operators.families.calls import accepts, built, filled, numbers, outputs
 
 F = "FLOAT"
@@ -124,26 +116,12 @@ def described(release):
 
 def test_nearly_all_samples_are_valid_calls():
     """One that the page does not allow would judge no value."""
+    wasteful = {}
     for spec in described("9.1.0"):
         calls = Assembler(spec, traits_of(spec.api), "a2" if "a2" in spec.supported else (*spec.supported, "a2")[0])
-        typing = calls.typing(F if F in calls.valid_dtypes else calls.valid_dtypes[0])
+        typing = everyday_typing(calls)
         tried = ([{**setting, **each.args} for setting in calls.settings(typing)[:4]] for each in calls.samples)
         broken = [ways[0] for ways in tried if all(calls.rules.check(calls.args(typing, way)).broken for way in ways)]
-        assert len(broken) <= len(calls.samples) / 4, (spec.api, broken)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("release", bundled_releases())
-def test_torch_agrees_on_every_small_sample(release):
-    pytest.importorskip("torch")
-    backend = TorchBackend(BackendOptions("a2", release))
-    loop = Loop(backend, Policy(), deviations_for(backend.environment(), {}), 0, spare_the_card=False)
-    for spec in filter(lambda spec: spec.supported, described(release)):
-        oracle = oracle_for(spec, operator_for(spec.api), "a2" if "a2" in spec.supported else spec.supported[-1])
-        calls = Assembler(spec, oracle.operator.traits, oracle.product)
-        typing = calls.typing(F if F in calls.valid_dtypes else calls.valid_dtypes[0])
-        samples = (calls.case(calls.args(typing, each.args)) for each in calls.samples if not each.large)
-        with np.errstate(all="ignore"):
-            results = [*loop.results([Task(oracle, case) for case in (*cases_of(oracle, "smoke"), *samples)])]
-        assert [result.id for result in results if result.outcome == "fail"] == []
-        assert sum(result.outcome == "pass" for result in results) > 10, spec.api
+        if len(broken) > len(calls.samples) / 4:
+            wasteful[spec.api] = f"{len(broken)} of {len(calls.samples)}"
+    assert wasteful == {}

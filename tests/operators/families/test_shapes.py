@@ -1,5 +1,7 @@
 """The families' output shapes against numpy's and torch's, and their samples against their own rules."""
 
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,10 +14,15 @@ from aclnn_cts.cases.families.pointwise import Pointwise
 from aclnn_cts.cases.model.case import Tensor
 from aclnn_cts.cases.specs.releases import bundled_releases
 from aclnn_cts.oracles.operators import traits_of
+from tests.operators.bundle import is_repeated
 from tests.operators.families.calls import oracle_of
 
 shapes = array_shapes(min_dims=1, max_dims=4, min_side=0, max_side=3)
 axes = st.integers(-5, 4)
+# On some product the notes or the constraints take back the FLOAT that the parameter table lists.
+FLOAT_ONLY_IN_THE_TABLE = (
+    r"aclnn(ConvertWeightToINT4Pack|MatmulWeightNz|FlashAttentionUnpaddingScoreGradV3|GroupedMatmul(V\d)?)$"
+)
 
 
 def of(shape):
@@ -85,8 +92,11 @@ def test_every_everyday_call_is_valid_on_every_product_that_the_page_ticks(relea
     for api, spec in load_documents(release).specs.items():
         assert traits_of(api).family.misfit(spec) == "", api
         for product in () if isinstance(traits_of(api).family, Pointwise) else spec.supported:
+            if is_repeated(spec, release, product):
+                continue
             calls = Assembler(spec, traits_of(api), product)
-            typing = calls.typing("FLOAT" if "FLOAT" in calls.listed[calls.lead.name] else calls.valid_dtypes[0])
+            in_float = "FLOAT" in calls.listed[calls.lead.name] and not re.match(FLOAT_ONLY_IN_THE_TABLE, api)
+            typing = calls.typing("FLOAT" if in_float else next(iter(calls.valid_dtypes), ""))
             if typing is None or calls.rules.check(calls.everyday(typing)).broken:
                 lacking.append((api, product))
     assert lacking == []
