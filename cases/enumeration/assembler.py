@@ -106,8 +106,10 @@ class Assembler(Typings):
     def with_natural_outputs(self, typing: Typing) -> Typing:
         """Unless the page leaves that open, as where a mode lowers the compute dtype."""
         natural = super().with_natural_outputs(typing)
-        options = (natural, typing) if natural != typing else ()
-        return next((each for each in options if not self.rules.check(self.everyday(each)).broken), natural)
+        if natural == typing:
+            return natural
+        lost, kept = ({check.rule for check in self.rules.check(self.everyday(t)).broken} for t in (natural, typing))
+        return typing if kept < lost and (not kept or all(rule.status is None for rule in lost - kept)) else natural
 
     def settings(self, typing: Typing) -> list[dict[str, Any]]:
         """Every combination of the attributes' values, the usual one first."""

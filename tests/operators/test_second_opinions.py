@@ -26,7 +26,7 @@ pytestmark = pytest.mark.slow
 PARTS = 4
 
 
-def disagreements(release, places, cases, least_passes):
+def disagreements(release, places, cases, least):
     """The failing cases, and the entry points for which too few passed to show anything."""
     backend = TorchBackend(BackendOptions("a2", release))
     loop = Loop(backend, Policy(), deviations_for(backend.environment(), {}), 0, spare_the_card=False)
@@ -36,13 +36,18 @@ def disagreements(release, places, cases, least_passes):
         results = [*loop.results([Task(oracle, case) for case in cases(oracle)])]
         found += [result.id for result in results if result.outcome in FAILING]
         passes = sum(result.outcome == "pass" and bool(result.digest) for result in results)
-        if oracle.operator.torch and passes < least_passes(oracle):
+        if oracle.operator.torch and passes < least(oracle):
             found.append(f"{spec.api}: only {passes} passed")
     return found
 
 
 def is_described(oracle):
     return isinstance(oracle.operator.traits.family, Described)
+
+
+def least_passes(oracle):
+    """The smallest calls of some transformer operators are so costly that they have only two samples."""
+    return 1 if not is_described(oracle) else 4 if oracle.spec.later else 11
 
 
 def smoke_and_small_samples(oracle):
@@ -71,7 +76,7 @@ def test_torch_agrees_on_the_smoke_cases_and_every_small_sample(release, part):
     places = [(spec, product) for spec, product in places[part] if not is_repeated(spec, release, product)]
     assert len(places) > 50
     with np.errstate(all="ignore"):
-        found = disagreements(release, places, smoke_and_small_samples, lambda each: 11 if is_described(each) else 1)
+        found = disagreements(release, places, smoke_and_small_samples, least_passes)
     assert found == []
 
 

@@ -12,7 +12,6 @@ from aclnn_cts.cases.enumeration.assembler import Assembler
 from aclnn_cts.cases.families.described import Described
 from aclnn_cts.cases.model.case import Scalar, Tensor
 from aclnn_cts.oracles.operators import traits_of
-from tests.operators.bundle import everyday_typing
 from tests.operators.families.calls import accepts, built, filled, numbers, outputs
 
 F = "FLOAT"
@@ -114,14 +113,24 @@ def described(release):
     ]
 
 
+def wasted(spec):
+    """The samples that no product takes in any dtype, if they are more than a quarter."""
+    left = None
+    for on in sorted(spec.supported or ["a2"], key=lambda each: (each != "a2", each != "950")):
+        calls = Assembler(spec, traits_of(spec.api), on)
+        left = calls.samples if left is None else left
+        for typing in filter(None, map(calls.typing, dict.fromkeys((F, *calls.listed[calls.lead.name])))):
+            settings = calls.settings(typing)[:4]
+            left = [
+                each
+                for each in left
+                if all(calls.rules.check(calls.args(typing, {**way, **each.args})).broken for way in settings)
+            ]
+            if len(left) <= len(calls.samples) / 4:
+                return []
+    return left
+
+
 def test_nearly_all_samples_are_valid_calls():
     """One that the page does not allow would judge no value."""
-    wasteful = {}
-    for spec in described("9.1.0"):
-        calls = Assembler(spec, traits_of(spec.api), "a2" if "a2" in spec.supported else (*spec.supported, "a2")[0])
-        typing = everyday_typing(calls)
-        tried = ([{**setting, **each.args} for setting in calls.settings(typing)[:4]] for each in calls.samples)
-        broken = [ways[0] for ways in tried if all(calls.rules.check(calls.args(typing, way)).broken for way in ways)]
-        if len(broken) > len(calls.samples) / 4:
-            wasteful[spec.api] = f"{len(broken)} of {len(calls.samples)}"
-    assert wasteful == {}
+    assert {spec.api: len(left) for spec in described("9.1.0") if (left := wasted(spec))} == {}

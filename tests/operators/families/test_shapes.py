@@ -20,9 +20,11 @@ from tests.operators.families.calls import oracle_of
 shapes = array_shapes(min_dims=1, max_dims=4, min_side=0, max_side=3)
 axes = st.integers(-5, 4)
 # On some product the notes or the constraints take back the FLOAT that the parameter table lists.
-FLOAT_ONLY_IN_THE_TABLE = (
-    r"aclnn(ConvertWeightToINT4Pack|MatmulWeightNz|FlashAttentionUnpaddingScoreGradV3|GroupedMatmul(V\d)?)$"
+FLOAT_ONLY_IN_THE_TABLE = re.compile(
+    r"aclnn(ConvertWeightToINT4Pack|NpuFormatCast|MatmulWeightNz|FlashAttentionUnpaddingScoreGradV3|GroupedMatmul(V.)?)"
 )
+# No page says how their weights are compressed, so only a case file can give a valid call.
+COMPRESSED = ("aclnnMatmulCompress", "aclnnMatmulCompressDequant")
 
 
 def of(shape):
@@ -92,11 +94,13 @@ def test_every_everyday_call_is_valid_on_every_product_that_the_page_ticks(relea
     for api, spec in load_documents(release).specs.items():
         assert traits_of(api).family.misfit(spec) == "", api
         for product in () if isinstance(traits_of(api).family, Pointwise) else spec.supported:
-            if is_repeated(spec, release, product):
+            if api in COMPRESSED or is_repeated(spec, release, product):
                 continue
             calls = Assembler(spec, traits_of(api), product)
-            in_float = "FLOAT" in calls.listed[calls.lead.name] and not re.match(FLOAT_ONLY_IN_THE_TABLE, api)
-            typing = calls.typing("FLOAT" if in_float else next(iter(calls.valid_dtypes), ""))
+            dtypes = ["FLOAT"] if "FLOAT" in calls.listed[calls.lead.name] else calls.valid_dtypes
+            if FLOAT_ONLY_IN_THE_TABLE.fullmatch(api):
+                dtypes = [dtype for dtype in calls.valid_dtypes if dtype != "FLOAT"]
+            typing = calls.typing(dtypes[0]) if dtypes else None
             if typing is None or calls.rules.check(calls.everyday(typing)).broken:
                 lacking.append((api, product))
     assert lacking == []
