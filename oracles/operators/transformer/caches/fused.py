@@ -164,7 +164,7 @@ def _dequantised(v: Call, c: Call, dividing: bool = False) -> Answers:
     slots, steps = within(v.slots, v.k_cache.size, "an index"), np.arange(prod(v.x.shape[1:-1]))
     if v.layout != "page":
         slots = within(slots[:, None] + steps, length, "an index") + length * np.arange(len(slots))[:, None]
-    found = {"q_out": reshaped(q, *c.q_out.shape).answer()}
+    found: dict[str, Any] = {"q_out": reshaped(q, *c.q_out.shape).answer()}
     for name, rows in (("k", k), ("v", value)):
         (cache, scale, offset), stored = _of(v, name), rows.perhaps_in(dtype)
         found[f"{name}_cache"] = put(

@@ -118,7 +118,7 @@ def _drafts(c: Call) -> Drafts:
 def _slots(filling: Filling, c: Call) -> Array:
     count, size, length, _ = c.key_cache.shape
     if c.layout in _BY_BLOCK:
-        return np.maximum(some_skipped(lambda c: count)(filling, c) * size, -1)
+        return np.asarray(np.maximum(some_skipped(lambda c: count)(filling, c) * size, -1))
     return some_skipped(lambda c: length if c.layout in _PLAIN else count * size)(filling, c)
 
 

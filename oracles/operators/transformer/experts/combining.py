@@ -133,7 +133,7 @@ def _terms(v: Call, places: Array) -> Iterator[Array]:
 def combined(v: Call, c: Call) -> Answers:
     places = _by_token(v, prod(v.x.shape[:-1]), _choices(c))
     # The formula does not say whether a row that was dropped still brings its bias.
-    unsettled = (places < 0).any(1, keepdims=True) & (v.bias is not None)
+    unsettled = np.asarray((places < 0).any(1, keepdims=True) & (v.bias is not None))
     return {"out": added_up(_terms(v, places))._replace(open=unsettled)}
 
 

@@ -14,15 +14,15 @@ _STEPS = 3  # roundings within one term of a sum
 
 class Order(NamedTuple):
     experts: Array  # of each slot, counted from the first that is active
-    count: int  # of the active experts
+    width: int  # how many experts are active
     capacity: int = 0  # the rows that each has, if that is fixed
 
     @property
     def active(self) -> Array:
-        return np.asarray((self.experts >= 0) & (self.experts < self.count))
+        return np.asarray((self.experts >= 0) & (self.experts < self.width))
 
     def counts(self) -> Array:
-        return np.bincount(self.experts[self.active], minlength=self.count)
+        return np.bincount(self.experts[self.active], minlength=self.width)
 
     def usual(self) -> Array:
         """The row of each slot, by a stable sort."""

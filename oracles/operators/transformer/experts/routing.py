@@ -163,13 +163,13 @@ def _kernels(kernel: Kernel, c: Call) -> Iterator[Draft]:
 
 def _drafts(c: Call) -> Drafts:
     ranged, quantising, draft = c.api[-2:] in ("V3", "V4"), "Quant" in c.api, partial(_draft, c)
-    mx = {
+    mx: Draft = {
         "out": Tensor("FLOAT8_E4M3FN", (10, 64)),
         "scales": Tensor("FLOAT8_E8M0", (10, 2)),
         "places": (10,),
         "counts": (4,),
     }
-    static = {"quant": _STATIC, "scale": Tensor("FLOAT", (1,)), "offset": (1,)}
+    static: Draft = {"quant": _STATIC, "scale": Tensor("FLOAT", (1,)), "offset": (1,)}
     usual = [
         draft(7, 3, 32, 8),
         draft(9, 2, 64, 5, capacity=3),

@@ -125,7 +125,7 @@ def _draft(c: Call, mode: str, dtypes: Call, extents: Shape, turn: int, scene: s
 
         return getattr(dtypes, role) and [Tensor(getattr(dtypes, role), (*stack, *shape(width))) for width in widths]
 
-    xs = [(size, k) for size in sizes] if scene[0] == "m" else [(m, k)]
+    xs: list[Shape] = [(size, k) for size in sizes] if scene[0] == "m" else [(m, k)]
     weights = [(*stack, k, width) for width in widths]
     if scene[0] == "k":  # the groups divide what are elsewhere the rows
         xs, weights = [laid("last-swapped", k, m)], [(m, n)] if scene == "ksss" else [*zip(sizes, widths, strict=True)]
@@ -245,25 +245,26 @@ def _multiplied(v: Call, c: Call) -> Answers:
     return {"out": [finished(each, c.out[0].dtype, v.act) for each in _products(v, c)]}
 
 
-def _multiplied_widely(v: Call, c: Call) -> Answers:
+def _multiplied_widely(v: Call, c: Call) -> Any:
     """Floats on every element, by Freivalds' check within each group; quantised operands on chosen rows."""
     scene, x, width = table.scene_of(c), v.x[0], c.out[0].shape[-1]
     if scene not in ("sss", "sms", "ksss"):
-        return NotImplemented  # type: ignore[no-any-return]
+        return NotImplemented
     groups = read_groups(v.groups, v.listing, x.shape[scene == "ksss"], table.covers_all(c))
     if scene == "ksss":
         # Each group is a product of its own, and the output has their rows one below the other.
         spans = [span for _, span in sorted(groups)]
         parts = [(at * len(x), Call(x=x[:, span], weight=v.weight[0][span])) for at, span in enumerate(spans)]
-
-        def product(rows: Array) -> Product:
-            bounds = [slice(*np.searchsorted(rows, (start, start + len(x)))) for start, _ in parts]
-            used = ((at, start, g) for at, (start, g) in zip(bounds, parts, strict=True) if at.start < at.stop)
-            own = ((at, along_k(g.x[rows[at] - start], g.weight, c)) for at, start, g in used)
-            return in_rows(own, (len(rows), width))
     else:
         parts = [(each.rows.start, of_group(v, x[each.rows], each)) for each in groups]
-        product = large.some_rows(v, c, groups, width)  # type: ignore[assignment]
+
+    def product(rows: Array) -> Product:
+        if scene != "ksss":
+            return large.some_rows(v, c, groups, width)(rows)
+        bounds = [slice(*np.searchsorted(rows, (start, start + len(x)))) for start, _ in parts]
+        used = ((at, start, g) for at, (start, g) in zip(bounds, parts, strict=True) if at.start < at.stop)
+        own = ((at, along_k(g.x[rows[at] - start], g.weight, c)) for at, start, g in used)
+        return in_rows(own, (len(rows), width))
 
     def suspects(output: Array) -> Array:
         own = ((start, g, output[start : start + len(g.x)]) for start, g in parts if len(g.x))

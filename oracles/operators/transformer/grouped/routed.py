@@ -96,8 +96,10 @@ def _drafts(c: Call) -> Drafts:
         )
         return tensors | {
             "x": (m, k),
-            "weight": Tensor(weight, laid("nz" if "Nz" in version else "dense", *shapes.packed((count, k, n), weight))),
-            "scale": Tensor(scale, _scale_shape(c, mode, count, k, n)),
+            "weight": Tensor(
+                str(weight), laid("nz" if "Nz" in version else "dense", *shapes.packed((count, k, n), weight))
+            ),
+            "scale": Tensor(str(scale), _scale_shape(c, mode, count, k, n)),
             "bias": bias and Tensor(bias, (count, n)),
             "x_scale": x_scale and Tensor(x_scale, shapes.x_scale_shape(mode, m, k)),
             "rows": Tensor("INT64", (m,)),

@@ -213,7 +213,7 @@ def _shares(filling: Filling, c: Call) -> Array:
     shares = (filling.chance / c.ratio).reshape(-1, *filling.chance.shape[-2:])
     counts = -(-_lengths(c) // c.ratio) if c.starts is None else _lengths(c) // c.ratio
     shares[np.minimum(np.cumsum(counts) - counts, len(shares) - 1), : c.ratio * (c.overlap - 1)] = 0
-    return shares.reshape(filling.chance.shape)
+    return np.asarray(shares.reshape(filling.chance.shape))
 
 
 def _gradients(v: Call, c: Call) -> Answers:

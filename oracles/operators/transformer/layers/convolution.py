@@ -32,7 +32,7 @@ _FUSED = Axes({"x": "*T D", "weight": "3 D", "states": "N C D", **dict.fromkeys(
 def _convolved(padded: Array, weight: Array, dtype: str) -> Inexact:
     terms = [exactly(padded[at : len(padded) - _HISTORY + at], dtype) * weight[at] for at in range(_WIDTH)]
     size = sum(np.abs(each.values) for each in terms)
-    return Inexact(sum(each.values for each in terms), _WIDTH * (terms[0].unit * size + float_limits(dtype)[0]))
+    return Inexact(np.sum([each.values for each in terms], 0), _WIDTH * (terms[0].unit * size + float_limits(dtype)[0]))
 
 
 def _torch_convolved(t: Any, padded: Any, weight: Any) -> Any:

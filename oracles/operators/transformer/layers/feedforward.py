@@ -137,7 +137,7 @@ def _drafts(c: Call) -> Drafts:
 def _weights(at: int, filling: Filling, c: Call) -> Array:
     weight = _layer(c, at).weight
     if "INT" in weight.dtype:
-        return np.floor((filling.chance - 0.5) * 2 ** BITS[weight.dtype])
+        return np.asarray(np.floor((filling.chance - 0.5) * 2 ** BITS[weight.dtype]))
     return np.asarray((2 * filling.chance - 1) / sqrt(weight.shape[-2]))
 
 
@@ -166,7 +166,8 @@ def _linear(x: Inexact, own: Call, dtype: str) -> Inexact:
         )
         offset, scale = (each.reshape(-1, 1, weight.shape[1]) for each in (own.w_offset, own.w_scale))
         weight = reshaped((groups + offset) * scale, *weight.shape)
-    return (times(x, weight) + own.bias) * scale_of(own.deq)
+    product: Inexact = (times(x, weight) + own.bias) * scale_of(own.deq)
+    return product
 
 
 def _activated(x: Inexact, act: str, dtype: str) -> Inexact:

@@ -203,7 +203,7 @@ def _cached(v: Call, cache: Array, rows: Inexact, dtype: str) -> Any:
     if dtype != "INT8" and not v.layout.endswith("NZ"):
         return found
     touched = np.isin(np.arange(prod(cache.shape[:-2])), slots).reshape(*cache.shape[:-2], 1, 1)
-    return Partial(cache, touched.any(1, keepdims=True) if v.layout.endswith("NZ") else touched, exact=True)
+    return Partial(cache, np.asarray(touched.any(1, keepdims=True)) if v.layout.endswith("NZ") else touched, exact=True)
 
 
 def _prologue(v: Call, c: Call, pairing: int = INTERLEAVE_HALF) -> Answers:

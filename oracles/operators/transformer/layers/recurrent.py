@@ -121,10 +121,10 @@ def _ruled(v: Call, c: Call) -> Answers:
         for at, (out, state) in zip(span, _steps(v, v.state[first], span), strict=True):
             outs.append(out)
             states += [state] * (v.slots is not None or at == span[-1])
-    out = end_to_end(outs).answer()
+    answer = end_to_end(outs).answer()
     if v.slots is None:
-        return {"out": out, "final": end_to_end(states).answer()}
-    return {"out": out, "state": put(v.state, v.slots, end_to_end(states), lambda each: each[:, None])}
+        return {"out": answer, "final": end_to_end(states).answer()}
+    return {"out": answer, "state": put(v.state, v.slots, end_to_end(states), lambda each: each[:, None])}
 
 
 def _torch_ruled(t: Any, v: Call, c: Call) -> Answers:

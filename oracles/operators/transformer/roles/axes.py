@@ -28,7 +28,7 @@ class Axes(dict[str, str]):
 
     def shape(self, role: str, extents: Call) -> Shape:
         def own(name: str) -> Shape:
-            extent = int(name) if name.isdigit() else getattr(extents, name.lstrip("*"))
+            extent: Any = int(name) if name.isdigit() else getattr(extents, name.lstrip("*"))
             return tuple(extent) if name.startswith("*") else (extent,)
 
         return tuple(extent for name in self[role].split() for extent in own(name))

@@ -58,7 +58,7 @@ def scaled(size: Callable[[Call], float]) -> Fill:
 
 def over_range(filling: Filling, c: Call) -> Array:
     """Of INT8."""
-    return np.floor(filling.chance * 256) - 128
+    return np.asarray(np.floor(filling.chance * 256) - 128)
 
 
 def some_skipped(count: Callable[[Call], int]) -> Fill:

@@ -198,7 +198,7 @@ class ByRole(Family):
         """The samples, among which are the modes that are not modelled, and the breakages."""
         samples, broken, context = list[Sample](), list[Sample](), self.call(spec, {})
         for dtype in filter(ALL_DTYPES.__contains__, listed_on(self.params(spec)[self.lead], context.product)):
-            drafts, valid, unmodelled = self.drafts(Call(**vars(context), dtype=dtype)), 0, {}
+            drafts, valid, unmodelled = self.drafts(Call(**vars(context), dtype=dtype)), 0, dict[str, Sample]()
             first, previous = not samples, Draft()
             levels: tuple[Level, ...] = ("standard", "standard", "nightly")
             for at, (level, some) in enumerate(zip(levels, drafts, strict=True)):

@@ -34,7 +34,7 @@ def total(x: Inexact, axis: int = -1) -> Inexact:
 
 
 def mean(x: Inexact) -> Inexact:
-    return total(x) / x.values.shape[-1]
+    return total(x) / float(x.values.shape[-1])
 
 
 def times(a: Inexact, b: Inexact | Array) -> Inexact:

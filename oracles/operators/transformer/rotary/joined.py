@@ -169,7 +169,7 @@ def _norm_gradients(v: Call, role: str, grad: Inexact) -> Iterator[tuple[str, In
 
 
 def _gradients(v: Call, c: Call) -> Answers:
-    found = {}
+    found: dict[str, Any] = {}
     for role in "qkv":
         given, start = getattr(v, f"{role}_grad"), 0
         grad = unrotated(given, v.cos, v.sin, INTERLEAVE, c.q.dtype) if v.rope and role != "v" else exactly(given)

@@ -1,6 +1,7 @@
 """The rotation of one tensor, in whole or in part, and its gradients."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -159,7 +160,7 @@ def _gradients(v: Call, c: Call) -> Answers:
 
 def _torch_gradients(t: Any, v: Call, c: Call) -> Answers:
     forward = t.zeros_like(v.x) if v.forward is None else v.forward
-    found = torch_gradients(t, lambda *inputs: torch_rotated(t, *inputs, v.mode), v.x, forward, v.cos, v.sin)
+    found = torch_gradients(t, partial(torch_rotated, t, mode=v.mode), v.x, forward, v.cos, v.sin)
     return dict(zip(("out", "dcos", "dsin"), found[: 1 if v.forward is None else 3], strict=False))
 
 

@@ -122,8 +122,8 @@ def torch_product(t: Any, g: Call, c: Call) -> Any:
     if dtype_of(c.bias) == "INT32":
         return (a @ b + bias) * scale * x_scale
     scale = t.atleast_2d(scale)
-    pieces = zip((a - 8 * split).tensor_split(len(scale), -1), b.tensor_split(len(scale)), scale, strict=True)
-    total = sum(rows @ columns * own for rows, columns, own in pieces)
+    groups = zip((a - 8 * split).tensor_split(len(scale), -1), b.tensor_split(len(scale)), scale, strict=True)
+    total = sum(rows @ columns * own for rows, columns, own in groups)
     return (total + bias) * x_scale if split else total * x_scale + bias
 
 

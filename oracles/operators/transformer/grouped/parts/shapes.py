@@ -81,8 +81,8 @@ def by_expert(arg: Any, weights: list[Tensor]) -> list[Shape]:
 def scale_shapes(mode: str, k: int, n: int, groups: int) -> list[Shape]:
     """For one expert, the usual one first. `groups` counts the scales along k where the caller chooses that."""
     along_k = [(groups, n)] if groups and k % groups == 0 else []
-    shapes = {MX: [(blocks(k, 64), n, 2)], BLOCKS: [(blocks(k, BLOCK), blocks(n, BLOCK))], CHANNELS: [(n,)]}
-    return shapes.get(mode, [(n,), *along_k])
+    only: dict[str, Shape] = {MX: (blocks(k, 64), n, 2), BLOCKS: (blocks(k, BLOCK), blocks(n, BLOCK)), CHANNELS: (n,)}
+    return [only[mode]] if mode in only else [(n,), *along_k]
 
 
 def x_scale_shape(mode: str, m: int, k: int) -> Shape:
