@@ -184,6 +184,11 @@ def test_past_the_limits_on_different_rows_the_time_still_counts(path, monkeypat
     assert [time for *_, time in in_microseconds(workload)] == [7, 6, 38, 14]
 
 
+def test_a_gradient_takes_the_statistic_in_the_shape_that_its_forward_call_gives(path):
+    (case,) = load(write(path, [row("RmsNormGrad", "2,8,32 2,8,32 2,8,1:FLOAT 32", "2,8,32 32:FLOAT")])).cases
+    assert case.args["rstd"].shape == (2, 8, 1)
+
+
 _SLOTS = st.lists(st.sampled_from(["-", ":FLOAT", "0", "3", "2:INT64", "3,4", "4,3", "2,3,4,4:FLOAT:NCHW"]), max_size=4)
 _NAMES = ["Matmul_X_MatMulV2", "Add_X_Add", "Cat_X_ConcatD", "Index_X_Index", "InplaceCopy_X_ViewCopy"]
 _NAMES += ["Convolution_X_Conv2D", "Convolution_X_TransData", "ForeachAddList_X_Y", "GroupedMatmulV5_X_GroupedMatmul"]

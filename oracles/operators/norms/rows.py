@@ -54,12 +54,14 @@ def trailing_axes(x: Array, weight: Array) -> Shape:
 def rms_gradient_shapes(grad: Tensor, x: Tensor, rstd: Tensor, gamma: Tensor) -> tuple[Shape, Shape]:
     leading = leading_axes(x, gamma)
     need(rstd.size == prod(leading), "rstd does not have a value for each row")
-    stated(rstd.shape == leading)
+    # The page calls it the forward call's result, which keeps the axes of gamma as ones.
+    stated(rstd.shape in (leading, leading + (1,) * len(gamma.shape)))
     return x.shape, gamma.shape
 
 
 def rms_gradients(grad: Array, x: Array, rstd: Array, gamma: Array) -> tuple[Sum, ...]:
-    axes, rstd = tuple(range(rstd.ndim, x.ndim)), rstd.reshape(*rstd.shape, *(1,) * gamma.ndim)
+    first = x.ndim - gamma.ndim
+    axes, rstd = tuple(range(first, x.ndim)), rstd.reshape(*x.shape[:first], *(1,) * gamma.ndim)
     normal, scaled = x * rstd, grad * gamma
     crossed = summed(scaled * normal, axes)
     values = rstd * (scaled - normal * crossed.values / count(x, axes))
