@@ -12,7 +12,6 @@ from typing import NamedTuple
 import psutil
 
 from aclnn_cts import Run
-from aclnn_cts.oracles.judging.result import JUDGED
 
 _SAMPLE_SECONDS = 0.05
 
@@ -27,7 +26,7 @@ class SuiteCost(NamedTuple):
     seconds: float
     peak_bytes: int
     cases: int
-    judged: int
+    passed: int
 
 
 def python(*arguments: str, cwd: Path | str) -> Cost:
@@ -47,9 +46,8 @@ def python(*arguments: str, cwd: Path | str) -> Cost:
 
 
 def suite(*options: str) -> SuiteCost:
-    """`aclnn-cts run` on one product, from start to the written report."""
+    """`aclnn-cts run` on a2 and any further `--product`, from start to the written report."""
     with TemporaryDirectory() as folder:
         cost = python("-m", "aclnn_cts", "run", "-q", "--product=a2", "--out=run", *options, cwd=folder)
         outcomes = Counter(result.outcome for batch in Run(Path(folder, "run")).batches() for result in batch.results)
-    judged = sum(count for outcome, count in outcomes.items() if outcome in JUDGED)
-    return SuiteCost(cost.seconds, cost.peak_bytes, outcomes.total(), judged)
+    return SuiteCost(cost.seconds, cost.peak_bytes, outcomes.total(), outcomes["pass"])

@@ -1,16 +1,16 @@
-"""Judged cases a second on torch, whole process, against pytest's empty items and torch's OpInfo."""
+"""Passing cases a second at the smoke level on torch, whole process, against pytest's empty items and OpInfo."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from aclnn_cts.cases.documents import load_documents
+from aclnn_cts.cases.families.pointwise import Pointwise
+from aclnn_cts.cases.model.products import PRODUCTS
+from aclnn_cts.oracles.operators import traits_of
 from benchmarks.process import python, suite
 
 _EMPTY_ITEMS = 20_000
-# At most 381 elements an operand: the edge values, which every dtype combination gets, and the layouts.
-_SMALL = ("--case=*:127/*edges", "--case=*:3x127/*edges", "--case=*:3x5*", "--case=*:2x3x7*")
-_SELECTING = (
-    "--op=*Abs,*Bitwise*,*Clamp*,*Threshold,*[GL][te]Tensor,*[GL][te]Scalar,*Eq*,*Ne[TS]*,*Logical*,*imum,SWhere"
-)
+_SMOKE = ("--backend=torch", "--docs=9.1.0", "--level=smoke")
 
 
 def _empty_items_a_second() -> float:
@@ -20,18 +20,21 @@ def _empty_items_a_second() -> float:
         return _EMPTY_ITEMS / python("-m", "pytest", "-q", cwd=folder).seconds
 
 
+def _elementwise() -> str:
+    specs = load_documents("9.1.0").specs
+    return ",".join(api for api in specs if (traits := traits_of(api)) and type(traits.family) is Pointwise)
+
+
 def measure() -> dict[str, float]:
-    empty = _empty_items_a_second()
+    empty, elementwise = _empty_items_a_second(), (*_SMOKE, f"--op={_elementwise()}")
     figures = {"pytest, empty items a second": empty}
-    workloads = {
-        "small cases of the exact operators": ("--docs=9.1.0", _SELECTING, *_SMALL),
-        "baseline, standard level, all sizes": (),
-    }
-    for label, options in workloads.items():
-        cost = suite("--backend=torch", *options)
-        figures[f"{label}: judged"] = cost.judged
-        figures[f"{label}: a second"] = cost.judged / cost.seconds
-        figures[f"{label}: ratio"] = cost.judged / cost.seconds / empty
+    costs = {"elementwise": suite(*elementwise), "all families": suite(*_SMOKE)}
+    for label, cost in costs.items():
+        figures[f"{label}: passing cases"] = cost.passed
+        figures[f"{label}: a second"] = cost.passed / cost.seconds
+        figures[f"{label}: ratio"] = cost.passed / cost.seconds / empty
+    six = suite(*elementwise, f"--product={','.join(PRODUCTS)}")
+    figures["elementwise: six products over one"] = six.seconds / costs["elementwise"].seconds
     opinfo = python("-m", "benchmarks.opinfo", cwd=Path(__file__).parents[1])
     samples = int(opinfo.output.split()[-1])
     return figures | {"OpInfo, five operators: samples": samples, "OpInfo: ratio": samples / opinfo.seconds / empty}
