@@ -182,7 +182,7 @@ ATTRIBUTES = {
     "dtype": "dtype",
     **dict.fromkeys(("shape", "rank", "size"), "shape"),
     **dict.fromkeys(("format", "layout", "offset", "strided", "tiled", "overlaps", "beyond_storage"), "view"),
-    **dict.fromkeys(("strided_axes", "view_strides", "storage_size"), "view"),
+    **dict.fromkeys(("strided_axes", "view_strides", "span", "storage_size"), "view"),
     "value": "value",
     "dtypes": "dtype",
     "shapes": "shape",

@@ -32,7 +32,7 @@ class Deviation(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_
     id: str
     reason: str
     ticket: str = ""
-    evidence: str = ""  # "executed" or "read", for CANN's
+    evidence: str = ""  # "executed", "probed" or "read", for CANN's
     mended: str = ""  # the change that mends it: no later release inherits the entry
     # Which calls; an empty list means all.
     apis: str = "*"  # globs; aclnn[Inplace]Abs is both forms

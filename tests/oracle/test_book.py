@@ -35,7 +35,7 @@ def test_bundled_files_are_sound():
     rules = [(file, each) for file in bundled("cann") for each in file.deviations]
     assert len({each.id for _, each in rules}) == len(rules)
     for file, each in rules:
-        assert each.evidence in ("executed", "read")
+        assert each.evidence in ("executed", "probed", "read")
         assert set(each.releases.split()) <= set(file.examined)
         assert set(api_globs(each.apis)) <= specs.keys(), each.id
 

@@ -273,7 +273,8 @@ OPERATORS = (
     _upsample("Nearest2d", "upsample_nearest2d", _NEAREST_2D._replace(takes_scales=False, empty=False)),
     _upsample("Nearest2dV2", "upsample_nearest2d", _NEAREST_2D),
     _upsample("Nearest2dBackward", "upsample_nearest2d", _NEAREST_2D._replace(back=True, size_in_format=True)),
-    *_pair("Nearest3d", "upsample_nearest3d", _Prototype(_FLOOR, 3, channels_last=True), size_in_format=True),
+    # The gradient's table orders inputSize as the format. Its formula and its error list put the channels second.
+    *_pair("Nearest3d", "upsample_nearest3d", _Prototype(_FLOOR, 3, channels_last=True)),
     *_pair("NearestExact1d", "_upsample_nearest_exact1d", _Prototype(_CENTRE, 1)),
     *_pair(
         "NearestExact2d",
