@@ -8,7 +8,7 @@ from aclnn_cts.cases.families.described import Calls, need
 from aclnn_cts.cases.families.family import InFormat
 from aclnn_cts.cases.model.call import Call
 from aclnn_cts.cases.model.case import Shape, Tensor
-from aclnn_cts.cases.model.dtypes import Array
+from aclnn_cts.cases.model.dtypes import CHANNELS_FIRST, Array
 from aclnn_cts.cases.model.products import holds_on
 from aclnn_cts.oracles.operators.along_axes.normalise import STEPS, as_masked, layer_norm, norm_gradients
 from aclnn_cts.oracles.operators.answers import Between, Sum, count
@@ -182,7 +182,9 @@ IMAGES = BATCHES.each(lambda x: ((*x, 1, 1)[:4],) if 1 < len(x) < 5 else None)
 _NAMED = [(InFormat((3, 4, 7), "NCL"),), (InFormat((2, 64, 3, 5), "NCHW"),), (InFormat((2, 3, 2, 3, 5), "NCDHW"),)]
 _LAST = [(InFormat((2, 3, 5, 17), "NHWC"),), (InFormat((2, 3, 2, 3, 65), "NDHWC"),)]
 FORMATTED_BATCHES = BATCHES._replace(standard=[*BATCHES.standard, *_NAMED])
-_ANY_FORMAT = BATCHES._replace(standard=[*BATCHES.standard, *_NAMED, *_LAST])
+# These pages give ND only to six axes and more.
+_BY_RANK = BATCHES.each(lambda x: (InFormat(x, CHANNELS_FIRST.get(len(x), "ND")),))
+_ANY_FORMAT = _BY_RANK._replace(standard=[*_BY_RANK.standard, *_NAMED, *_LAST])
 
 
 def vector_for(x: Shape) -> Shape:
