@@ -19,7 +19,7 @@ from aclnn_cts.oracles.operators.quantised_products.parts.forms import Call, blo
 from aclnn_cts.oracles.operators.transformer.roles.data import below, spread_over
 from aclnn_cts.oracles.operators.transformer.roles.family import ByRole, Draft, Drafts, Unused, alike, by_slot
 from aclnn_cts.oracles.operators.transformer.roles.steps import ACCURACY, total
-from aclnn_cts.oracles.operators.transformer.roles.versions import Answers, Chosen, versions, within
+from aclnn_cts.oracles.operators.transformer.roles.versions import Answers, Chosen, changed, versions, within
 
 _SOFTMAX, _SIGMOID, _ROOT_SOFTPLUS = range(3)
 _MOST_EXPERTS, _MOST_HASHED, _MOST_CHOSEN = 2048, 64, 1024
@@ -102,16 +102,21 @@ def _is_hashed(c: Call) -> bool:
     return c.ids is not None and c.table is not None
 
 
+def _torch_choice(t: Any, scores: Any, v: Call, best: int) -> Any:
+    """A group counts with the sum of its `best` scores."""
+    grouped = scores.unflatten(-1, (v.groups, -1))
+    kept = grouped.topk(best).values.sum(-1).topk(v.kept).indices
+    dropped = t.ones(grouped.shape[:2], dtype=t.bool).scatter(1, kept, False)
+    return grouped.masked_fill(dropped[..., None], -t.inf).flatten(1).topk(v.k).indices
+
+
 def _torch_gated(t: Any, v: Call, c: Call) -> Answers:
     x = v.x.float()
     scores = {0: x.softmax(-1), 1: x.sigmoid(), 2: t.nn.functional.softplus(x).sqrt()}[v.norm]
     if v.ids is not None and v.table is not None:
         experts = v.table[v.ids.long()].long()
     else:
-        grouped = (scores if v.bias is None else scores + v.bias).unflatten(-1, (v.groups, -1))
-        kept = (grouped.topk(2).values.sum(-1) if v.select else grouped.amax(-1)).topk(v.kept).indices
-        dropped = t.ones(grouped.shape[:2], dtype=t.bool).scatter(1, kept, False)
-        experts = grouped.masked_fill(dropped[..., None], -t.inf).flatten(1).topk(v.k).indices
+        experts = _torch_choice(t, scores if v.bias is None else scores + v.bias, v, 1 + bool(v.select))
     y = scores.gather(1, experts)
     y = y / (y.sum(-1, keepdim=True) + v.eps) if v.norm or v.renorm else y
     return {"y": y * v.factor, "experts": experts, "scores": scores if v.shown else None}
@@ -283,6 +288,50 @@ def _torch_gradient(t: Any, v: Call, c: Call) -> Answers:
     return {"out": torch_gradients(t, forward, v.grad, v.scores.double().logit())[0]}
 
 
+def _check_fused(c: Call) -> Answers:
+    alike(c.x, c.bias)
+    (tokens, count), settings = c.x.shape, (c.groups, c.kept, c.best, c.k)
+    need(c.bias.shape == (count,) and min(settings) > 0 and c.act == 0, "addNum does not fit, or an attribute is 0")
+    need(count % c.groups == 0 and c.kept <= c.groups <= 256 and c.k <= count <= 1024, "the groups or topK do not fit")
+    need(c.best <= count // c.groups, "topN is larger than a group")
+    # The page does not say which of an expert's copies a mapping takes.
+    stated(tokens and c.k <= c.kept * count // c.groups and not (c.mapped or c.copies or c.mapping))
+    return dict.fromkeys(("y", "experts"), (tokens, c.k))
+
+
+def _fused_drafts(c: Call) -> Drafts:
+    def draft(x: Shape, *settings: int, normed: bool = True) -> Draft:
+        usual = {"x": x, "bias": x[1:], "act": 0, "normed": normed, "factor": 2.5, "mapped": False}
+        return usual | dict(zip(("groups", "kept", "best", "k"), settings, strict=True))
+
+    usual = [draft((5, 64), 4, 2, 2, 6), draft((7, 256), 8, 4, 2, 8, normed=False), draft((3, 35), 5, 2, 1, 9)]
+    usual += [
+        draft((4, 1024), 256, 9, 3, 16),
+        draft((1, 8), 1, 1, 8, 8),
+        draft((3, 35), 4, 2, 1, 2),
+        draft((3, 8), 4, 2, 3, 2),
+    ]
+    return Drafts(usual, [draft((1025, 16), 2, 1, 2, 2)], [draft((8193, 256), 8, 4, 2, 8)])
+
+
+def _fused(v: Call, c: Call) -> Chosen:
+    scores, own = _scores(v.x, _SIGMOID), changed(v, select=v.best - 1)
+    biased = scores + v.bias
+
+    def answers(experts: Array) -> Answers:
+        y = _at(scores, experts)
+        return {"y": (y / total(y) * v.factor if v.normed else y).answer(), "experts": experts}
+
+    return Chosen(_usual_choice(biased, own), answers, lambda seen: _permitted_choice(seen.experts, biased, own))
+
+
+def _torch_fused(t: Any, v: Call, c: Call) -> Answers:
+    scores = v.x.float().sigmoid()
+    experts = _torch_choice(t, scores + v.bias, v, v.best)
+    y = scores.gather(1, experts)
+    return {"y": y / y.sum(-1, keepdim=True) * v.factor if v.normed else y, "experts": experts}
+
+
 _SETTINGS = "k kept groups select renorm norm shown factor eps y experts scores"
 OPERATORS = (
     *versions(
@@ -328,5 +377,11 @@ OPERATORS = (
         _gradient,
         _torch_gradient,
         {"MoeGatingTopKBackward": "scores grad experts renorm norm factor eps out"},
+    ),
+    *versions(
+        ByRole("experts", _check_fused, _fused_drafts, {"bias": _bias}, {"norm": _SIGMOID}),
+        _fused,
+        _torch_fused,
+        {"MoeFusedTopk": "x bias copies mapping groups kept best k act normed factor mapped y experts"},
     ),
 )
