@@ -101,7 +101,7 @@ def test_every_everyday_call_is_valid_on_every_product_that_the_page_ticks(relea
             if FLOAT_ONLY_IN_THE_TABLE.fullmatch(api):
                 dtypes = [dtype for dtype in calls.valid_dtypes if dtype != "FLOAT"]
             typing = calls.typing(dtypes[0]) if dtypes else None
-            if typing is None or calls.rules.check(calls.case(calls.everyday(typing)).resolved).broken:
+            if typing is None or calls.rules.check(calls.case(calls.everyday(typing)).resolved()).broken:
                 lacking.append((api, product))
     assert lacking == []
 
