@@ -49,6 +49,15 @@ def _products(blocks: Sequence[Block]) -> tuple[dict[str, bool], list[tuple[int,
     return {product: found[product] for product in PRODUCTS if product in found}, missed
 
 
+def _without_any_dtype(params: Sequence[Param]) -> list[Rule]:
+    """A vendor's page that has lost its lists promises nothing but the usual FLOAT."""
+    tensors = [param for param in params if param.kind == "tensor"]
+    if not tensors or any(param.dtypes for param in params if param.is_typed):
+        return []
+    when = " or ".join(f"{param.name}.dtype != FLOAT" for param in tensors)
+    return [Rule(kind="dtype", when=when, says="the page lists no dtypes", source="parameter table", status=None)]
+
+
 class _EntryReader:
     def __init__(
         self, file: str, text: str, entry: sections.EntryPoint, page: sections.Page, products: dict[str, bool]
@@ -179,6 +188,7 @@ class _EntryReader:
         rules = rulemaking.merged({product: found.rules for product, found in claims.items()})
         order = {source: position for position, source in enumerate(errors)}
         kept = [rule for rule in rules if rule.when not in self.correction.drop] + self._restated()
+        kept += _without_any_dtype(params) * bundling
         other_faults = self.correction.other_faults or self._other_faults()
         kept = [replace(rule, status=other_faults) if rule.inferred and rule.kind == "shape" else rule for rule in kept]
         kept = [replace(r, status=None, inferred=False) if r.when in self.correction.open else r for r in kept]

@@ -71,12 +71,12 @@ def _deviations(filling: Filling, *inputs: object) -> Array:
 
 
 def _shape_of_output(out: Tensor, mean: Tensor | float, std: float, *seeding: object) -> Shape:
-    stated(std >= 0)
+    stated(std >= 0 and np.broadcast_shapes(getattr(mean, "shape", ()), out.shape) == out.shape)
     return out.shape
 
 
-def _exponential_shape(x: Tensor, count: int, *others: object) -> Shape:
-    stated(count == x.size)
+def _exponential_shape(x: Tensor, count: int, rate: float, *seeding: object) -> Shape:
+    stated(count == x.size and rate > 0)
     return x.shape
 
 

@@ -136,6 +136,7 @@ def _renormed(table: Array, index: Array, most: float, order: float, *, dtypes: 
 
 
 def _table_shape(table: Tensor, index: Tensor, *_: float) -> Shape:
+    need(len(table.shape) == 2, "selfRef is no matrix")
     stated(table.shape[0] or not index.size)
     return table.shape
 

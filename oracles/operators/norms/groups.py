@@ -148,7 +148,7 @@ def _swish_gradients(grad: Array, mean: Array, rstd: Array, x: Array, *rest: Any
     """The page's formula for dx leaves out the division by the size of a group, and is not followed in that."""
     gamma, beta, groups, _, scale, *wanted = rest
     counts = *x.shape[:2], prod(x.shape[2:]), groups
-    by_group = x.reshape(len(x), groups, -1, counts[2]), mean[..., None, None], rstd[..., None, None]
+    by_group = x.reshape(len(x), groups, counts[1] // groups, counts[2]), mean[..., None, None], rstd[..., None, None]
     y = reshaped(normalised(*by_group, *_by_group(groups, gamma, beta)), x.shape)
     gate = _expit(scale * y.values)
     inner = grad * gate * (1 + scale * y.values * (1 - gate))
@@ -165,7 +165,8 @@ def _swish_gradients(grad: Array, mean: Array, rstd: Array, x: Array, *rest: Any
 @composed
 def _torch_swish_gradients(t: Any, grad: Any, mean: Any, rstd: Any, x: Any, *rest: Any) -> Any:
     gamma, beta, groups, _, scale, *_ = rest
-    normal = ((x.float().reshape(*mean.shape, -1) - mean[..., None]) * rstd[..., None]).reshape(x.shape)
+    rows = x.float().reshape(*mean.shape, x.shape[1:].numel() // groups)
+    normal = ((rows - mean[..., None]) * rstd[..., None]).reshape(x.shape)
     weight, bias = along(1, x.dim(), gamma, beta)
     (inner,) = torch_gradients(t, lambda y: y * t.sigmoid(scale * y), grad, normal * weight + bias)
     return _torch_gradients(t, inner, x, mean, rstd, gamma, *x.shape[:2], x.shape[2:].numel(), groups)
