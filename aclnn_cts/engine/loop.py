@@ -14,6 +14,7 @@ from aclnn_cts.cases.model.sampling import SAMPLED
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
 from aclnn_cts.engine.sampled import beyond_the_backend, on_samples, sampled_call
 from aclnn_cts.oracles.judging.compare import Policy
+from aclnn_cts.oracles.judging.first_values import CASES_PER_ITEM, first_values
 from aclnn_cts.oracles.judging.mismatch import digest_for
 from aclnn_cts.oracles.judging.result import FAILING, Detail, Result
 from aclnn_cts.oracles.judging.verdict import BuiltCase, judge, unjudged
@@ -80,6 +81,7 @@ class Loop:
         # What was sent and awaits its observations, and between them what needed no call.
         waiting: deque[list[BuiltCase] | Result] = deque()
         judged: list[Result] = []
+        with_values = 0
         for observation in _in_stretches(self.backend.run(self._calls(tasks, waiting))):
             while waiting and isinstance(waiting[0], Result):
                 yield waiting[0]
@@ -93,6 +95,8 @@ class Loop:
             judged[-1].origin = observation.origin
             if calls[0].case.recipe == SAMPLED:
                 on_samples(judged[-1], calls[0].case, self.seed)
+            elif with_values < CASES_PER_ITEM:
+                with_values += _keep_values(judged[-1], calls[len(judged) - 1], observation)
             if len(judged) == len(calls):
                 waiting.popleft()
                 yield of_sequence(calls, judged)
@@ -129,6 +133,15 @@ class Loop:
             del prepared
             yield from calls
             del calls
+
+
+def _keep_values(result: Result, built: BuiltCase, seen: Observation) -> bool:
+    if result.outcome not in ("pass", "observed") or not seen.outputs:
+        return False
+    readings = built.expectation.readings
+    as_expected = result.outcome == "pass" and bool(readings) and result.reading == readings[0].name
+    result.values = first_values(built.inputs, seen.outputs, (as_expected and built.expectation.outputs) or {})
+    return True
 
 
 def _stretches(tasks: Iterable[Task]) -> Iterator[list[Task]]:

@@ -80,6 +80,20 @@ class Timing(Struct, frozen=True, omit_defaults=True):
     operations: int = 0  # where the family counts them
 
 
+class Elements(Struct, frozen=True, array_like=True, gc=False):
+    leaf: str
+    dtype: str
+    digits: str  # their bytes, in hexadecimal
+
+
+class FirstValues(Struct, frozen=True, array_like=True, gc=False):
+    """The first few elements of a call's first inputs and of one output."""
+
+    inputs: tuple[Elements, ...]
+    output: Elements
+    reference: str  # as `output.digits`; empty unless one answer is right
+
+
 class Result(Struct, omit_defaults=True, gc=False):
     id: str
     outcome: Outcome
@@ -105,3 +119,4 @@ class Result(Struct, omit_defaults=True, gc=False):
     origin: Origin | None = None  # for a call that reached a card
     timing: Timing | None = None
     for_timing: bool = False  # only `--time` adds this case to its level
+    values: FirstValues | None = None  # of an item's first cases that pass or are observed

@@ -1,5 +1,6 @@
 """Each claim of the documents, and how many judged cases test it."""
 
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -26,11 +27,11 @@ from aclnn_cts.reports.run.tally import Sorted
 from aclnn_cts.reports.text import Words, verbatim
 
 _REPEATED, _PROMOTION = "repeated", "promotion"
-_LIMIT_EXAMPLES = 12
+_LIMIT_EXAMPLES = 100
 
 
 class ClaimLabel(NamedTuple):
-    """`key` also selects the cases that test it: see `html/cases.js`."""
+    """`key` also selects the cases that test it: see `html/scripts/report/claims.js`."""
 
     key: str
     topic: str
@@ -127,7 +128,7 @@ def _checks(spec: Spec, products: list[str]) -> Iterator[tuple[Check, ...]]:
 
 
 class Coverage:
-    """A claim counts as tested by a case that was judged, whether it passed or not."""
+    """A claim counts as tested by a case that was judged, whether it passed or not, and on however many backends."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
@@ -135,19 +136,34 @@ class Coverage:
         self.pairs = PairCoverage()
         self._counts: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
         self._examples: defaultdict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+        self._judged: dict[tuple[str, ...], array[int]] = {}  # the hashes of ids, by entry point, product and dtype
+
+    def _first_judged(self, batch: Sorted) -> dict[int, list[str]]:
+        """By variant, the ids that this batch is the first to judge on its product."""
+        judged = self._judged.setdefault(batch.item[:3], array("q"))
+        before, fresh = set(judged), defaultdict[int, list[str]](list)
+        counted = [variant.outcome in JUDGED for variant in batch.variants]
+        for result, pick in zip(batch.results, batch.picks, strict=True):
+            if counted[pick] and hash(result.id) not in before:
+                fresh[pick].append(result.id)
+                judged.append(hash(result.id))
+        return fresh
 
     def add(self, batch: Sorted) -> None:
         item = batch.item
         if item.dtype == SYMBOLS:
             return
-        counts, valid = self._counts[item.api, item.product], set()
-        for number, (variant, count) in enumerate(zip(batch.variants, batch.counts, strict=True)):
-            if variant.outcome in JUDGED and variant.expect == "success":
-                valid.add(number)
-                counts[_PROMOTION] += count * (variant.compute != item.dtype)
-            elif variant.outcome in JUDGED and variant.expect == "error":
-                counts.update({f"rule {claim}": count for claim in variant.claims})
-        ids = [result.id for result, pick in zip(batch.results, batch.picks, strict=True) if pick in valid]
+        counts, ids = self._counts[item.api, item.product], []
+        for number, own in self._first_judged(batch).items():
+            variant = batch.variants[number]
+            if variant.expect == "success":
+                ids += own
+                counts[_PROMOTION] += len(own) * (variant.compute != item.dtype)
+            elif variant.expect == "error":
+                for claim in variant.claims:
+                    counts[f"rule {claim}"] += len(own)
+        if not ids:
+            return
         enumerated = list(filterfalse(self._calls.__contains__, ids))
         self.pairs.add(item.api, enumerated, filter(None, map(self._calls.get, ids)))
         for case in filter(None, map(self._calls.get, ids)):

@@ -22,7 +22,7 @@ class Aspect(NamedTuple):
 
 
 class Pairs(NamedTuple):
-    """`html/claims.js` reads it."""
+    """`html/scripts/report/views/coverage.js` reads it."""
 
     met: int
     missed: int

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -12,8 +12,10 @@ from aclnn_cts.cases.plumbing.output import real_path
 from aclnn_cts.oracles.judging.result import FAILING, JUDGED, WITHOUT_OUTPUTS, Result
 from aclnn_cts.reports.analysis.summary import Summary, abridged
 from aclnn_cts.reports.analysis.timing import THRESHOLD
+from aclnn_cts.reports.diff.breakdowns import breakdowns
 from aclnn_cts.reports.diff.slow_nights import slowdowns
-from aclnn_cts.reports.html.page import write_page
+from aclnn_cts.reports.html.index import run_commands
+from aclnn_cts.reports.html.page import report_address, write_page
 from aclnn_cts.reports.run.records import RUN_FILES, Item
 from aclnn_cts.reports.run.scope import entry_point_of
 from aclnn_cts.reports.run.settings import Difference, differences, settings
@@ -56,7 +58,7 @@ class Course(NamedTuple):
 
     backend: str
     letters: str
-    state: str  # failing, flaky or fixed
+    state: str  # failing, flaky, accepted or fixed
     first_bad: int  # of the latest spell of failures; for flaky cases, of the first
     last_good: int | None  # before that
     apis: list[str]
@@ -121,10 +123,14 @@ def _written(folder: Path) -> float:
 class History:
     def __init__(self, folder: Path, last: int = USUAL_NIGHTS, threshold: float = THRESHOLD) -> None:
         runs, self.unreadable = stored_runs(folder)
-        if not runs:
+        broken = breakdowns(folder)
+        if not runs and not broken:
             raise InputError("; ".join([f"{folder}: none of its subfolders is a readable run", *self.unreadable[:3]]))
         self.left_out = max(len(runs) - last, 0)
         self._older, self._runs = runs[: self.left_out], runs[self.left_out :]
+        since = self._older[-1].manifest.started if self._older else ""
+        self.broken = [each for each in broken if each.started > since][-last:]
+        self._states: dict[str, str] = {}
         self._failed: defaultdict[Item, set[str]] = defaultdict(set)
         self.nights = [
             self._night(run, before) for run, before in zip(self._runs, [None, *runs][self.left_out :], strict=False)
@@ -134,7 +140,7 @@ class History:
         self.slowdowns = slowdowns(self._timed, threshold)
         # A run that does not open is dated by its files. If it is the latest, an earlier pass must not head the page.
         closed = set(_run_folders(folder)) - {run.folder for run in runs}
-        self._later = sorted(each.name for each in closed if _written(each) > _written(runs[-1].folder))
+        self._later = sorted(each.name for each in closed if not runs or _written(each) > _written(runs[-1].folder))
 
     def _note_failures(self, batch: Sorted) -> None:
         if failed := [result.id for result in batch.failing if result.outcome in JUDGED]:
@@ -160,13 +166,17 @@ class History:
                     letters[case][night] = ord(letter)
         return {case: course.decode() for case, course in letters.items()}
 
+    def _wavers(self, letters: str) -> bool:
+        """Found flaky on a rerun, or passing again or failing anew when nothing had changed."""
+        turns = re.compile("(?=(F-*P|P-*F))").finditer(letters, max(letters.find("F"), 0))
+        ends = [(self._runs[turn.start(1)], self._runs[turn.end(1) - 1]) for turn in turns]
+        return "~" in letters or not all(_changes(*pair) for pair in ends)
+
     def _state(self, letters: str) -> str:
-        """Flaky: found so on a rerun, failing in two spells, or passing again when nothing had changed."""
-        recoveries = [range(match.start() + 1, match.end()) for match in re.finditer("F-*P", letters)]
-        unexplained = any(not any(self.nights[night].changes for night in nights) for nights in recoveries)
-        if "~" in letters or re.search("F.*P.*F", letters) or unexplained:
-            return "flaky"
-        return "failing" if letters.rstrip(_UNRUN).endswith("F") else "fixed"
+        if letters not in self._states:
+            latest = {"K": "accepted", "F": "failing"}.get(letters.rstrip(_UNRUN)[-1:], "fixed")
+            self._states[letters] = "flaky" if latest != "accepted" and self._wavers(letters) else latest
+        return self._states[letters]
 
     def _span(self, letters: str) -> tuple[int, int | None]:
         """The first bad night and the last good one."""
@@ -216,16 +226,19 @@ class History:
 
     @property
     def _doubts(self) -> list[Words]:
-        return [Words(f"{name} is later and cannot be read", f"{name} 更晚，但无法读取") for name in self._later]
+        """Why the latest run that opens does not speak for the latest night."""
+        latest = self.nights[-1].started if self.nights else ""
+        later = [each.words for each in reversed(self.broken) if each.started >= latest]
+        return later + [Words(f"{name} is later and cannot be read", f"{name} 更晚，但无法读取") for name in self._later]
 
     def lines(self) -> list[str]:
-        latest, failed = self.nights[-1], sum(not night.passed for night in self.nights)
-        verdict = f"the latest, {latest.name}, {'passed' if latest.passed else 'failed'}"
-        lines = [
-            f"{counted(len(self.nights), 'run')}, {failed} failed; {self._doubts[0].en if self._later else verdict}"
-        ]
+        failed = sum(not night.passed for night in self.nights)
+        latest = [f"the latest, {each.name}, {'passed' if each.passed else 'failed'}" for each in self.nights[-1:]]
+        broken = f", {counted(len(self.broken), 'night')} without a run" * bool(self.broken)
+        verdict, *_ = *(doubt.en for doubt in self._doubts), *latest
+        lines = [f"{counted(len(self.nights), 'run')}, {failed} failed{broken}; {verdict}"]
         lines += abridged([f"Left out: {message}" for message in self.unreadable])
-        for state in ("failing", "flaky"):
+        for state in ("failing", "flaky", "accepted"):
             rows = [
                 f"  {some(course.apis, 3).en} on {course.backend}: {counted(course.size, 'case')}, "
                 f"first bad in {course.onset.first_bad}{' or earlier' * course.onset.or_earlier}"
@@ -237,9 +250,18 @@ class History:
             lines += ["Slower:", *abridged([f"  {each.line}" for each in self.slowdowns])]
         return indented(lines)
 
-    def write_html(self, path: Path) -> None:
+    def write_html(self, path: Path, published: Mapping[str, str] | None = None) -> None:
+        """A page that is `published` can reach only the reports that this gives, by the names of their runs."""
+
+        def commands(run: Run) -> dict[str, object]:
+            report = report_address(run.folder, path) if published is None else published.get(run.name, "")
+            return run_commands(run) | {"report": report}
+
         index = {
-            "nights": [night._asdict() for night in self.nights],
+            "published": published is not None,
+            "nights": [night._asdict() | commands(run) for night, run in zip(self.nights, self._runs, strict=True)],
+            "broken": self.broken,
+            "lastTimed": [commands(run) for run in self._timed[-1:]],
             "courses": [course._asdict() for course in self.courses[:_LISTED_COURSES]],
             "slowdowns": self.slowdowns,
             "timed": len(self._timed),
@@ -247,4 +269,4 @@ class History:
             "doubts": self._doubts,
             "unreadable": self.unreadable,
         }
-        write_page(path, self.lines(), index, ("plot", "history"))
+        write_page(path, self.lines(), index, ("history",))

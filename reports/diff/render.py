@@ -9,9 +9,8 @@ import msgspec
 from aclnn_cts.reports.analysis.summary import abridged, repro_line
 from aclnn_cts.reports.diff.change import CATEGORIES, SPEED_CATEGORIES
 from aclnn_cts.reports.diff.compare import Diff, Row
-from aclnn_cts.reports.html.index import group_data
-from aclnn_cts.reports.html.page import write_page
-from aclnn_cts.reports.run.command_line import rerun_command
+from aclnn_cts.reports.html.index import group_data, run_commands
+from aclnn_cts.reports.html.page import REPORT, report_address, write_page
 from aclnn_cts.reports.text import counted, indented, one_line, some
 
 _TERMINAL_ROWS, _COMMENT_ROWS, _COMMENT_WIDTH = 8, 3, 220
@@ -120,9 +119,13 @@ def _row_data(row: Row) -> dict[str, object]:
     }
 
 
-def write_html(diff: Diff, path: Path) -> None:
-    plan = diff.new.manifest.plan
+def write_html(diff: Diff, path: Path, published: bool = False) -> None:
+    """A page that is `published` lies beside the new run's report, and no other run is within its reach."""
+    runs = diff.old, diff.new
+    reports = ["", REPORT] if published else [report_address(run.folder, path) for run in runs]
     index = {
+        "published": published,
+        "runs": [run_commands(run) | {"report": report} for run, report in zip(runs, reports, strict=True)],
         "good": diff.adopt and diff.gate_passed,
         "heading": diff.heading,
         "cautions": diff.cautions,
@@ -131,17 +134,14 @@ def write_html(diff: Diff, path: Path) -> None:
         "warnings": diff.warnings,
         "evidence": diff.evidence,
         "scope": diff.scope,
-        "names": (diff.old.name, diff.new.name),
         "paired": diff.paired,
         "differences": diff.differences,
         "timing": diff.speed.as_json(),
-        "groups": [
-            group_data(group) | {"rerun": rerun_command(plan, group.item, group.smallest.id)} for group in diff.groups
-        ],
+        "groups": [group_data(group) for group in diff.groups],
         "categories": [
             (name, CATEGORIES[name], diff.counts[name], len(rows), [_row_data(row) for row in rows[:_PAGE_ROWS]])
             for name, rows in diff.rows.items()
             if rows or name not in SPEED_CATEGORIES
         ],
     }
-    write_page(path, terminal_lines(diff), index, ("plot", "timing", "diff"))
+    write_page(path, terminal_lines(diff), index, ("diff",))

@@ -10,7 +10,7 @@ _MOST_SHOWN = 4
 
 
 class ShownArgument(NamedTuple):
-    """`html/data.js` reads it."""
+    """`scripts/report/results.js` reads it."""
 
     name: str
     dtype: str

@@ -1,6 +1,5 @@
 """The single results of a report, packed into blocks that the browser opens only when a view needs them."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from itertools import filterfalse
 from typing import IO, Any, NamedTuple
@@ -9,47 +8,58 @@ import msgspec
 
 from aclnn_cts.cases.files.calls import to_call
 from aclnn_cts.cases.model.case import Case
-from aclnn_cts.oracles.judging.result import FAILING, Detail, Result, Timing
+from aclnn_cts.oracles.judging.first_values import number_texts
+from aclnn_cts.oracles.judging.result import FAILING, JUDGED, Detail, FirstValues, Result, Timing
 from aclnn_cts.reports.analysis.features import parse_segment
 from aclnn_cts.reports.analysis.timing import duration_text, rate_text, seconds
 from aclnn_cts.reports.html.arguments import ShownArgument, shown_argument
+from aclnn_cts.reports.html.cells import Cells, short_ulp
 from aclnn_cts.reports.html.page import data_block
+from aclnn_cts.reports.run.records import SYMBOLS, Batch
+from aclnn_cts.reports.run.scope import entry_point_of
 from aclnn_cts.reports.run.store import Run
-from aclnn_cts.reports.run.tally import Sorted, Variant
+from aclnn_cts.reports.run.tally import Sorted, sort_batch
 
 _MEGABYTE = 1_000_000
-# Of packed blocks. Past the first, only failures are listed; past the second, only each item's first failure.
-_ALL_RESULTS, _ALL_FAILURES, _FIRST_FAILURES = 8 * _MEGABYTE, 10 * _MEGABYTE, 11 * _MEGABYTE
+# Of packed blocks. Past the first, only failed and timed cases are listed; past the second, each item's first of them.
+_ALL_RESULTS, _ALL_FAILURES, _FIRST_FAILURES = 8 * _MEGABYTE, 9 * _MEGABYTE, 10 * _MEGABYTE
 # Up to so many bytes of details, each item keeps so many.
 _DETAIL_STEPS = ((2 * _MEGABYTE, 1000), (5 * _MEGABYTE, 10), (10 * _MEGABYTE, 1))
+_WITH_VALUES = 24_000  # results, shared evenly among the items
 _CHUNK_BYTES = 300_000
 _SHOWN_VALUES = 64
 
 
 class _Rows(NamedTuple):
-    """One batch. `html/data.js` reads it."""
+    """One batch. `scripts/report/results.js` reads it."""
 
-    api: str
-    product: str
-    dtype: str
-    backend: str
+    cell: int
     ids: tuple[int, int]  # the chunk that holds their list, and its place there
     variants: list[int]
     picks: list[int]
     ulps: list[float | None] | None
     details: dict[int, Detail]
     first_failure: int  # how many failures triage had seen before
-    timings: dict[int, tuple[str, ...]]
+    timings: dict[int, tuple[object, ...]]
+    values: dict[int, tuple[object, ...]]
 
 
-def _shown_timing(timing: Timing) -> tuple[str, ...]:
-    """On the device, the rate, each phase on the host, and the workspace."""
+def _shown_timing(timing: Timing) -> tuple[object, ...]:
+    """On the device in seconds and in words, the rate, each phase on the host, and the workspace."""
     device, *phases = (
         duration_text(seconds(each)) if each else ""
         for each in (timing.device, timing.first_phase, timing.second_phase)
     )
     workspace = "" if timing.workspace is None else f"{timing.workspace:,} B"
-    return f"{device} ± {timing.device.spread:.0%}", rate_text(timing), *phases, workspace
+    short = float(f"{seconds(timing.device):.4g}")
+    return short, f"{device} ± {timing.device.spread:.0%}", rate_text(timing), *phases, workspace
+
+
+def _shown_values(values: FirstValues) -> tuple[object, ...]:
+    """The inputs and the output, each with its name, then the reference: true where it has the output's bits."""
+    output = values.output
+    named = [(each.leaf, number_texts(each.dtype, each.digits)) for each in (*values.inputs, output)]
+    return named[:-1], named[-1], values.reference == output.digits or number_texts(output.dtype, values.reference)
 
 
 def _abridged(arg: Any) -> Any:
@@ -70,27 +80,29 @@ class Chunks:
 
     def __init__(self, run: Run, spool: IO[str], prefix: int, share: float) -> None:
         self._calls, self._spool, self._prefix, self._share = run.calls_by_id, spool, prefix, share
-        self.by_api: defaultdict[str, list[int]] = defaultdict(list)
-        self.with_failures: set[int] = set()
+        self.cells = Cells()
         self._segments: set[str] = set()
         self.omitted_results = self.omitted_details = 0
         self._number = self._written = 0
         self._detail_bytes = {True: 0, False: 0}  # failures have their own allowance
+        self._values_left, self._items_left = _WITH_VALUES * share, len(run.items)
+        self._values_due = 0.0
         # Backends and products mostly run the same ids, which are most of the bytes.
         self._id_lists: dict[tuple[int, int], tuple[int, int]] = {}
         self._start_chunk()
 
     def _start_chunk(self) -> None:
         self._ids: list[str] = []
-        self._variants: dict[Variant, int] = {}
         self._rows: list[_Rows] = []
         self._shown_calls: dict[str, object] = {}
         self._size = 0
 
+    def write_block(self, name: object, content: object) -> None:
+        self._written += self._spool.write(data_block(f"{self._prefix}-{name}", content))
+
     def flush(self) -> None:
         if self._rows:
-            chunk = {"ids": self._ids, "variants": list(self._variants), "rows": self._rows, "calls": self._shown_calls}
-            self._written += self._spool.write(data_block(f"{self._prefix}-{self._number}", chunk))
+            self.write_block(self._number, {"ids": self._ids, "rows": self._rows, "calls": self._shown_calls})
             self._number += 1
             self._start_chunk()
 
@@ -99,8 +111,9 @@ class Chunks:
         if used < _ALL_RESULTS:
             return batch.results, batch.picks
         most = len(batch.results) if used < _ALL_FAILURES else 1 if used < _FIRST_FAILURES else 0
-        picks = [pick for pick in batch.picks if batch.variants[pick].outcome in FAILING] if batch.failing else []
-        return batch.failing[:most], picks[:most]
+        kept = [at for at, result in enumerate(batch.results) if result.outcome in FAILING][:most]
+        kept += [at for at, each in enumerate(batch.results) if each.timing and each.outcome not in FAILING][:most]
+        return [batch.results[at] for at in kept], [batch.picks[at] for at in kept]
 
     def _id_list(self, results: list[Result]) -> tuple[int, int]:
         ids = [result.id for result in results]
@@ -135,21 +148,37 @@ class Chunks:
                 self.omitted_details += 1
         return kept
 
+    def _values(self, results: list[Result]) -> dict[int, tuple[object, ...]]:
+        """What an item does not use of its share goes to the next."""
+        allotted = self._values_left / max(self._items_left, 1)
+        self._values_left, self._items_left = self._values_left - allotted, self._items_left - 1
+        self._values_due += allotted
+        kept = [(at, result.values) for at, result in enumerate(results) if result.values][: int(self._values_due)]
+        self._values_due -= len(kept)
+        self._size += 150 * len(kept)
+        return {at: _shown_values(values) for at, values in kept}
+
     def add(self, batch: Sorted, first_failure: int) -> None:
+        if batch.item.dtype != SYMBOLS:
+            self._add(batch, first_failure)
+            return
+        for result in batch.results:  # each belongs to another entry point
+            item = batch.item._replace(api=entry_point_of(batch.item, result.id))
+            self._add(sort_batch(Batch(item, [result])), first_failure)
+            first_failure += result.outcome in FAILING & JUDGED
+
+    def _add(self, batch: Sorted, first_failure: int) -> None:
+        cell, variants = self.cells.add(batch, first_failure)
         results, picks = self._kept(batch)
         self.omitted_results += len(batch.results) - len(results)
         if not results:
             return
-        ulps = [result.ulp and round(result.ulp, 2) for result in results]
-        variants = [self._variants.setdefault(variant, len(self._variants)) for variant in batch.variants]
-        ids, measured = self._id_list(results), ulps if ulps.count(None) < len(ulps) else None
-        timings = {at: _shown_timing(result.timing) for at, result in enumerate(results) if result.timing}
-        details = self._details(results)
-        self._rows.append(_Rows(*batch.item[:4], ids, variants, picks, measured, details, first_failure, timings))
-        if self._number not in (numbers := self.by_api[batch.item.api])[-1:]:
-            numbers.append(self._number)
-        if batch.failing:
-            self.with_failures.add(self._number)
+        ulps = [short_ulp(result.ulp) for result in results] if cell.ulps else None
+        timings = {at: _shown_timing(each.timing) for at, each in enumerate(results) if each.timing}
+        ids, details, values = self._id_list(results), self._details(results), self._values(results)
+        self._rows.append(_Rows(cell.number, ids, variants, picks, ulps, details, first_failure, timings, values))
+        if self._number not in cell.chunks[-1:]:
+            cell.chunks.append(self._number)
         self._size += 8 * len(results) + 100
         if self._size > _CHUNK_BYTES:
             self.flush()

@@ -3,15 +3,22 @@
 from collections import defaultdict
 from math import isfinite
 
+from msgspec.structs import replace
+
 from aclnn_cts.cases.model.dtypes import ALL_DTYPES
 from aclnn_cts.cases.model.products import PRODUCT_NAMES
+from aclnn_cts.cases.plumbing.output import real_path
 from aclnn_cts.oracles.judging.compare import PRECISIONS
-from aclnn_cts.oracles.judging.result import OUTCOMES
 from aclnn_cts.reports.analysis.coverage import Coverage
 from aclnn_cts.reports.analysis.summary import Summary
 from aclnn_cts.reports.analysis.triage import Group
+from aclnn_cts.reports.html.cells import LATER_GROUPS
 from aclnn_cts.reports.html.chunks import Chunks
 from aclnn_cts.reports.run.command_line import rerun_options
+from aclnn_cts.reports.run.scope import DEPTHS
+from aclnn_cts.reports.run.store import Run
+from aclnn_cts.reports.run.tally import Tally
+from aclnn_cts.reports.run.workload import judged_share, percent
 
 
 def _shortened(number: float) -> float:
@@ -24,50 +31,62 @@ def group_data(group: Group) -> dict[str, object]:
     return group._asdict() | {"item": group.item._asdict()}
 
 
-def run_index(summary: Summary, chunks: Chunks, coverage: Coverage, membership: list[int]) -> dict[str, object]:
-    run, tally = summary.run, summary.tally
-    manifest = run.manifest
-    cells, errors, curves = (defaultdict[str, list[object]](list) for _ in range(3))
-    for (api, *place), cell in tally.cells.items():
-        cells[api].append((*place, cell.counts, cell.untriaged, cell.departures, cell.ulp))
-    for (api, why, status), answers in tally.errors.items():
-        errors[api].append((why, status, [(*answer, count) for answer, count in answers.items()]))
+def run_commands(run: Run) -> dict[str, object]:
+    """What `scripts/shared/commands.js` needs to rerun a case of this run."""
+    plan = run.manifest.plan
+    rerun = {backend: rerun_options(plan, backend) for backend in plan.backends}
+    return {"name": run.name, "folder": str(real_path(run.folder)), "rerun": rerun}
+
+
+def _curves(tally: Tally) -> dict[str, list[object]]:
+    curves = defaultdict[str, list[object]](list)
     for (api, dtype, backend), points in tally.curves().items():
         curves[api].append((dtype, backend, [(_shortened(x), _shortened(error)) for x, error in points]))
+    return curves
+
+
+def _workload(summary: Summary) -> dict[str, object] | None:
+    judged = summary.tally.workload
+    if (workload := judged.workload) is None:
+        return None
+    shares = {backend: judged_share(workload, reasons) for backend, reasons in judged.reasons.items()}
+    gaps = {
+        backend: [(gap.name, gap.reason, gap.count, percent(workload.share(gap.time))) for gap in own]
+        for backend, own in judged.gaps().items()
+    }
+    shown = {backend: (share, percent(share)) for backend, share in shares.items()}
+    return {"derived": workload.derived, "shares": shown, "gaps": gaps}
+
+
+def run_index(summary: Summary, chunks: Chunks, coverage: Coverage, membership: list[int]) -> dict[str, object]:
+    """What the first page does not need goes into blocks of its own."""
+    run, tally = summary.run, summary.tally
+    manifest, groups = run.manifest, bytes([min(group, LATER_GROUPS) for group in membership])
+    depths = {backend: tally.scope.depths(manifest, backend) for backend in manifest.plan.backends}
+    apis = tally.scope.depths(manifest)
+    chunks.write_block("claims", coverage.table())
+    chunks.write_block("pairs", {api: coverage.pairs.of(api) for api in apis})
+    chunks.write_block("curves", _curves(tally))
+    chunks.write_block("arguments", chunks.arguments(group.smallest.id for group in summary.groups))
     return {
-        "name": run.name,
-        "manifest": manifest,
+        **run_commands(run),
+        **chunks.cells.packed(tally, groups),
+        "manifest": replace(manifest, workload=None, entry_points=None),
         "precision": PRECISIONS.get(manifest.plan.precision, ""),
         "passed": summary.passed,
         "reasons": summary.reasons,
         "scope": summary.scope,
-        "depths": summary.depths,
-        "routes": summary.routes,
-        "gaps": tally.workload.gaps(),
+        "families": {api: manifest.entry_point(api).family for api in apis},
+        "depths": depths,
+        "workload": _workload(summary),
         "evidence": summary.evidence,
-        "outcomes": tally.outcomes,
-        "rerun": {backend: rerun_options(manifest.plan, backend) for backend in tally.outcomes},
-        "cells": cells,
-        "errors": errors,
-        "curves": curves,
-        "warnings": [(*place, count) for place, count in tally.warnings.most_common()],
+        "routes": summary.routes,
         "libraries": {api: sorted(names) for api, names in tally.libraries.items()},
-        "deviations": {name: (counts, sorted(tally.deviation_apis[name])) for name, counts in tally.deviations.items()},
-        "coverage": coverage.table(),
-        "pairs": {api: coverage.pairs.of(api) for api in cells},
         "groups": [group_data(group) for group in summary.groups],
-        "arguments": chunks.arguments(group.smallest.id for group in summary.groups),
-        "membership": bytes([min(group, 255) for group in membership]),  # 255 stands for any later group
-        "chunks": chunks.by_api,
-        "failingChunks": sorted(chunks.with_failures),
+        "membership": groups,
         "omitted": (chunks.omitted_results, chunks.omitted_details),
     }
 
 
 def report_index(runs: list[dict[str, object]]) -> dict[str, object]:
-    return {
-        "runs": runs,
-        "outcomes": OUTCOMES,
-        "dtypes": list(ALL_DTYPES),
-        "products": list(PRODUCT_NAMES.items()),
-    }
+    return {"runs": runs, "dtypes": list(ALL_DTYPES), "products": list(PRODUCT_NAMES.items()), "depths": DEPTHS}

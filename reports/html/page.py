@@ -1,20 +1,28 @@
 """The shell of every page. Data reaches it only as base64, so no text in a run can become markup."""
 
 import base64
+import json
+import os
+import posixpath
+import re
 import shutil
 import zlib
 from collections.abc import Sequence
 from html import escape
 from pathlib import Path
 from typing import IO
+from urllib.parse import quote
 
 import msgspec
 
+from aclnn_cts.cases.plumbing.output import real_path
 from aclnn_cts.reports.run.store import replacing
 from aclnn_cts.reports.text import printable
 
+REPORT = "report.html"
 _ASSETS = Path(__file__).parent
-_POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:"
+_POLICY = "default-src 'none'; script-src 'unsafe-inline' data:; style-src 'unsafe-inline'; img-src data:"
+_IMPORT = re.compile(r'(?<= from ")\.[^"]+(?=";)')
 
 
 def data_block(name: str, content: object) -> str:
@@ -22,14 +30,31 @@ def data_block(name: str, content: object) -> str:
     return f'<script type="application/octet-stream" id="{name}">{packed}</script>\n'
 
 
+def report_address(folder: Path, page: Path) -> str:
+    """Of a run's report, from `page`. Empty where it has none."""
+    report = real_path(folder) / REPORT
+    return quote(os.fsencode(os.path.relpath(report, real_path(page).parent))) if report.is_file() else ""
+
+
 def _asset(name: str) -> str:
     return (_ASSETS / name).read_text(encoding="utf-8")
+
+
+def _add_module(name: str, modules: dict[str, str]) -> str:
+    """With those that it imports. A data URL has no folder, so each import gets its whole name."""
+    if (name := posixpath.normpath(name)) not in modules:
+        modules[name] = ""
+        code = _IMPORT.sub(lambda path: _add_module(f"{name}/../{path[0]}", modules), _asset(name))
+        modules[name] = f"data:text/javascript;base64,{base64.b64encode(code.encode()).decode()}"
+    return name
 
 
 def write_page(
     path: Path, lines: Sequence[str], index: object, scripts: Sequence[str], blocks: IO[str] | None = None
 ) -> None:
-    """`lines` are the title and what shows where scripts are blocked, as on some CI servers."""
+    """`lines` are the title and what shows where scripts are blocked. The last of `scripts` draws the page."""
+    modules: dict[str, str] = {}
+    entry = _add_module(f"scripts/pages/{scripts[-1]}.js", modules)
     with replacing(path) as file:
         file.write(
             f'<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
@@ -43,5 +68,8 @@ def write_page(
         if blocks:
             blocks.seek(0)
             shutil.copyfileobj(blocks, file)
-        code = "\n".join(_asset(f"{name}.js") for name in ("core", "parts", *scripts))
-        file.write(f'<script>\n"use strict";\n{code}</script>\n</html>\n')
+        file.write(
+            f"<!-- This page holds Preact.\n{_asset('scripts/preact/LICENSE')}-->\n"
+            f'<script type="importmap">{json.dumps({"imports": modules})}</script>\n'
+            f'<script type="module">import "{entry}";</script>\n</html>\n'
+        )

@@ -9,13 +9,14 @@ from aclnn_cts.reports.analysis.summary import Summary
 from aclnn_cts.reports.analysis.triage import Triage
 from aclnn_cts.reports.html.chunks import Chunks
 from aclnn_cts.reports.html.index import report_index, run_index
-from aclnn_cts.reports.html.page import write_page
+from aclnn_cts.reports.html.page import REPORT, write_page
 from aclnn_cts.reports.publish.junit import JUnit
 from aclnn_cts.reports.run.store import Run, replacing
 from aclnn_cts.reports.run.tally import Sorted, Tally, sort_batch
 
-REPORT, JUNIT = "report.html", "junit.xml"
-_SCRIPTS = ("plot", "data", "overview", "matrix", "claims", "cases", "case", "report")
+__all__ = ["JUNIT", "REPORT", "publish", "write_report"]
+
+JUNIT = "junit.xml"
 
 
 def write_report(runs: Sequence[Run], path: Path, also: Callable[[Sorted], None] | None = None) -> list[Summary]:
@@ -37,7 +38,7 @@ def write_report(runs: Sequence[Run], path: Path, also: Callable[[Sorted], None]
             indexes.append(run_index(summaries[-1], chunks, coverage, triage.membership()))
         worst_first = sorted(summaries, key=lambda summary: summary.passed)
         lines = [line for summary in worst_first for line in summary.lines()]
-        write_page(path, lines, report_index(indexes), _SCRIPTS, blocks)
+        write_page(path, lines, report_index(indexes), ("report",), blocks)
     return summaries
 
 

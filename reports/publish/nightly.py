@@ -4,10 +4,12 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem, InputError
 from aclnn_cts.cases.plumbing.output import naming_failures, real_path, writing
@@ -15,6 +17,7 @@ from aclnn_cts.cases.plumbing.signals import INTERRUPTED, ending_with_parent, on
 from aclnn_cts.reports.analysis.summary import Summary
 from aclnn_cts.reports.analysis.timing import THRESHOLD
 from aclnn_cts.reports.diff import render
+from aclnn_cts.reports.diff.breakdowns import note_breakdown
 from aclnn_cts.reports.diff.history import History
 from aclnn_cts.reports.diff.waivers import read_waivers
 from aclnn_cts.reports.html.page import write_page
@@ -24,6 +27,7 @@ from aclnn_cts.reports.run.store import Run, claim_folder, locked, replacing
 from aclnn_cts.reports.text import Words, one_line, verbatim, whole_line
 
 _DIFF, _COMMENT, _HISTORY, _INDEX = "diff.html", "diff.md", "history.html", "index.html"
+_LAST_LINES, _LINE_BYTES, _DRAIN_SECONDS = 40, 2000, 5
 
 
 class _Part(NamedTuple):
@@ -37,8 +41,16 @@ class Outcome(NamedTuple):
     lines: list[str]
 
 
-def _run_suite(folder: Path, options: Sequence[str]) -> int:
-    """A signal goes on to the run, which stores what it has. Returns its exit status."""
+def _relay(errors: IO[bytes], last: deque[str]) -> None:
+    with errors:
+        while line := errors.readline(_LINE_BYTES).decode(errors="replace"):
+            last.append(line)
+            with suppress(OSError):
+                print(line, end="", file=sys.stderr, flush=True)
+
+
+def _run_suite(folder: Path, options: Sequence[str], errors: deque[str]) -> int:
+    """Returns its exit status, with its last lines in `errors`. A signal goes on to the run, which stores its part."""
     started: list[subprocess.Popen[bytes]] = []
     signalled = False
 
@@ -50,10 +62,13 @@ def _run_suite(folder: Path, options: Sequence[str]) -> int:
 
     with on_ending_signals(pass_on):
         command = [sys.executable, "-m", "aclnn_cts", "run", f"--out={folder}", *options]
-        started.append(subprocess.Popen(command, preexec_fn=ending_with_parent()))
+        started.append(subprocess.Popen(command, stderr=subprocess.PIPE, preexec_fn=ending_with_parent()))
+        relay = threading.Thread(target=_relay, args=(started[0].stderr, errors), daemon=True)
+        relay.start()
         if signalled:
             pass_on()
         status = started[0].wait()
+    relay.join(_DRAIN_SECONDS)  # a process that the run left behind may keep the pipe open
     return INTERRUPTED if signalled else status
 
 
@@ -63,6 +78,7 @@ class _Night:
         self.reasons: list[Words] = []  # why it is bad
         self.notes: list[Words] = []
         self.parts: list[_Part] = []
+        self.cause = ""  # what a run that broke down wrote last
 
     def withdraw_the_last(self) -> None:
         """From here on the site never shows an earlier night's green. Removing works on a full disk, so it is first."""
@@ -76,7 +92,7 @@ class _Night:
         lines = [f"{'FAIL' if reasons else 'PASS'}: night {self.name}".rstrip()]
         lines += [f"  {one_line(words.en)}" for words in (*reasons[:8], *self.notes)]
         index = {"good": not reasons, "name": self.name, "reasons": reasons, "notes": self.notes, "parts": self.parts}
-        write_page(self.site / _INDEX, lines, index, ("nightly",))
+        write_page(self.site / _INDEX, [*lines, self.cause], index | {"cause": self.cause}, ("nightly",))
         return lines
 
     def attempt(self, step: Callable[[], None]) -> None:
@@ -93,14 +109,17 @@ class _Night:
     def run(self, nights: Path, options: Sequence[str], baseline: Baseline) -> None:
         if taken := next((option for option in options if option.partition("=")[0] in ("--out", "--resume")), None):
             raise InputError(f"{taken}: nightly names the run's folder itself")
-        folder = claim_folder(nights)
-        self.name, status = folder.name, _run_suite(folder, options)
+        folder, errors = claim_folder(nights), deque[str](maxlen=_LAST_LINES)
+        self.name, status = folder.name, _run_suite(folder, options, errors)
         self.status = EnvironmentProblem.exit_status if status < 0 else status
         ended = Words(f"the run ended with status {status}", f"运行以状态 {status} 结束")
         if status not in (0, 1):
             self.reasons.append(Words("the run was interrupted", "运行被中断") if status == INTERRUPTED else ended)
-        with suppress(OSError):
-            folder.rmdir()  # only if the run never started
+            self.cause = "".join(errors).strip()
+        if not (folder / "run.json").exists():
+            self.reasons = self.reasons or [ended]
+            self.cause = "".join(errors).strip()
+            return
         summary = publish(Run(folder))
         self.reasons += summary.reasons
         if status and not self.reasons:
@@ -122,15 +141,23 @@ class _Night:
     def _publish_diff(self, summary: Summary, baseline: Baseline) -> None:
         if diff := baseline.hold_against(summary):
             self.reasons += [Words(f"hold: {en}", f"暂缓：{zh}") for en, zh in diff.holds]
-            render.write_html(diff, self.site / _DIFF)
+            render.write_html(diff, self.site / _DIFF, published=True)
             with replacing(self.site / _COMMENT) as file:
                 file.write(render.markdown(diff))
             self.parts.insert(1, _Part(Words("Since the baseline", "与基线对比"), _DIFF, render.terminal_lines(diff)))
 
     def _publish_history(self, nights: Path, threshold: float) -> None:
         history = History(nights, threshold=threshold)
-        history.write_html(self.site / _HISTORY)
+        history.write_html(self.site / _HISTORY, {self.name: REPORT} if (self.site / REPORT).exists() else {})
         self.parts.append(_Part(Words("History", "历史"), _HISTORY, history.lines()))
+
+    def keep_breakdown(self, nights: Path, threshold: float) -> None:
+        """A night that left no run to show still has its place in the history."""
+        if not self.parts:
+            with suppress(InputError, EnvironmentProblem, OSError):  # the page has the first cause already
+                self.name = self.name or claim_folder(nights).name
+                note_breakdown(nights / self.name, self.cause or "\n".join(words.en for words in self.reasons))
+                self._publish_history(nights, threshold)
 
     def outcome(self) -> Outcome:
         compared = next((part.lines for part in self.parts if part.file == _DIFF), ["Nothing was compared."])
@@ -164,4 +191,5 @@ def run_night(
         locks.enter_context(locked(site, _say_waiting))
         night.withdraw_the_last()
         night.attempt(run)
+        night.keep_breakdown(runs, threshold)
         return night.outcome()

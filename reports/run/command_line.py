@@ -29,7 +29,7 @@ def rerun_options(plan: Plan, backend: str) -> str:
 
 
 def rerun_command(plan: Plan, item: Item, case_id: str) -> str:
-    """`html/case.js` puts the same command together."""
+    """`html/scripts/shared/commands.js` puts the same command together."""
     start = shlex.join(["aclnn-cts", "run", "--backend", item.backend, "--product", item.product])
     gap = "=" if case_id.startswith("-") else " "
     return f"{start} {rerun_options(plan, item.backend)} --case{gap}{shlex.quote(glob.escape(case_id))}"

@@ -105,12 +105,8 @@ class Tally:
         self.unchecked: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by backend, by reason
         self.warnings: Counter[tuple[str, str]] = Counter()  # by entry point and backend
         self.libraries: defaultdict[str, set[str]] = defaultdict(set)  # by entry point
-        # (entry point, clause, expected status): how often each (product, backend, status, outcome) came back
-        self.errors: defaultdict[tuple[str, str, int | None], Counter[tuple[object, ...]]] = defaultdict(Counter)
         self.deviations: defaultdict[str, Counter[str]] = defaultdict(Counter)  # matched, fixed, different
-        self.deviation_apis: defaultdict[str, set[str]] = defaultdict(set)
         self._curves: defaultdict[tuple[str, str, str], dict[float, float]] = defaultdict(dict)
-        self._shared: dict[tuple[object, ...], tuple[object, ...]] = {}
 
     def add(self, batch: Sorted) -> None:
         api, product, dtype, backend, _ = batch.item
@@ -134,13 +130,9 @@ class Tally:
                 self.judged[backend].add(api)
             if outcome in JUDGED and outcome in FAILING and not variant.unmet:
                 cell.untriaged += count
-            if variant.expect == "error" and outcome not in ("reference", "unsupported"):
-                answer = (product, backend, variant.reading if variant.status is None else variant.status, outcome)
-                self.errors[api, variant.why, variant.expected_status][self._shared.setdefault(answer, answer)] += count
             for name in variant.known + variant.unmet:
                 standing = "different" if outcome in FAILING else "fixed"
                 self.deviations[name]["matched" if name in variant.known else standing] += count
-                self.deviation_apis[name].add(api)
         if any(variant.outcome in _DEPARTING for variant in batch.variants):
             departing = (crc32(result.id.encode()) for result in batch.results if result.outcome in _DEPARTING)
             cell.departures = (cell.departures + sum(departing)) % (1 << 32)

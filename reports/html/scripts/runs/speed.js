@@ -1,5 +1,11 @@
 // The speed of two runs: old against new, and every timed case.
 
+import { h } from "../shared/dom.js";
+import { groupBy } from "../shared/lists.js";
+import { numeric, numericHead, paged, section, table } from "../shared/parts.js";
+import { casesText, number, say, t } from "../shared/words.js";
+import { caseLink, isFound } from "./pieces.js";
+
 // The sign, the series' colour and the words of each kind of point, in the order of drawing.
 const SPEEDS = {
   "": ["●", "soft", ["alike", "无变化"]],
@@ -27,13 +33,13 @@ function speedPlot({ cases, threshold }) {
   const y = (seconds) => (edge + size - along(seconds)).toFixed(1);
   const ticks = Array.from({ length: span + 1 }, (_, step) => Number(`1e${low + step}`));
   const [least, most] = [ticks[0], ticks.at(-1)];
-  const line = (x1, y1, x2, y2, more) => svg("line", { x1: x(x1), y1: y(y1), x2: x(x2), y2: y(y2), ...more });
+  const line = (x1, y1, x2, y2, more) => h("line", { x1: x(x1), y1: y(y1), x2: x(x2), y2: y(y2), ...more });
   const middle = { "text-anchor": "middle" };
   const grid = ticks.map((tick) => [
     line(least, tick, most, tick),
     line(tick, least, tick, most),
-    svg("text", { x: left - 5, y: y(tick), dy: 3, "text-anchor": "end" }, duration(tick)),
-    svg("text", { x: x(tick), y: edge + size + 14, ...middle }, duration(tick)),
+    h("text", { x: left - 5, y: y(tick), dy: 3, "text-anchor": "end" }, duration(tick)),
+    h("text", { x: x(tick), y: edge + size + 14, ...middle }, duration(tick)),
   ]);
   const guides = [
     line(least, least, most, most, { style: "stroke:var(--soft)" }),
@@ -41,8 +47,8 @@ function speedPlot({ cases, threshold }) {
       style: "stroke:var(--bad)",
       "stroke-dasharray": "3 3",
     }),
-    svg("text", { x: left + size / 2, y: edge + size + 30, ...middle }, t("old", "旧")),
-    svg("text", { x: left - 5, y: 7, "text-anchor": "end" }, t("new", "新")),
+    h("text", { x: left + size / 2, y: edge + size + 30, ...middle }, t("old", "旧")),
+    h("text", { x: left - 5, y: 7, "text-anchor": "end" }, t("new", "新")),
   ];
   const kinds = groupBy(cases, (each) => each.category);
   const present = Object.entries(SPEEDS).filter(([name]) => kinds.has(name));
@@ -50,7 +56,7 @@ function speedPlot({ cases, threshold }) {
     kinds.get(name).map(({ id, seconds: [old, now] }) => {
       const style = `fill:var(--${colour});font-size:${name ? 10 : 7}px`;
       const place = { x: x(old), y: y(now), "dominant-baseline": "central", "data-speed": name || "alike" };
-      return svg("text", { ...place, ...middle, style }, sign, svg("title", `${id}\n${duration(old)} → ${duration(now)}`));
+      return h("text", { ...place, ...middle, style }, sign, h("title", `${id}\n${duration(old)} → ${duration(now)}`));
     }),
   );
   const key = present.map(([name, [sign, colour, words]]) =>
@@ -58,16 +64,22 @@ function speedPlot({ cases, threshold }) {
   );
   const title = t("Device time, old against new", "设备耗时，新旧对比");
   const viewBox = `0 0 ${left + size + 20} ${edge + size + bottom}`;
-  const drawing = svg("svg", { viewBox, role: "img", "aria-label": title }, grid, guides, points);
+  const drawing = h("svg", { viewBox, role: "img", "aria-label": title }, grid, guides, points);
   return h("figure", h("figcaption", h("div", h("b", title)), key), drawing);
 }
 
-function speedTable(cases) {
+export function speedTable(cases) {
   const weighed = cases.some((each) => each.share !== null);
   const rows = cases.map(({ id, api, product, backend, category, change, seconds, rates, share }) => {
     const [sign, colour, words] = SPEEDS[category];
     return [
-      h("details", h("summary", h("b", api), " ", h("span.soft", `${backend} ${product}`)), h("div.id", id)),
+      h(
+        "td.wide",
+        h("b", api),
+        " ",
+        h("span.soft", `${backend} ${product}`),
+        h("div", caseLink(backend, product, id, id.slice(id.indexOf("/") + 1))),
+      ),
       ...seconds.map((each, at) => numeric([duration(each), h("div.soft", rates[at])])),
       numeric(h("span", { style: `color:var(--${colour})`, title: say(words) }, signedPercent(change), " ", sign)),
       ...(weighed ? [numeric(share === null ? "" : `${(share * 100).toFixed(1)}%`)] : []),
@@ -77,14 +89,15 @@ function speedTable(cases) {
   return table([t("Case", "用例"), ...heads.filter(Boolean).map(numericHead)], rows);
 }
 
-function speedSection(timing) {
-  if (!timing.cases.length) return false;
+export function speedSection(timing) {
   const cost = (each) => each.change * (each.share ?? 1);
-  const cases = [...timing.cases].sort((a, b) => cost(b) - cost(a));
+  const cases = timing.cases.filter((each) => isFound(each.id, each.api, each.backend, each.product, each.category));
+  if (!cases.length) return false;
+  cases.sort((a, b) => cost(b) - cost(a));
   const about = t("Change leaves out the card's part.", "“变化”已扣除卡的因素。");
   return section(
     t("Speed", "速度"),
-    `${casesText(cases.length)}. ${about}`,
-    h("div.speed", speedPlot(timing), h("div", paged(cases, 8, speedTable))),
+    [casesText(cases.length), t(". ", "。"), about],
+    h("div.speed", speedPlot({ ...timing, cases }), h("div", paged("speed", cases, 8, speedTable))),
   );
 }

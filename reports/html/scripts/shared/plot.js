@@ -1,48 +1,45 @@
 // A small line chart. Series differ in dash and marker as well as in colour.
 
+import { h } from "./dom.js";
+import { unique } from "./lists.js";
+import { shortNumber } from "./words.js";
+
 const DASHES = ["", "6 3", "2 3", "8 3 2 3"];
 const MARKERS = ["●", "▲", "■", "◆"];
 
-function svg(tag, ...children) {
-  return decorate(document.createElementNS("http://www.w3.org/2000/svg", tag), children);
-}
-
 // An axis is {place: value => 0..1, ticks: [[value, label]]}; a series is {name, points: [[x, y]]}.
-function chart(title, series, xAxis, yAxis, width = 360) {
+export function chart(title, series, xAxis, yAxis, width = 360) {
   const [height, left, right, top, bottom] = [170, 44, 24, 8, 20];
   const x = (value) => (left + xAxis.place(value) * (width - left - right)).toFixed(1);
   const y = (value) => (height - bottom - yAxis.place(value) * (height - top - bottom)).toFixed(1);
   const colour = (at) => `var(--series-${at % 4})`;
   const grid = [
     yAxis.ticks.map(([value, label]) => [
-      svg("line", { x1: left, x2: width - right, y1: y(value), y2: y(value) }),
-      svg("text", { x: left - 5, y: y(value), dy: 3, "text-anchor": "end" }, label),
+      h("line", { x1: left, x2: width - right, y1: y(value), y2: y(value) }),
+      h("text", { x: left - 5, y: y(value), dy: 3, "text-anchor": "end" }, label),
     ]),
-    xAxis.ticks.map(([value, label]) => svg("text", { x: x(value), y: height - 5, "text-anchor": "middle" }, label)),
+    xAxis.ticks.map(([value, label]) => h("text", { x: x(value), y: height - 5, "text-anchor": "middle" }, label)),
   ];
   const lines = series.map(({ points }, at) => {
     const path = points.map(([across, up]) => `${x(across)},${y(up)}`).join(" ");
     const style = `fill:${colour(at)};font-size:${points.length > 40 ? 5 : 9}px`;
     const place = { "text-anchor": "middle", "dominant-baseline": "central", style };
     return [
-      svg("polyline", { points: path, fill: "none", stroke: colour(at), "stroke-dasharray": DASHES[at % 4] }),
+      h("polyline", { points: path, fill: "none", stroke: colour(at), "stroke-dasharray": DASHES[at % 4] }),
       points.map(([across, up]) =>
-        svg("text", { x: x(across), y: y(up), ...place }, MARKERS[at % 4], svg("title", `${across}: ${up}`)),
+        h("text", { x: x(across), y: y(up), ...place }, MARKERS[at % 4], h("title", `${across}: ${up}`)),
       ),
     ];
   });
   const key = series.map(({ name }, at) =>
     h("span.key", { style: `color:${colour(at)}` }, `${MARKERS[at % 4]} ${name}`),
   );
-  const drawing = svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": title }, grid, lines);
+  const drawing = h("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": title }, grid, lines);
   return h("figure", h("figcaption", h("div", h("b", title)), key), drawing);
 }
 
-const shortNumber = (value) =>
-  value && (Math.abs(value) >= 1e5 || Math.abs(value) < 0.01) ? value.toExponential(0) : String(+value.toPrecision(3));
-
 // From zero to at least 1: logarithmic once the values are large, unless `linear`.
-function heightAxis(values, linear = false) {
+export function heightAxis(values, linear = false) {
   const highest = Math.max(1, ...values);
   const [squeeze, stretch] = highest > 100 && !linear ? [Math.log1p, Math.expm1] : [(value) => value, (value) => value];
   const ticks = [0, 0.5, 1].map((part) => +stretch(part * squeeze(highest)).toPrecision(2));
@@ -51,7 +48,7 @@ function heightAxis(values, linear = false) {
 }
 
 // The sampled inputs, evenly spaced: a sweep spans hundreds of decades, but is densest where the function bends.
-function inputAxis(values) {
+export function inputAxis(values) {
   const inputs = unique(values).sort((a, b) => a - b);
   const last = inputs.length - 1;
   const ticks = unique([0, 1, 2, 3, 4, 5].map((step) => inputs[Math.round((step * last) / 5)]));

@@ -1,0 +1,133 @@
+// Which results an address selects. Every view asks here, so a count and the list behind it cannot differ.
+
+import { href, route } from "../shared/address.js";
+import { getOrAdd, groupBy, unique } from "../shared/lists.js";
+import { isFailing } from "../shared/states.js";
+import { openClaims, testedClaims } from "./claims.js";
+import { departs, depthOf, ran, report } from "./data.js";
+import { casesAt, layoutOf, openArguments, shapeOf } from "./results.js";
+import { nameOf, ownTextOf, readSearch, textOf } from "./search.js";
+
+export const answerOf = ({ status, reading }) => String(status ?? (reading || "none"));
+
+export function standingOf({ variant, outcome }, deviation) {
+  if (variant.known.includes(deviation)) return "matched";
+  return variant.unmet.includes(deviation) && (isFailing(outcome) ? "different" : "fixed");
+}
+
+const mayDisagree = ({ cells }) => cells.some((cell) => cell.departures !== cells[0].departures);
+
+function disagree({ results }) {
+  const outcomes = results.map(({ fact }) => fact.outcome).filter(ran);
+  return outcomes.some(departs) && !outcomes.every(departs);
+}
+
+const ONLY = {
+  failing: (fact) => isFailing(fact.outcome),
+  untriaged: (fact) => isFailing(fact.outcome) && ran(fact.outcome) && !fact.variant.unmet.length,
+  disagree: (fact) => ran(fact.outcome) && mayDisagree(fact.place) && undefined,
+};
+const equal = (field) => [(fact, value) => String(field(fact)) === value];
+
+// For each name, a test of a fact. Where that gives undefined, the second decides for each of the fact's results.
+const TESTS = {
+  api: equal((fact) => fact.api),
+  name: [(fact, value) => (fact.place.name ??= nameOf(fact)).includes(value)],
+  family: equal((fact) => fact.family || "none"),
+  depth: equal((fact) => depthOf(fact.lane, fact.api)),
+  product: equal((fact) => fact.product),
+  dtype: equal((fact) => fact.dtype),
+  backend: equal((fact) => fact.lane.backend),
+  lane: equal((fact) => fact.lane.number),
+  run: equal((fact) => fact.lane.run.number),
+  group: equal((fact) => fact.group),
+  outcome: [(fact, value) => fact.outcome === value || fact.state === value],
+  kind: equal((fact) => fact.variant.kind),
+  why: equal((fact) => fact.variant.why),
+  expected: equal((fact) => fact.variant.expectedStatus),
+  answer: equal((fact) => answerOf(fact.variant)),
+  deviation: [(fact, value, params) => standingOf(fact, value) === (params.standing ?? "matched")],
+  only: [(fact, value) => Object.hasOwn(ONLY, value) && ONLY[value](fact), disagree],
+  text: [
+    (fact, value) => textOf(fact).includes(value) || undefined,
+    (entry, result, value) => ownTextOf(entry, result).includes(value),
+  ],
+  timed: [(fact) => fact.timed > 0 && (fact.timed === fact.count || undefined), (_, result) => result.timing],
+  claim: [() => undefined, (entry, result, value) => testedClaims(entry, result.fact).includes(value)],
+  shape: [() => undefined, (entry, _, value) => shapeOf(entry) === value],
+  layout: [() => undefined, (entry, _, value) => layoutOf(entry) === value],
+};
+export const FILTERS = Object.keys(TESTS);
+
+// The part of the address that selects, for a link that narrows it further.
+export const selection = () => Object.fromEntries([...FILTERS, "standing", "q"].map((name) => [name, route[name]]));
+export const narrowed = (view, more) => href(view, { ...selection(), ...more });
+
+// A result must meet every term, by one of its values: "a2 950" asks for either product.
+export function termsOf(params) {
+  const terms = FILTERS.filter((name) => params[name] !== undefined).map((name) => [name, [String(params[name])]]);
+  for (const [name, words] of groupBy(readSearch(params.q), (word) => word.name)) {
+    const values = words.map((word) => word.value);
+    terms.push(...(["name", "text"].includes(name) ? values.map((value) => [name, [value]]) : [[name, values]]));
+  }
+  return terms;
+}
+
+// The facts that may be selected, each with the terms that only its single results can settle.
+function candidates(params) {
+  const [terms, found] = [termsOf(params), new Map()];
+  // A whole id rules out the other entry points before any chunk is opened.
+  const start = terms.find(([name, [value]]) => name === "text" && /^aclnn\w+\//.test(value))?.[1][0].split("/")[0];
+  for (const fact of start ? report.facts.filter((each) => each.api.toLowerCase() === start) : report.facts) {
+    const open = [];
+    const possible = terms.every(([name, values]) =>
+      values.some((value) => {
+        const answer = TESTS[name][0](fact, value, params);
+        return answer === undefined ? open.push([TESTS[name][1], value]) : answer;
+      }),
+    );
+    if (possible) found.set(fact, open);
+  }
+  return found;
+}
+
+async function casesAmong(found, place) {
+  const meets = (entry) => (result) => found.get(result.fact)?.every(([test, value]) => test(entry, result, value));
+  const cases = await casesAt(place);
+  return cases.filter((entry) => (entry.chosen = entry.results.filter(meets(entry))).length);
+}
+
+function addTo(facts, { fact, ulp, timing }) {
+  const part = getOrAdd(facts, fact, () => ({ ...fact, count: 0, ulp: null, timed: 0 }));
+  part.count += 1;
+  part.timed += Boolean(timing);
+  if (ulp !== null) part.ulp = Math.max(part.ulp, ulp);
+}
+
+async function gather(params, isWanted) {
+  if (params.claim) await openClaims();
+  if (params.shape || params.layout) await openArguments();
+  const [found, counted] = [candidates(params), new Map()];
+  const unsettled = new Map([...found].filter(([, open]) => open.length));
+  for (const place of unique([...unsettled.keys()].map((fact) => fact.place))) {
+    if (!isWanted()) break;
+    for (const entry of await casesAmong(unsettled, place)) for (const result of entry.chosen) addTo(counted, result);
+  }
+  const facts = [...found.keys()].filter((fact) => !unsettled.has(fact)).concat([...counted.values()]);
+  return { facts, casesAt: (place) => casesAmong(found, place) };
+}
+
+const KEPT = 3;
+const latest = new Map();
+
+// The selected `facts`, and `casesAt(place)`, whose cases each have their `chosen` results. A search that newer ones
+// have pushed out stops early; nobody waits for it.
+export function select(params = selection()) {
+  const key = JSON.stringify(params);
+  let selected = latest.get(key);
+  latest.delete(key);
+  selected ??= Promise.resolve().then(() => gather(params, () => latest.get(key) === selected));
+  latest.set(key, selected);
+  if (latest.size > KEPT) latest.delete(latest.keys().next().value);
+  return selected;
+}
