@@ -1,7 +1,8 @@
-"""The report of a million results: seconds to build, bytes, and seconds until it is usable in Chromium.
+"""The report of a million results: seconds to build, bytes, and seconds until its pages show in Chromium.
 
-The cases and expectations are the real ones of the 9.1.0 pages on two backends, product after product. No backend
-runs: the results are made up, with an error for every valid case, a curve for every sweep and some failures.
+The cases and expectations are the real ones of every entry point at the smoke level, on three backends, product after
+product. That level has the fewest results to an item, and so costs the most. No backend runs: the results are made up,
+with values and an error for every valid case, and some failures.
 """
 
 import random
@@ -16,15 +17,15 @@ from aclnn_cts.cases.documents import load_documents
 from aclnn_cts.cases.model.case import Case
 from aclnn_cts.cases.model.environment import Environment
 from aclnn_cts.engine.schedule import Schedule
-from aclnn_cts.oracles.judging.result import Detail, Mismatch, Result
+from aclnn_cts.oracles.judging.result import Detail, Elements, FirstValues, Mismatch, Result
 from aclnn_cts.oracles.judging.verdict import unjudged
 from aclnn_cts.oracles.operators import operator_for
 from aclnn_cts.oracles.reference.expectation import Expectation, oracle_for
 from aclnn_cts.reports.publish.files import REPORT, publish
-from aclnn_cts.reports.run.records import FORMAT_VERSION, Batch, Item, Manifest, Plan
+from aclnn_cts.reports.run.records import FORMAT_VERSION, Batch, EntryPoint, Item, Manifest, Plan
 from aclnn_cts.reports.run.store import Run, RunWriter, pack
 
-_PLAN = Plan(("first", "second"), ("a2", "950", "310p", "910", "a3", "310b"), "9.1.0")
+_PLAN = Plan(("first", "second", "third"), ("a2", "950", "a3", "310p", "910", "310b"), "9.1.0", "smoke")
 _FAULTY_BACKEND = "second"
 _CLICK_WHEN_DRAWN = "target => { const found = document.querySelector(target); found?.click(); return !!found; }"
 _NOW = "2026-01-01T00:00:00+00:00"
@@ -38,13 +39,16 @@ def _made_up(item: Item, case: Case, expectation: Expectation, exact: bool, nois
     result.digest = noise.randbytes(8).hex()
     if not exact:
         result.ulp = noise.random()
-        if case.recipe == "sweep":
-            result.curve = tuple((2.0**power, noise.random()) for power in range(-24, 24))
     if item.backend == _FAULTY_BACKEND and item.dtype == "FLOAT16" and ":transposed" in case.id:
         numbers = [noise.randbytes(2).hex() for _ in range(5)]
         mismatches = tuple(Mismatch("out", (at,), "1.5", "2.5", bits, bits[::-1]) for at, bits in enumerate(numbers))
         result.outcome, result.kind = "fail", "wrong-values"
         result.detail = Detail("5 of 15 elements of out are wrong", wrong=5, mismatches=mismatches)
+    else:
+        first, second, output = (
+            Elements(leaf, "FLOAT", noise.randbytes(16).hex()) for leaf in ("self", "other", "out")
+        )
+        result.values = FirstValues((first, second), output, output.digits)
     return result
 
 
@@ -55,12 +59,15 @@ def write_run(folder: Path, size: int) -> int:
     environments = {backend: Environment(backend) for backend in _PLAN.backends}
     manifest = Manifest(FORMAT_VERSION, "benchmark", _NOW, _PLAN, environments, finished=_NOW)
     writer.start(manifest, documents, ())
-    items, written = [], 0
+    items, written, entry_points = [], 0, {}
     for item in schedule.items():
         operator = operator_for(item.api)
         assert operator is not None
-        oracle, exact = oracle_for(documents.specs[item.api], operator, item.product), operator.traits.exact
-        results = [_made_up(item, case, oracle.expect(case), exact, noise) for case in schedule.cases(item)]
+        entry_points[item.api] = EntryPoint(operator.depth, operator.traits.family.name)
+        if item.backend == _PLAN.backends[0]:
+            oracle = oracle_for(documents.specs[item.api], operator, item.product)
+            expected = [(case, oracle.expect(case)) for case in schedule.cases(item)]
+        results = [_made_up(item, *pair, operator.traits.exact, noise) for pair in expected]
         writer.append(pack(Batch(item, results)))
         items.append(item)
         written += len(results)
@@ -68,24 +75,24 @@ def write_run(folder: Path, size: int) -> int:
             break
     writer.write_items(items)
     products = tuple(dict.fromkeys(item.product for item in items))
-    writer.write_manifest(replace(manifest, plan=replace(_PLAN, products=products)))
+    writer.write_manifest(replace(manifest, plan=replace(_PLAN, products=products), entry_points=entry_points))
     return written
 
 
-def seconds_until_usable(path: Path) -> float:
-    """From opening the file, through the first page and an entry point, to the cases of one cell."""
+def seconds_in_chromium(path: Path) -> dict[str, float]:
+    """From opening the file to its first page, and on through a family and an entry point to the cases of one cell."""
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(
-            offline=True, bypass_csp=True
-        )
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page, seconds = browser.new_page(offline=True, bypass_csp=True), []
         start = time.perf_counter()
         page.goto(path.resolve().as_uri())
         # Locators poll at growing intervals, which would be measured too.
-        for target in ("a.tile", ".matrix a", ".cases"):
+        for target in (".families summary", "a.tile", ".matrix a", ".cases"):
             page.wait_for_function(_CLICK_WHEN_DRAWN, arg=target)
-        return time.perf_counter() - start
+            seconds.append(time.perf_counter() - start)
+        return {"first_page_seconds": seconds[0], "usable_seconds": seconds[-1]}
 
 
 def measure(size: int = 1_000_000) -> dict[str, float]:
@@ -96,11 +103,12 @@ def measure(size: int = 1_000_000) -> dict[str, float]:
         summary = publish(Run(folder))
         return {
             "results": results,
+            "entry_points": len(summary.run.entry_points),
             "failures": summary.totals["fail"],
             "build_seconds": time.perf_counter() - start,
             "build_cpu_seconds": time.process_time() - cpu_start,
             "bytes": (folder / REPORT).stat().st_size,
-            "usable_seconds": seconds_until_usable(folder / REPORT),
+            **seconds_in_chromium(folder / REPORT),
         }
 
 

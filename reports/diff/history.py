@@ -229,7 +229,9 @@ class History:
         """Why the latest run that opens does not speak for the latest night."""
         latest = self.nights[-1].started if self.nights else ""
         later = [each.words for each in reversed(self.broken) if each.started >= latest]
-        return later + [Words(f"{name} is later and cannot be read", f"{name} 更晚，但无法读取") for name in self._later]
+        return later + [
+            Words(f"{name} is later and cannot be read", f"{name} 更晚，但无法读取") for name in self._later
+        ]
 
     def lines(self) -> list[str]:
         failed = sum(not night.passed for night in self.nights)

@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from aclnn_cts.oracles.judging.result import Detail
+from aclnn_cts.reports.publish.files import publish
 from aclnn_cts.reports.run.records import Batch
 from aclnn_cts.reports.run.store import Run, RunWriter, pack
 
@@ -46,6 +47,11 @@ def failing(chosen, **fields):
         return fields if result.outcome == "pass" and result.expect == "success" and chosen(item, result) else None
 
     return edit
+
+
+def report(run):
+    publish(run)
+    return run.folder / "report.html"
 
 
 def results_of(run, *outcomes):

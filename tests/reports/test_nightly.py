@@ -24,7 +24,7 @@ def night(tiny, tmp_path, cli, monkeypatch):
     days = count(10)
 
     def run(changes, *options):
-        def stored(folder, _):
+        def stored(folder, *_):
             return int(not publish(derive(tiny, folder, started=f"2100-01-{next(days)}", **changes)).passed)
 
         monkeypatch.setattr("aclnn_cts.reports.publish.nightly._run_suite", stored)
@@ -114,10 +114,22 @@ def test_the_pages_of_real_nights(tmp_path, viewer):
     assert "narrowed by -k INT8" in viewer.text(".verdict")
     assert "HOLD" in viewer.click("a[href='diff.html']").text("h1")
 
+    # The language goes along from page to page, and no link leaves the site.
+    assert "未通过" in viewer.click("text=中文").click("a[href^='index.html']").text("h1")
+    assert "趋势" in viewer.click("a[href^='history.html']").text()
+    assert viewer.page.eval_on_selector_all("main a[href*=html]", "all => all.map(a => a.pathname)") == [
+        str(site / "report.html")
+    ]
+    assert "判定深度" in viewer.click("a[href^='report.html']").text()
+
     # A run that cannot start leaves nothing of the night before on show.
     cts("nightly", "runs", "--", "--standin-fault=broken-install", cwd=tmp_path, status=3)
-    assert [path.name for path in site.iterdir()] == ["index.html"]
+    assert sorted(path.name for path in site.iterdir()) == ["history.html", "index.html"]
     assert "ended with status 3" in viewer.open(site / "index.html").text()
+    assert "known-good call of aclnnAbs returned 561103" in viewer.text(".cause")
+    assert "FAIL" in viewer.click("a[href='history.html']").text("h1")
+    assert "returned 561103" in viewer.text(".breakdown")
+    assert not viewer.texts("a[href*='report.html']")
 
 
 @pytest.mark.parametrize("room", [0, 40_000])

@@ -172,11 +172,16 @@ def test_the_pages(timed, nights, tmp_path, cli, viewer):
     alike, slower = (viewer.page.eval_on_selector_all(f"[data-speed={kind}]", place) for kind in ("alike", "slower"))
     assert alike == pytest.approx([alike[0]] * 3, abs=0.2)
     assert [each < alike[0] - 10 for each in slower] == [True] * 3
+    assert " --time --case " in viewer.click(".speed a.id").text(".command")
     assert "变慢" in viewer.open(tmp_path / "diff.html", "#?lang=zh").text(".speed figcaption")
 
     History(nights).write_html(tmp_path / "history.html")
     assert viewer.open(tmp_path / "history.html").text(".first-slow b") == "night-5"
+    assert " --time --case " in viewer.click("a.id").text(".command")
 
     case_id = max((result.timing.bytes, result.id) for _, result in results_of(timed) if result.timing)[1]
     facts = viewer.open(timed.folder / "report.html", f"#case?{urlencode({'id': case_id})}").text()
     assert ("Device time" in facts, "GB/s" in facts) == (True, True)
+    rows = viewer.open(timed.folder / "report.html").click(".timed a").texts(".cases tbody tr")
+    assert len(rows) == sum(bool(result.timing) for _, result in results_of(timed))
+    assert all("GB/s" in row for row in rows)

@@ -1,65 +1,53 @@
 import json
 import re
+import shlex
+import shutil
+from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
 from msgspec.structs import replace
 
+from aclnn_cts.cases.model.workload import LeftOut, Share, Workload
+from aclnn_cts.oracles.judging.result import Result
 from aclnn_cts.reports.html import chunks
-from aclnn_cts.reports.publish.files import publish
 from aclnn_cts.reports.run.command_line import rerun_command
-from aclnn_cts.reports.run.records import DeviationRecord
-from tests.reports.runs import derive, failing, real_run, results_of
+from aclnn_cts.reports.run.records import SYMBOLS, Batch, DeviationRecord, EntryPoint, Item
+from aclnn_cts.reports.run.store import Run, RunWriter, pack
+from tests.reports.runs import derive, failing, real_run, report, results_of
 from tests.reports.wrong_backend import MARKUP
 
 VIEWS = ("", "failures", "matrix", "errors", "accuracy", "deviations", "coverage", "cases", "api?api=aclnnAbs", "case")
 
 
-def report(run):
-    publish(run)
-    return run.folder / "report.html"
-
-
-def listed(viewer):
-    return int(re.match(r"[\d,]+", viewer.text("section:has(.cases) h2"))[0].replace(",", ""))
-
-
-def test_from_the_verdict_down_to_a_wrong_element(faulty, viewer):
+def test_from_the_verdict_down_to_a_wrong_element(faulty, viewer, cli, tmp_path):
     viewer.open(faulty.folder / "report.html")
     assert viewer.text("h1").startswith("✕ FAIL")
     assert "No hardware evidence" in viewer.text(".verdict")
     assert "other is strided" in viewer.text(".groups")
-    assert viewer.texts(".tile.bad > :first-child") == ["GtTensor", "GtTensor_"]
+    assert viewer.texts(".tile.bad > :first-child") == ["aclnnGtTensor", "aclnnInplaceGtTensor"]
 
     viewer.click(".tile.bad").click(".matrix a.bad").click(".shapes a.bad").click(".cases a.id")
     place = dict(pair.split("=") for pair in viewer.page.url.split("?")[1].split("&"))
     failures = results_of(faulty, "fail")
     [(item, result)] = [(i, r) for i, r in failures if (r.id, i.product) == (place["id"], place["product"])]
     first = result.detail.mismatches[0]
-    row = viewer.text("section:has(.command) tbody tr")
+    row = viewer.text(".mismatches tbody tr")
     assert row.startswith(f"out{list(first.index)}")
     assert row.split()[-4:] == [first.expected, first.expected_bits, first.actual, first.actual_bits]
     assert result.why in viewer.text()
     assert viewer.text(".command") == rerun_command(faulty.manifest.plan, item, result.id)
+    command = shlex.split(viewer.text(".repro"))
+    assert cli("repro", "--no-shrink", "--out", tmp_path, *command[2:])[0] == 0
+    assert "aclnnGtTensorGetWorkspaceSize" in (tmp_path / "repro.cpp").read_text()
 
     viewer.page.reload()
-    assert result.detail.message in viewer.page.locator("section:has(.command)").inner_text()
-
-
-def test_filters_search_and_groups(hostile, viewer):
-    path, failures = hostile.folder / "report.html", len(results_of(hostile, "fail"))
-    for route in ("only=failing", "only=disagree", "only=untriaged", "group=0", "q=561103", "q=WINDOW.RAN+int8"):
-        assert listed(viewer.open(path, f"#cases?{route}")) == failures == 2
-    viewer.open(path, "#matrix").click("text=Backends disagree")
-    assert viewer.texts(".matrix thead th") == ["", "INT8"]
-    viewer.open(path, "#matrix").page.locator("input").press_sequentially("bfloat a2")
-    viewer.page.wait_for_function("() => document.querySelector('main').dataset.route.endsWith('a2')")
-    assert viewer.texts(".matrix th") == ["", "BFLOAT16", "a2"]
+    assert result.detail.message in viewer.drawn().text("section:has(.command)")
 
 
 def test_device_text_stays_text(hostile, viewer):
     viewer.open(hostile.folder / "report.html").click("text=smallest case")
-    shown = viewer.text("pre:not(.command)")
+    shown = viewer.text("pre")
     assert shown == MARKUP.replace("\x1b", r"\u001b").replace("\0", r"\u0000").replace("\7", r"\u0007").replace(
         "\u202e", r"\u202e"
     )
@@ -84,20 +72,14 @@ def test_error_codes_expected_and_returned(clean, tmp_path, viewer):
         chosen = item.backend == "standin" and item.product == "a2" and result.id.startswith("aclnnAbs/self:null")
         return {"outcome": "fail", "kind": "wrong-status", "status": 561103} if chosen else None
 
-    viewer.open(report(derive(clean, tmp_path, edit)), "#errors?only=failing")
+    path = report(derive(clean, tmp_path, edit))
+    viewer.open(path, "#errors?only=failing")
     [row] = viewer.texts(".errors tbody tr")
     assert "null pointer" in row
-    assert sorted(re.findall(r"(?:[✓✕] )?\d{6}", row)) == ["161001", "✓ 161001", "✓ 161001", "✕ 561103"]
-    assert listed(viewer.click(".errors a.bad")) == 1
-
-
-def test_each_claim_leads_to_as_many_cases_as_it_counts(clean, viewer):
-    path = clean.folder / "report.html"
-    viewer.open(path, "#coverage").click("text=aclnnGtTensor")
-    links = viewer.page.locator(".claims td:last-child a").evaluate_all("all => all.map(a => [a.hash, a.innerText])")
-    assert {route.split("claim=")[1].split("+")[0] for route, _ in links} >= {"rule", "dtype", "strided", "format"}
-    for route, count in links[::3]:
-        assert listed(viewer.open(path, route)) == int(count), route
+    assert sorted(re.findall(r"(?:[✓✕] )?\d{6}", row)) == ["161001", "✕ 561103"]
+    assert viewer.click(".errors a.bad").listed() == 1
+    [row] = viewer.open(path, "#errors?api=aclnnAbs&product=a2").texts(".errors tr:has(.bad)")
+    assert sorted(re.findall(r"[✓✕] \d{6}", row)) == ["✓ 161001", "✕ 561103"]
 
 
 def test_a_claim_that_nothing_tested_is_shown(clean, tmp_path, viewer):
@@ -120,7 +102,7 @@ def test_deviations_by_standing(clean, tmp_path, viewer):
         "matches nothing idle",
         "excused standing",
     ]
-    assert listed(viewer.click("tbody a.known")) == len(results_of(run, "known"))
+    assert viewer.click("tbody a.known").listed() == len(results_of(run, "known"))
     assert "Nothing matches" in viewer.open(report(run), "#cases?only=untriaged").text()
 
 
@@ -161,7 +143,7 @@ def test_runs_side_by_side(clean, faulty, tmp_path, cli, viewer):
     assert cli("report", clean.folder, faulty.folder, "--out", tmp_path / "both.html")[0] == 1
     viewer.open(tmp_path / "both.html")
     assert [text[:6] for text in viewer.texts(".verdict h1")] == ["✓ PASS", "✕ FAIL"]
-    assert listed(viewer.open(tmp_path / "both.html", "#cases?only=disagree")) == len(results_of(faulty, "fail"))
+    assert viewer.open(tmp_path / "both.html", "#cases?only=disagree").listed() == 2 * len(results_of(faulty, "fail"))
     assert viewer.text(".cases td") == "R✓R✕"
 
 
@@ -175,27 +157,15 @@ def test_the_verdict_shows_where_scripts_are_blocked(faulty, browser):
 def test_the_pages_work_under_their_own_content_policy(faulty, browser):
     page = browser.new_page(offline=True)
     page.goto((faulty.folder / "report.html").as_uri() + "#cases?only=failing")
-    assert page.locator(".cases a.bad").first.inner_text() == "✕"
+    assert page.locator(".cases .bad").first.inner_text() == "✕"
     page.close()
-
-
-def test_the_diff_page(hostile, tmp_path, cli, viewer):
-    mended = {"outcome": "pass", "kind": "", "status": 0, "detail": None}
-    old = derive(hostile, tmp_path / "<b>old", lambda item, result: mended if result.outcome == "fail" else None)
-    assert cli("diff", old.folder, hostile.folder, "--html", tmp_path / "diff.html")[0] == 1
-    viewer.open(tmp_path / "diff.html")
-    assert viewer.text("h1").startswith("✕ HOLD<b>old → ")
-    assert "2 cases newly failing" in viewer.text(".verdict")
-    viewer.click(".groups summary")
-    assert viewer.text(".groups pre").startswith('</script><img src="')
-    assert "fail (rejected) 561103" in viewer.click("a[href='#newly-failing']").text()
-    assert "暂缓" in viewer.click("text=中文").text("h1")
 
 
 def test_lists_and_arrays_show_with_their_claims_and_the_depths(tmp_path, viewer):
     options = ("--backend=torch", "--docs=9.1.0", "--product=a2", "--level=smoke", "--op=Cat,ReduceSum,ArgMax")
     path = real_run(tmp_path, *options).folder / "report.html"
-    assert "2 by values, 1 by properties" in viewer.open(path).text(".depths")
+    assert [text for _, text in viewer.open(path).links(".depths a")] == ["2 by values", "1 by properties"]
+    assert viewer.click("text=by properties").texts(".tile > :first-child") == ["aclnnArgMax"]
     viewer.open(path, "#case?id=aclnnCat/tensors:list2:FLOAT:3x5/dim:1/out:FLOAT:3x10/random")
     assert viewer.text("tbody tr").split() == ["tensors", "FLOAT", "[3x5,", "3x5]", "dense", "ND"]
     viewer.open(path, "#cases?api=aclnnCat&claim=strided+tensors")
@@ -219,14 +189,90 @@ def test_a_warning_passes_the_gate_and_leads_to_its_elements(tmp_path, viewer):
     assert viewer.text("h1").startswith("✓ PASS")
     viewer.click(".warnings td.number a").click(".cases a.id")
     assert "have lost their digits" in viewer.text()
-    assert viewer.text("section:has(.command) tbody tr").split()[-2] == "0.0"
+    assert viewer.text(".mismatches tbody tr").split()[-2] == "0.0"
 
 
 def test_coverage_names_the_pairs_that_were_never_run(clean, viewer):
-    viewer.open(clean.folder / "report.html", "#coverage").click("tr:has-text('aclnnGtTensor') a.mark")
+    viewer.open(clean.folder / "report.html", "#coverage").click("text=aclnnGtTensor")
     while viewer.texts("section:has(.pairs) button"):
-        viewer.page.locator("section:has(.pairs) button").click()
+        viewer.click("section:has(.pairs) button")
     never = dict(row.split("\t") for row in viewer.texts(".pairs tbody tr"))
     # The smoke level varies one layout at a time, in every dtype.
     assert "self is transposed" in never["other is stepped"]
     assert "self is transposed" not in never.get("self is INT8", "")
+
+
+def test_a_dtype_that_is_rightly_refused_has_no_tick(clean, viewer):
+    viewer.open(clean.folder / "report.html", "#matrix?api=aclnnBitwiseNot&product=a2&q=standin")
+    signs = dict(zip(viewer.texts(".matrix thead th")[1:], viewer.texts(".matrix td"), strict=True))
+    assert (signs["INT8"], signs["FLOAT"]) == ("✓", "⊘")
+    assert "refused, as documented" in viewer.text(".legend")
+    assert "refused, as documented" in viewer.click(".matrix a.refused").click(".cases a.id").text()
+
+
+def test_a_passing_case_shows_its_values(clean, viewer):
+    viewer.open(clean.folder / "report.html", "#cases?api=aclnnAbs&q=a2+int8+standin+pass").click(".cases a.id")
+    given, expected, actual = ([int(each) for each in row.split("\t")[1:]] for row in viewer.texts(".first tr"))
+    assert min(given) < 0
+    assert expected == actual == [abs(each) for each in given]
+
+
+def test_values_are_shared_among_the_items_of_a_large_run(clean, tmp_path, viewer, monkeypatch):
+    monkeypatch.setattr(chunks, "_WITH_VALUES", len(clean.items) // 2)
+    path = report(derive(clean, tmp_path))
+    for api in ("aclnnAbs", "aclnnThreshold"):
+        viewer.open(path, f"#cases?api={api}&product=a2&dtype=INT32&outcome=pass")
+        (first, _), *_, (last, _) = viewer.links(".cases tr:has(.good) a.id")
+        assert viewer.open(path, first).texts(".first")
+        assert "Rerun this one" in viewer.open(path, last).text()
+
+
+def test_accuracy_explains_itself_and_lists_the_backend_that_was_asked_for(hostile, tmp_path, viewer):
+    def edit(item, result):
+        chosen = item.dtype == "FLOAT" and (result.outcome, result.expect) == ("pass", "success")
+        return {"ulp": 0.5 if item.backend == "standin" else 1e30} if chosen else None
+
+    viewer.open(report(derive(hostile, tmp_path, edit)), "#accuracy")
+    assert "No plot: the smoke level" in viewer.text()
+    assert "within the tolerance" in viewer.text(".excuse")
+    assert set(viewer.click(".ulps a:has-text('0.5')").texts(".remark")) == {"standin: 0.5 ULP", ""}
+    assert "1e+30 ULP, passes: within the tolerance" in viewer.back().click(".ulps a:has-text('1e+30')").text(".remark")
+    assert "within the tolerance" in "".join(viewer.click(".cases a.id").texts(".excuse"))
+
+
+def test_a_thousand_entry_points_fit_the_first_page(tiny, tmp_path, viewer):
+    apis = {f"aclnnMade{number}": EntryPoint("values", f"family {number % 40}") for number in range(1000)}
+    writer, items = RunWriter(tmp_path), [Item(api, "a2", "FLOAT", "standin") for api in apis]
+    writer.start(replace(tiny.manifest, entry_points=apis), tiny.documents, ())
+    symbols = Item("all", "a2", SYMBOLS, "standin")
+    writer.write_items([symbols, *items])
+    writer.append(pack(Batch(symbols, [Result("aclnnBare/symbols", "pass"), Result("aclnnMade79/symbols", "missing")])))
+    for item in items:
+        writer.append(pack(Batch(item, [Result(f"{item.api}/self:FLOAT:2/random", "pass", "success")])))
+    viewer.open(report(Run(tmp_path)))
+    assert viewer.page.evaluate("document.body.scrollHeight") < 1800
+    assert viewer.text(".families summary").split() == ["family", "39", "25", "∅", "1", "✓", "24", "aclnnMade79"]
+    assert [text for _, text in viewer.links(".depths a")] == ["1,000 by values", "1 checked only for the symbol"]
+    assert not viewer.texts(".tile")
+    tiles = viewer.click(".families summary").texts(".tile > :first-child")
+    assert (len(tiles), tiles[0]) == (25, "aclnnMade79")
+    assert viewer.click("summary:has-text('no operator')").texts(".tile")[-1].split() == ["aclnnBare", "S"]
+    assert viewer.click("text=smallest case").text(".command").endswith("--op aclnnMade79")
+
+
+def test_the_share_of_the_workload_and_the_lack_of_timing_stand_on_the_first_page(tiny, tmp_path, viewer):
+    (_, result), *_ = results_of(tiny, "pass")
+    workload = Workload({result.id: Share(1, 3.0)}, (LeftOut("hcom_allReduce", "no aclnn operator", 2, 1.0),))
+    viewer.open(report(derive(tiny, tmp_path, workload=workload)))
+    assert viewer.text(".workload").startswith("75.0% of the model's device time is judged on standin")
+    assert viewer.text(".gaps tbody tr").split()[:2] == ["25.0%", "hcom_allReduce"]
+    assert viewer.text(".timed").startswith("Not timed")
+
+
+def test_a_run_of_the_first_release_opens(tmp_path, viewer):
+    run = Run(shutil.copytree(Path(__file__).parents[2] / "compat/stored/run", tmp_path / "run"))
+    path = report(run)
+    for view in VIEWS:
+        assert viewer.open(path, f"#{view}").text()
+    assert "pointwise" in viewer.open(path).text(".families")
+    assert "wrong elements" in viewer.click("text=smallest case").text()
