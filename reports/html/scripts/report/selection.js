@@ -1,7 +1,7 @@
 // Which results an address selects. Every view asks here, so a count and the list behind it cannot differ.
 
 import { href, route } from "../shared/address.js";
-import { getOrAdd, groupBy, unique } from "../shared/lists.js";
+import { getOrAdd, groupBy } from "../shared/lists.js";
 import { isFailing } from "../shared/states.js";
 import { openClaims, testedClaims } from "./claims.js";
 import { departs, depthOf, ran, report } from "./data.js";
@@ -73,26 +73,29 @@ export function termsOf(params) {
   return terms;
 }
 
-// The facts that may be selected, each with the terms that only its single results can settle.
-function candidates(params) {
-  const [terms, found] = [termsOf(params), new Map()];
-  // A whole id rules out the other entry points before any chunk is opened.
-  const start = terms.find(([name, [value]]) => name === "text" && /^aclnn\w+\//.test(value))?.[1][0].split("/")[0];
-  for (const fact of start ? report.facts.filter((each) => each.api.toLowerCase() === start) : report.facts) {
-    const open = [];
-    const possible = terms.every(([name, values]) =>
-      values.some((value) => {
-        const answer = TESTS[name][0](fact, value, params);
-        return answer === undefined ? open.push([TESTS[name][1], value]) : answer;
-      }),
-    );
-    if (possible) found.set(fact, open);
+const SETTLED = [];
+
+// Null for a fact that is not selected; otherwise the tests that are left to its single results.
+function testsLeft(fact, terms, params) {
+  let left = SETTLED;
+  for (const [name, values] of terms) {
+    const [ofFact, ofResult] = TESTS[name];
+    const answer = values.length > 1 ? values.some((value) => ofFact(fact, value, params)) : ofFact(fact, values[0], params);
+    if (answer === undefined) left = [...left, [ofResult, values[0]]];
+    else if (!answer) return null;
   }
-  return found;
+  return left;
 }
 
-async function casesAmong(found, place) {
-  const meets = (entry) => (result) => found.get(result.fact)?.every(([test, value]) => test(entry, result, value));
+// The start of an id rules out the other entry points before any chunk is opened.
+function candidates(terms) {
+  const start = terms.find(([name, [value]]) => name === "text" && /^aclnn\w+\//.test(value))?.[1][0].split("/")[0];
+  return start ? report.facts.filter((fact) => fact.api.toLowerCase() === start) : report.facts;
+}
+
+async function casesAmong(place, testsOf) {
+  const tests = new Map(place.cells.flatMap((cell) => cell.facts).map((fact) => [fact, testsOf(fact)]));
+  const meets = (entry) => (result) => tests.get(result.fact)?.every(([test, value]) => test(entry, result, value));
   const cases = await casesAt(place);
   return cases.filter((entry) => (entry.chosen = entry.results.filter(meets(entry))).length);
 }
@@ -107,14 +110,20 @@ function addTo(facts, { fact, ulp, timing }) {
 async function gather(params, isWanted) {
   if (params.claim) await openClaims();
   if (params.shape || params.layout) await openArguments();
-  const [found, counted] = [candidates(params), new Map()];
-  const unsettled = new Map([...found].filter(([, open]) => open.length));
-  for (const place of unique([...unsettled.keys()].map((fact) => fact.place))) {
-    if (!isWanted()) break;
-    for (const entry of await casesAmong(unsettled, place)) for (const result of entry.chosen) addTo(counted, result);
+  const terms = termsOf(params);
+  const testsOf = (fact) => testsLeft(fact, terms, params);
+  const [settled, unsettled, counted] = [[], new Set(), new Map()];
+  for (const fact of candidates(terms)) {
+    const tests = testsOf(fact);
+    if (tests === SETTLED) settled.push(fact);
+    else if (tests) unsettled.add(fact.place);
   }
-  const facts = [...found.keys()].filter((fact) => !unsettled.has(fact)).concat([...counted.values()]);
-  return { facts, casesAt: (place) => casesAmong(found, place) };
+  for (const place of unsettled) {
+    if (!isWanted()) break;
+    const cases = await casesAmong(place, (fact) => (testsOf(fact) === SETTLED ? null : testsOf(fact)));
+    for (const entry of cases) for (const result of entry.chosen) addTo(counted, result);
+  }
+  return { facts: settled.concat([...counted.values()]), casesAt: (place) => casesAmong(place, testsOf) };
 }
 
 const KEPT = 3;

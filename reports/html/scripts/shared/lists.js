@@ -8,7 +8,12 @@ export const getOrAdd = (map, key, make) => map.get(key) ?? map.set(key, make())
 
 export function groupBy(values, keyOf) {
   const groups = new Map();
-  for (const value of values) getOrAdd(groups, keyOf(value), () => []).push(value);
+  let [latest, group] = [Symbol(), null]; // neighbours mostly share their key
+  for (const value of values) {
+    const key = keyOf(value);
+    if (key !== latest) [latest, group] = [key, getOrAdd(groups, key, () => [])];
+    group.push(value);
+  }
   return groups;
 }
 
