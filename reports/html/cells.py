@@ -1,16 +1,23 @@
-"""Every result of a run, counted by cell and variant. All of a report's views count from these, so they agree."""
+"""Every result of a run, counted by cell and variant. All of a report's views count from these, so they agree.
+
+`scripts/report/data.js` reads them.
+"""
 
 from array import array
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from aclnn_cts.oracles.judging.result import FAILING, JUDGED
+from aclnn_cts.reports.run.records import SYMBOLS
 from aclnn_cts.reports.run.tally import Sorted, Tally, Variant
 
 LATER_GROUPS = 255  # stands for any group from this one on
 _GROUPED = FAILING & JUDGED
 _NO_GROUP = -1
+_APIS_PER_BLOCK = 16
+_Place = tuple[str, str, str, str]
 
 
 class _Cell(NamedTuple):
@@ -26,7 +33,7 @@ class _Cell(NamedTuple):
 
 class Cells:
     def __init__(self) -> None:
-        self._cells: dict[tuple[str, ...], _Cell] = {}
+        self._cells: dict[_Place, _Cell] = {}
         self._variants: dict[Variant, int] = {}
 
     def add(self, batch: Sorted, first_failure: int) -> tuple[_Cell, list[int]]:
@@ -46,30 +53,51 @@ class Cells:
             cell.failures.append((first_failure, array("I", grouped)))
         return cell, numbers
 
-    def packed(self, tally: Tally, membership: bytes) -> dict[str, object]:
-        """As `scripts/report/data.js` reads them. A variant's fields are places in `fields`, since most repeat."""
-        fields: dict[object, int] = {}
-        variants = [[fields.setdefault(field, len(fields)) for field in variant] for variant in self._variants]
-        departures: dict[tuple[str, ...], int] = {place: cell.departures for place, cell in tally.cells.items()}
-        cells = [
-            (*place, departures.get(place, 0), cell.chunks, list(_shares(cell, membership)))
-            for place, cell in self._cells.items()
-        ]
-        return {"fields": list(fields), "variants": variants, "cells": cells}
+    def packed(self, tally: Tally, membership: bytes, write: Callable[[str, object], None]) -> dict[str, object]:
+        """Writes the cells, a few entry points to a block. Returns their totals, which are all the first page needs."""
+        by_api: defaultdict[str, list[_Place]] = defaultdict(list)
+        for place in self._cells:
+            by_api[place[0]].append(place)
+        variants, apis = list(self._variants), sorted(by_api)
+        gists: dict[Variant, int] = {}
+        gist_of = [gists.setdefault(_gist(variant), len(gists)) for variant in variants]
+        totals: defaultdict[tuple[object, ...], list[int]] = defaultdict(lambda: [0, 0])
+        for start in range(0, len(apis), _APIS_PER_BLOCK):
+            cells, used = defaultdict[str, list[object]](list), set[int]()
+            for place in chain.from_iterable(map(by_api.__getitem__, apis[start : start + _APIS_PER_BLOCK])):
+                (api, product, dtype, backend), cell = place, self._cells[place]
+                shares, counted = _shares(cell, membership), tally.cells.get(place)
+                departures = counted.departures if counted else 0
+                cells[api].append((cell.number, product, dtype, backend, departures, cell.chunks, shares))
+                used.update(cell.counts)
+                for number, count, _, timed, group in shares:
+                    total = totals[api, SYMBOLS * (dtype == SYMBOLS), backend, gist_of[number], group]
+                    total[0], total[1] = total[0] + count, total[1] + timed
+            write(f"cells-{start}", {"cells": cells, "variants": {number: variants[number] for number in sorted(used)}})
+        return {
+            "blocks": {api: f"cells-{at - at % _APIS_PER_BLOCK}" for at, api in enumerate(apis)},
+            "gists": list(gists),
+            "totals": [(*key, *total) for key, total in totals.items()],
+        }
+
+
+def _gist(variant: Variant) -> Variant:
+    """Without what belongs to one clause or dtype."""
+    return variant._replace(expected_status=None, status=None, why="", claims=(), compute="", reading="")
 
 
 def short_ulp(ulp: float | None) -> float | None:
     return ulp and (round(ulp, 2) if ulp < 1e4 else ulp)
 
 
-def _shares(cell: _Cell, membership: bytes) -> Iterator[tuple[object, ...]]:
+def _shares(cell: _Cell, membership: bytes) -> list[tuple[int, int, float | None, int, int]]:
     """The variant, how many, the worst ULP error, how many were timed, and the failure group."""
-    groups = Counter(
-        pair
-        for first, numbers in cell.failures
-        for pair in zip(numbers, membership[first : first + len(numbers)], strict=True)
-    )
-    grouped = {number for number, _ in groups}
-    rest = [((number, _NO_GROUP), count) for number, count in cell.counts.items() if number not in grouped]
-    for (number, group), count in (*groups.items(), *rest):
-        yield number, count, short_ulp(cell.ulps.get(number)), cell.timed.get(number, 0), group
+    counts = {(number, _NO_GROUP): count for number, count in cell.counts.items()}
+    for first, numbers in cell.failures:
+        for number, group in zip(numbers, membership[first : first + len(numbers)], strict=True):
+            counts.pop((number, _NO_GROUP), None)
+            counts[number, group] = counts.get((number, group), 0) + 1
+    return [
+        (number, count, short_ulp(cell.ulps.get(number)), cell.timed.get(number, 0), group)
+        for (number, group), count in counts.items()
+    ]

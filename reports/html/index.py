@@ -70,7 +70,7 @@ def run_index(summary: Summary, chunks: Chunks, coverage: Coverage, membership: 
     chunks.write_block("arguments", chunks.arguments(group.smallest.id for group in summary.groups))
     return {
         **run_commands(run),
-        **chunks.cells.packed(tally, groups),
+        **chunks.cells.packed(tally, groups, chunks.write_block),
         "manifest": replace(manifest, workload=None, entry_points=None),
         "precision": PRECISIONS.get(manifest.plan.precision, ""),
         "passed": summary.passed,

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryFile
 
+from aclnn_cts.cases.plumbing.garbage import without_collecting
 from aclnn_cts.reports.analysis.coverage import Coverage
 from aclnn_cts.reports.analysis.summary import Summary
 from aclnn_cts.reports.analysis.triage import Triage
@@ -22,7 +23,7 @@ JUNIT = "junit.xml"
 def write_report(runs: Sequence[Run], path: Path, also: Callable[[Sorted], None] | None = None) -> list[Summary]:
     """One pass over each run, which `also` may share. Only entry points that failed are read again, for triage."""
     summaries, indexes = [], []
-    with TemporaryFile("w+", encoding="ascii") as blocks:
+    with without_collecting(), TemporaryFile("w+", encoding="ascii") as blocks:
         for number, run in enumerate(runs):
             tally, coverage, triage = Tally(run.manifest.workload), Coverage(run), Triage(run)
             chunks = Chunks(run, blocks, number, 1 / len(runs))

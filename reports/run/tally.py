@@ -122,7 +122,7 @@ class Tally:
                 self.scope.add(batch.item, outcome, variant.expect)
             cell.counts[_POSITION[outcome]] += count
             self.outcomes[backend][outcome] += count
-            if reason := next((each for each in UNCHECKED if each in (variant.kind, variant.reading)), None):
+            if (reason := variant.kind if variant.kind in UNCHECKED else variant.reading) in UNCHECKED:
                 self.unchecked[backend][reason] += count
             if variant.kind == DIGITS_LOST:
                 self.warnings[api, backend] += count

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from aclnn_cts.cases.plumbing.errors import InputError
 
 _MAGIC = b"\x1f\x8b\x08"
-_BLOCK = 1 << 14
+_BLOCK, _FIRST_BLOCK = 1 << 14, 1 << 11  # most members are short, and what is read past one is copied
 _LONGEST_MEMBER = 1 << 30  # bytes of JSON; an item of a million results has a third of that
 # Results shrink some tenfold, and a bomb two hundred to a thousand times.
 _FREE_BYTES, _MOST_GROWTH = 64 << 20, 200
@@ -50,7 +50,7 @@ class Members:
         with self._reading():
             self._file.seek(start)
             try:
-                while not inflater.eof and (block := self._file.read(_BLOCK)):
+                while not inflater.eof and (block := self._file.read(_BLOCK if text else _FIRST_BLOCK)):
                     text += inflater.decompress(block)
                     most = min(_LONGEST_MEMBER, _FREE_BYTES + _MOST_GROWTH * self._file.tell() - self._text_bytes)
                     if len(text) > most:

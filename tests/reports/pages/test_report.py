@@ -211,10 +211,9 @@ def test_a_dtype_that_is_rightly_refused_has_no_tick(clean, viewer):
 
 
 def test_a_passing_case_shows_its_values(clean, viewer):
-    viewer.open(clean.folder / "report.html", "#cases?api=aclnnAbs&q=a2+int8+standin+pass").click(".cases a.id")
+    viewer.open(clean.folder / "report.html", "#cases?api=aclnnBitwiseNot&q=a2+int8+standin+3x5").click(".cases a.id")
     given, expected, actual = ([int(each) for each in row.split("\t")[1:]] for row in viewer.texts(".first tr"))
-    assert min(given) < 0
-    assert expected == actual == [abs(each) for each in given]
+    assert (len(given), expected, actual) == (4, [~each for each in given], [~each for each in given])
 
 
 def test_values_are_shared_among_the_items_of_a_large_run(clean, tmp_path, viewer, monkeypatch):
@@ -251,7 +250,7 @@ def test_a_thousand_entry_points_fit_the_first_page(tiny, tmp_path, viewer):
         writer.append(pack(Batch(item, [Result(f"{item.api}/self:FLOAT:2/random", "pass", "success")])))
     viewer.open(report(Run(tmp_path)))
     assert viewer.page.evaluate("document.body.scrollHeight") < 1800
-    assert viewer.text(".families summary").split() == ["family", "39", "25", "∅", "1", "✓", "24", "aclnnMade79"]
+    assert viewer.text(".families summary").splitlines() == ["family 39", "25", "∅ 1✓ 24", "aclnnMade79"]
     assert [text for _, text in viewer.links(".depths a")] == ["1,000 by values", "1 checked only for the symbol"]
     assert not viewer.texts(".tile")
     tiles = viewer.click(".families summary").texts(".tile > :first-child")

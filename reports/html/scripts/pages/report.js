@@ -5,7 +5,7 @@ import { unpack } from "../shared/blocks.js";
 import { start } from "../shared/frame.js";
 import { openIndex, report } from "../report/data.js";
 import { reportHeader, selectionLine } from "../report/header.js";
-import { select } from "../report/selection.js";
+import { select, selection } from "../report/selection.js";
 import { accuracyView } from "../report/views/accuracy.js";
 import { caseView } from "../report/views/case.js";
 import { casesView, timingView } from "../report/views/cases.js";
@@ -24,16 +24,17 @@ const TABS = [
   ["matrix", ["Matrix", "矩阵"], matrixView],
   ["errors", ["Error codes", "错误码"], errorsView],
   ["accuracy", ["Accuracy", "精度"], accuracyView],
-  ...(report.facts.some((fact) => fact.timed) ? [["timing", ["Timing", "计时"], timingView]] : []),
+  ...(report.totals.some((fact) => fact.timed) ? [["timing", ["Timing", "计时"], timingView]] : []),
   ["deviations", ["Deviations", "已知偏差"], deviationsView],
   ["coverage", ["Coverage", "覆盖"], coverageView],
   ["cases", ["Cases", "用例"], casesView],
 ];
+const BY_TOTALS = [overviewView, failuresView, deviationsView, timingView];
 
 async function body() {
   if (route.view === "case") return caseView();
   const view = route.view === "api" ? entryPointView : (TABS.find(([name]) => name === route.view) ?? TABS[0])[2];
-  const [asked, selected] = [route, await select()];
+  const [asked, selected] = [route, await select(selection(), BY_TOTALS.includes(view))];
   return route === asked && [selectionLine(), await view(selected)];
 }
 

@@ -1,14 +1,15 @@
 // What the report knows without opening a single result: see `index.py` and `cells.py`.
 //
 // A lane is one backend of one run. A place is an entry point, product and dtype, with a cell for each lane.
-// A fact counts the results of one cell that are alike: one variant, in one failure group.
+// A fact counts the results of one cell that are alike: one variant, in one failure group. The `totals` are facts
+// over all places and clauses of an entry point. They are always open, and the places open on demand.
 
 import { bytesOf, unpack } from "../shared/blocks.js";
 import { getOrAdd, named, own, sum, unique } from "../shared/lists.js";
 import { isFailing, present } from "../shared/states.js";
 
 export const SYMBOLS = "symbols";
-export const report = { runs: [], lanes: [], facts: [], entryPoints: new Map() };
+export const report = { runs: [], lanes: [], totals: [], entryPoints: new Map() };
 const VARIANT = "outcome expect expectedStatus status why claims compute kind reading known unmet".split(" ");
 
 export const laneOf = (run, backend) => report.lanes.find((lane) => lane.run === run && lane.backend === backend);
@@ -42,9 +43,9 @@ export function stateOf(facts) {
   return ofValid ?? (states.includes("refused") ? "refused" : states[0]);
 }
 
-function stateIn(place, { outcome, expect }) {
+function stateIn(dtype, { outcome, expect }) {
   if (outcome !== "pass") return outcome;
-  return place.dtype === SYMBOLS ? "exported" : expect === "error" ? "refused" : outcome;
+  return dtype === SYMBOLS ? "exported" : expect === "error" ? "refused" : outcome;
 }
 
 function addLane(run, backend) {
@@ -52,20 +53,41 @@ function addLane(run, backend) {
   report.lanes.push({ run, backend, name, number: report.lanes.length });
 }
 
-function openCell(run, [api, product, dtype, backend, departures, chunks, shares], number) {
-  const family = own(run.families, api) ?? "";
-  const entryPoint = getOrAdd(report.entryPoints, api, () => ({ api, family, places: new Map() }));
-  const place = getOrAdd(entryPoint.places, `${product} ${dtype}`, () => ({ api, product, dtype, cells: [] }));
-  const lane = laneOf(run, backend);
-  const cell = { number, departures, chunks };
-  cell.facts = shares.map(([pick, count, ulp, timed, group]) => {
-    const variant = run.variants[pick];
-    const [outcome, state] = [variant.outcome, stateIn(place, variant)];
-    return { api, family, product, dtype, place, lane, variant, outcome, state, count, ulp, timed, group };
-  });
-  place.cells.push(cell);
-  report.facts.push(...cell.facts);
-  return cell;
+function factOf(place, lane, variant, count, ulp, timed, group) {
+  const { api, family, product, dtype } = place;
+  const [outcome, state] = [variant.outcome, stateIn(dtype, variant)];
+  return { api, family, product, dtype, place, lane, variant, outcome, state, count, ulp, timed, group };
+}
+
+function addTotals(run) {
+  const gists = run.gists.map((fields) => named(VARIANT, fields));
+  for (const [api, dtype, backend, gist, group, count, timed] of run.totals) {
+    const family = own(run.families, api) ?? "";
+    getOrAdd(report.entryPoints, api, () => ({ api, family, places: new Map() }));
+    report.totals.push(factOf({ api, family, dtype }, laneOf(run, backend), gists[gist], count, null, timed, group));
+  }
+}
+
+async function openCells(run, block) {
+  const { cells, variants } = await unpack(`${run.number}-${block}`);
+  for (const [number, fields] of Object.entries(variants)) run.variants[number] ??= named(VARIANT, fields);
+  for (const [api, rows] of Object.entries(cells)) {
+    const { family, places } = report.entryPoints.get(api);
+    for (const [number, product, dtype, backend, departures, chunks, shares] of rows) {
+      const place = getOrAdd(places, `${product} ${dtype}`, () => ({ api, family, product, dtype, cells: [] }));
+      const lane = laneOf(run, backend);
+      const facts = shares.map(([pick, ...figures]) => factOf(place, lane, run.variants[pick], ...figures));
+      place.cells.push({ number, departures, chunks, facts });
+    }
+  }
+}
+
+export async function placesOf(api) {
+  for (const run of report.runs) {
+    const block = own(run.blocks, api);
+    if (block) await getOrAdd(run.opened, block, () => openCells(run, block));
+  }
+  return [...(report.entryPoints.get(api)?.places.values() ?? [])];
 }
 
 export function openIndex({ runs, dtypes, products, depths }) {
@@ -73,14 +95,10 @@ export function openIndex({ runs, dtypes, products, depths }) {
   for (const [number, run] of runs.entries()) {
     Object.assign(run, { number, plan: run.manifest.plan, membership: bytesOf(run.membership) });
     run.deviations = new Map(run.manifest.deviations.map((each) => [each.id, each]));
-    run.variants = run.variants.map((places) =>
-      named(
-        VARIANT,
-        places.map((at) => run.fields[at]),
-      ),
-    );
-    for (const backend of unique([...run.plan.backends, ...run.cells.map((cell) => cell[3])])) addLane(run, backend);
-    run.cells = run.cells.map((cell, at) => openCell(run, cell, at));
+    Object.assign(run, { variants: {}, opened: new Map() });
+    const backends = unique([...run.plan.backends, ...run.totals.map(([, , backend]) => backend)]);
+    for (const backend of backends) addLane(run, backend);
+    addTotals(run);
   }
   const planned = runs.flatMap((run) => run.plan.products);
   report.products = unique([...products.map(([key]) => key).filter((key) => planned.includes(key)), ...planned]);

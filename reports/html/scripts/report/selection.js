@@ -1,10 +1,10 @@
 // Which results an address selects. Every view asks here, so a count and the list behind it cannot differ.
 
 import { href, route } from "../shared/address.js";
-import { getOrAdd, groupBy } from "../shared/lists.js";
+import { getOrAdd, groupBy, unique } from "../shared/lists.js";
 import { isFailing } from "../shared/states.js";
 import { openClaims, testedClaims } from "./claims.js";
-import { departs, depthOf, ran, report } from "./data.js";
+import { departs, depthOf, placesOf, ran, report } from "./data.js";
 import { casesAt, layoutOf, openArguments, shapeOf } from "./results.js";
 import { nameOf, ownTextOf, readSearch, textOf } from "./search.js";
 
@@ -80,17 +80,23 @@ function testsLeft(fact, terms, params) {
   let left = SETTLED;
   for (const [name, values] of terms) {
     const [ofFact, ofResult] = TESTS[name];
-    const answer = values.length > 1 ? values.some((value) => ofFact(fact, value, params)) : ofFact(fact, values[0], params);
+    const answer =
+      values.length > 1 ? values.some((value) => ofFact(fact, value, params)) : ofFact(fact, values[0], params);
     if (answer === undefined) left = [...left, [ofResult, values[0]]];
     else if (!answer) return null;
   }
   return left;
 }
 
-// The start of an id rules out the other entry points before any chunk is opened.
-function candidates(terms) {
+const OF_TOTALS = ["api", "name", "family", "depth", "backend", "lane", "run", "group", "outcome", "kind", "deviation"];
+const suitsTotals = ([name, [value]]) => OF_TOTALS.includes(name) || (name === "only" && value !== "disagree");
+
+// The totals that may be selected. The start of an id rules out the other entry points.
+function candidates(terms, params) {
   const start = terms.find(([name, [value]]) => name === "text" && /^aclnn\w+\//.test(value))?.[1][0].split("/")[0];
-  return start ? report.facts.filter((fact) => fact.api.toLowerCase() === start) : report.facts;
+  const [suited, timed] = [terms.filter(suitsTotals), params.timed !== undefined];
+  const mayHold = (fact) => (!start || fact.api.toLowerCase() === start) && (!timed || fact.timed > 0);
+  return report.totals.filter((fact) => mayHold(fact) && testsLeft(fact, suited, params));
 }
 
 async function casesAmong(place, testsOf) {
@@ -107,16 +113,21 @@ function addTo(facts, { fact, ulp, timing }) {
   if (ulp !== null) part.ulp = Math.max(part.ulp, ulp);
 }
 
-async function gather(params, isWanted) {
+async function gather(params, byTotals, isWanted) {
   if (params.claim) await openClaims();
   if (params.shape || params.layout) await openArguments();
   const terms = termsOf(params);
   const testsOf = (fact) => testsLeft(fact, terms, params);
+  const totals = candidates(terms, params);
+  if (byTotals && terms.every(suitsTotals)) return { facts: totals };
   const [settled, unsettled, counted] = [[], new Set(), new Map()];
-  for (const fact of candidates(terms)) {
-    const tests = testsOf(fact);
-    if (tests === SETTLED) settled.push(fact);
-    else if (tests) unsettled.add(fact.place);
+  const places = await Promise.all(unique(totals.map((fact) => fact.api)).map(placesOf));
+  for (const cell of places.flat().flatMap((place) => place.cells)) {
+    for (const fact of cell.facts) {
+      const tests = testsOf(fact);
+      if (tests === SETTLED) settled.push(fact);
+      else if (tests) unsettled.add(fact.place);
+    }
   }
   for (const place of unsettled) {
     if (!isWanted()) break;
@@ -129,13 +140,13 @@ async function gather(params, isWanted) {
 const KEPT = 3;
 const latest = new Map();
 
-// The selected `facts`, and `casesAt(place)`, whose cases each have their `chosen` results. A search that newer ones
-// have pushed out stops early; nobody waits for it.
-export function select(params = selection()) {
-  const key = JSON.stringify(params);
+// The selected `facts`, and `casesAt(place)`, whose cases each have their `chosen` results. `byTotals` is for a view
+// that needs no product, dtype or clause. A search that newer ones have pushed out stops early: nobody waits for it.
+export function select(params, byTotals = false) {
+  const key = JSON.stringify([params, byTotals]);
   let selected = latest.get(key);
   latest.delete(key);
-  selected ??= Promise.resolve().then(() => gather(params, () => latest.get(key) === selected));
+  selected ??= Promise.resolve().then(() => gather(params, byTotals, () => latest.get(key) === selected));
   latest.set(key, selected);
   if (latest.size > KEPT) latest.delete(latest.keys().next().value);
   return selected;

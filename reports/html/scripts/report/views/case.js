@@ -7,7 +7,7 @@ import { own, sortedBy } from "../../shared/lists.js";
 import { definitions, detailBlocks, hint, nothing, section, table, withCode } from "../../shared/parts.js";
 import { isFailing, namedMark, rankOf } from "../../shared/states.js";
 import { say, shortNumber, t } from "../../shared/words.js";
-import { departs, judgingLanes, report, SYMBOLS } from "../data.js";
+import { departs, judgingLanes, placesOf, report, SYMBOLS } from "../data.js";
 import { abridgedNote, caseHref, excuseFor, factsOf, laneEvidence, laneMarks } from "../pieces.js";
 import { callOf, casesAt, openArguments } from "../results.js";
 
@@ -124,7 +124,7 @@ function addSmallest(entry, cases) {
 // On every product.
 async function findCase(api, id) {
   const cases = [];
-  for (const place of report.entryPoints.get(api)?.places.values() ?? []) {
+  for (const place of await placesOf(api)) {
     addSmallest((await casesAt(place)).find((entry) => entry.id === id) ?? { id, place, results: [] }, cases);
   }
   return sortedBy(cases, (entry) => report.products.indexOf(entry.place.product));

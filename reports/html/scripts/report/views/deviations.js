@@ -20,7 +20,7 @@ const isMet = ({ variant }) => variant.known.length + variant.unmet.length > 0;
 
 // One that no result met is listed unless the address asks for more than words that it has.
 function idle(run) {
-  const met = new Set(report.facts.filter((fact) => fact.lane.run === run && isMet(fact)).flatMap(idsOf));
+  const met = new Set(report.totals.filter((fact) => fact.lane.run === run && isMet(fact)).flatMap(idsOf));
   const terms = termsOf(selection());
   const asked = ({ id, reason, ticket }) =>
     terms.every(

@@ -160,7 +160,7 @@ function resultsCard(run, facts) {
 }
 
 export function grounds(run) {
-  const facts = report.facts.filter((fact) => fact.lane.run === run);
+  const facts = report.totals.filter((fact) => fact.lane.run === run);
   const lanes = judgingLanes().filter((lane) => lane.run === run);
   return h(
     "div.grounds",
