@@ -1,11 +1,9 @@
 """Load the cases in users' files and folders, each file recognised by its content."""
 
-import gc
 import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -82,18 +80,6 @@ def each_call(
             yield line, _sized(call, entry)
         except InputError as error:
             yield line, type(error)(f"{name}:{line}: {error}")
-
-
-@contextmanager
-def _without_cycle_collection() -> Iterator[None]:
-    """Cases hold no cycles, yet the collector would walk the growing heap of them again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _id_part(label: object) -> str:
@@ -328,7 +314,7 @@ def holds_workload(given: Path | str) -> bool:
     return bool(_derived_name(path)) or any(f'"{TIME}"' in head_text(file) or is_profile(file) for file in files)
 
 
-@_without_cycle_collection()
+@without_collecting()
 def load_cases(
     paths: Iterable[Path | str],
     documents: Documents,

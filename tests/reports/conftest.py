@@ -53,7 +53,9 @@ def browser():
     if chromium is None:
         pytest.skip("chromium is not on PATH")
     with api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-software-rasterizer"])
+        yield playwright.chromium.launch(
+            executable_path=chromium, args=["--disable-gpu", "--disable-software-rasterizer"]
+        )
 
 
 class Viewer:
