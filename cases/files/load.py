@@ -33,6 +33,7 @@ from aclnn_cts.cases.model.products import PRODUCTS
 from aclnn_cts.cases.model.workload import DEFAULT_PRODUCT, Workload, joined
 from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.cases.plumbing.folders import listing, some_of
+from aclnn_cts.cases.plumbing.garbage import without_collecting
 from aclnn_cts.cases.specs.spec import Documents, Spec
 
 __all__ = ["DEFAULT_BUDGET", "LoadedCases", "case_bytes", "each_call", "holds_workload", "load_cases"]

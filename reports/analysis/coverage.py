@@ -141,7 +141,8 @@ class Coverage:
     def _first_judged(self, batch: Sorted) -> dict[int, list[str]]:
         """By variant, the ids that this batch is the first to judge on its product."""
         judged = self._judged.setdefault(batch.item[:3], array("q"))
-        before, fresh = set(judged), defaultdict[int, list[str]](list)
+        before = set(judged)
+        fresh: dict[int, list[str]] = defaultdict(list)
         counted = [variant.outcome in JUDGED for variant in batch.variants]
         for result, pick in zip(batch.results, batch.picks, strict=True):
             if counted[pick] and hash(result.id) not in before:

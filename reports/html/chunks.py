@@ -22,7 +22,8 @@ from aclnn_cts.reports.run.tally import Sorted, sort_batch
 
 _MEGABYTE = 1_000_000
 # Of packed blocks. Past the first, only failed and timed cases are listed; past the second, each item's first of them.
-_ALL_RESULTS, _ALL_FAILURES, _FIRST_FAILURES = 8 * _MEGABYTE, 9 * _MEGABYTE, 10 * _MEGABYTE
+_ALL_RESULTS, _ALL_FAILURES, _FIRST_FAILURES = 10.5 * _MEGABYTE, 11.5 * _MEGABYTE, 12 * _MEGABYTE
+_CELL_BYTES = 17  # set aside for the counts of each, which are written last
 # Up to so many bytes of details, each item keeps so many.
 _DETAIL_STEPS = ((2 * _MEGABYTE, 1000), (5 * _MEGABYTE, 10), (10 * _MEGABYTE, 1))
 _WITH_VALUES = 24_000  # results, shared evenly among the items
@@ -83,7 +84,7 @@ class Chunks:
         self.cells = Cells()
         self._segments: set[str] = set()
         self.omitted_results = self.omitted_details = 0
-        self._number = self._written = 0
+        self._number, self._written = 0, _CELL_BYTES * len({item[:4] for item in run.items})
         self._detail_bytes = {True: 0, False: 0}  # failures have their own allowance
         self._values_left, self._items_left = _WITH_VALUES * share, len(run.items)
         self._values_due = 0.0

@@ -20,23 +20,25 @@ __all__ = ["JUNIT", "REPORT", "publish", "write_report"]
 JUNIT = "junit.xml"
 
 
+def _read(run: Run, chunks: Chunks, also: Callable[[Sorted], None] | None) -> tuple[Summary, dict[str, object]]:
+    tally, coverage, triage = Tally(run.manifest.workload), Coverage(run), Triage(run)
+    for batch in map(sort_batch, run.batches()):
+        tally.add(batch)
+        coverage.add(batch)
+        chunks.add(batch, len(triage))
+        triage.add(batch.item, batch.failing, len(batch.results))
+        if also:
+            also(batch)
+    chunks.flush()
+    summary = Summary(run, tally, triage.groups())
+    return summary, run_index(summary, chunks, coverage, triage.membership())
+
+
 def write_report(runs: Sequence[Run], path: Path, also: Callable[[Sorted], None] | None = None) -> list[Summary]:
     """One pass over each run, which `also` may share. Only entry points that failed are read again, for triage."""
-    summaries, indexes = [], []
     with without_collecting(), TemporaryFile("w+", encoding="ascii") as blocks:
-        for number, run in enumerate(runs):
-            tally, coverage, triage = Tally(run.manifest.workload), Coverage(run), Triage(run)
-            chunks = Chunks(run, blocks, number, 1 / len(runs))
-            for batch in map(sort_batch, run.batches()):
-                tally.add(batch)
-                coverage.add(batch)
-                chunks.add(batch, len(triage))
-                triage.add(batch.item, batch.failing, len(batch.results))
-                if also:
-                    also(batch)
-            chunks.flush()
-            summaries.append(Summary(run, tally, triage.groups()))
-            indexes.append(run_index(summaries[-1], chunks, coverage, triage.membership()))
+        read = [_read(run, Chunks(run, blocks, number, 1 / len(runs)), also) for number, run in enumerate(runs)]
+        summaries, indexes = [summary for summary, _ in read], [index for _, index in read]
         worst_first = sorted(summaries, key=lambda summary: summary.passed)
         lines = [line for summary in worst_first for line in summary.lines()]
         write_page(path, lines, report_index(indexes), ("report",), blocks)

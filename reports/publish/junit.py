@@ -32,14 +32,16 @@ class JUnit:
         self._totals: Counter[str] = Counter()
 
     def _case(self, group: str, name: str, tag: str, message: str, body: str = "") -> None:
-        self._totals.update(("tests", tag))
+        self._totals["tests"] += 1
+        self._totals[tag] += 1
         inner = f'<{tag} message="{_text(one_line(message))}">{_text(body)}</{tag}>' if tag else ""
         self._spool.write(f'<testcase classname="{_text(group)}" name="{_text(name)}">{inner}</testcase>\n')
 
     def add(self, batch: Sorted) -> None:
-        item, counts = batch.item, Counter[str]()
+        item = batch.item
+        counts: dict[str, int] = {}
         for variant, count in zip(batch.variants, batch.counts, strict=True):
-            counts[variant.outcome] += count
+            counts[variant.outcome] = counts.get(variant.outcome, 0) + count
         names = f"{item.backend}.{item.api}", f"{item.product}-{item.case or item.dtype}"
         if batch.failing:
             lines = [_failure_line(result) for result in batch.failing[:_LISTED]]
