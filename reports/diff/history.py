@@ -236,7 +236,7 @@ class History:
     def lines(self) -> list[str]:
         failed = sum(not night.passed for night in self.nights)
         latest = [f"the latest, {each.name}, {'passed' if each.passed else 'failed'}" for each in self.nights[-1:]]
-        broken = f", {counted(len(self.broken), 'night')} without a run" * bool(self.broken)
+        broken = f", {counted(len(self.broken), 'broken night')}" * bool(self.broken)
         verdict, *_ = *(doubt.en for doubt in self._doubts), *latest
         lines = [f"{counted(len(self.nights), 'run')}, {failed} failed{broken}; {verdict}"]
         lines += abridged([f"Left out: {message}" for message in self.unreadable])

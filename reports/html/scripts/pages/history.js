@@ -22,7 +22,7 @@ import {
   unknownCase,
 } from "../runs/pieces.js";
 
-const LETTERS = { F: "fail", "~": "flaky", K: "known", P: "pass", "-": "unsupported" };
+const LETTERS = { F: "fail", "~": "flaky", K: "known", P: "pass", "-": "absent" };
 const MOST_TICKS = 5;
 const STANDINGS = {
   failing: [
@@ -86,10 +86,16 @@ function courseTable(courses) {
     const names = apis.length > 3 ? `${apis.slice(0, 2).join(", ")} +${apis.length - 2}` : apis.join(", ");
     return [
       casesCell(`${backend} ${letters} ${firstBad}`, names, backend, cases, size),
-      h("td.first-bad", h("b", nightName(firstBad)), orEarlier && t(" or earlier", " 或更早"), changeLines(changes)),
+      h(
+        "td.first-bad",
+        { "data-label": t("since", "始于") },
+        h("b", nightName(firstBad)),
+        orEarlier && t(" or earlier", " 或更早"),
+        changeLines(changes),
+      ),
       h(
         "td.last-good",
-        { "data-label": t("last good ", "此前最后正常 ") },
+        { "data-label": t("last good", "此前最后正常") },
         lastGood ? nightName(lastGood) : h("span.soft", t("none found", "未找到")),
       ),
       h(
@@ -108,8 +114,8 @@ function slowdownTable(slowdowns) {
   const rows = slowdowns.map(([api, backend, manner, firstSlow, lastGood, changes, cases]) => [
     casesCell(`${api} ${backend} ${firstSlow}`, api, backend, cases, cases.length),
     say(manner),
-    h("td.first-slow", h("b", nightName(firstSlow)), changeLines(changes)),
-    h("td.last-good", { "data-label": t("last good ", "此前最后正常 ") }, nightName(lastGood)),
+    h("td.first-slow", { "data-label": t("since", "始于") }, h("b", nightName(firstSlow)), changeLines(changes)),
+    h("td.last-good", { "data-label": t("last good", "此前最后正常") }, nightName(lastGood)),
   ]);
   return table([t("Cases", "用例"), "", t("First slow night", "首次变慢"), t("Last good", "此前最后正常")], rows);
 }

@@ -64,7 +64,7 @@ export function reportHeader(tabs) {
     const on = route.only === name;
     return h("a.toggle", { href: changed({ only: !on && name }), "aria-current": on && "true" }, say(words));
   });
-  const hint = t("Search: operator, dtype, backend, text", "搜索：算子、类型、后端、文本");
+  const hint = t("Operator, dtype, text…", "算子、类型、文本…");
   return [
     h("a.home", { href: href("") }, "aclnn-cts ", mark(passed ? "pass" : "fail", { text: passOrFail(passed) })),
     h("nav", links),

@@ -1,5 +1,6 @@
 // Pieces that all the pages share.
 
+import { cloneElement } from "../preact/preact.js";
 import { amend, route } from "./address.js";
 import { h } from "./dom.js";
 import { number, say, t } from "./words.js";
@@ -13,14 +14,17 @@ export const hint = (en, zh) => h("p.soft", withCode(t(en, zh)));
 
 const cell = (tag) => (content) => (["td", "th"].includes(content?.type) ? content : h(tag, content));
 export const numeric = (value) => h("td.number", typeof value === "number" ? number(value) : value);
-export const numericHead = (label) => h("th.number", label);
+export const numericHead = (label) => h("th.number", { abbr: typeof label === "string" && label }, label);
 
-// On a narrow screen a `.grid` scrolls sideways, and each row of any other table becomes a block.
+// On a narrow screen a `.grid` scrolls sideways, and each row of any other table becomes a block, in which
+// a number carries its heading.
 export function table(heads, rows, style = "") {
   const head = heads.length > 0 && h("thead", h("tr", heads.map(cell("th"))));
+  const labelled = (each, at) =>
+    heads[at]?.props?.abbr ? cloneElement(each, { "data-label": heads[at].props.abbr }) : each;
   const body = h(
     "tbody",
-    rows.map((cells) => h("tr", cells.map(cell("td")))),
+    rows.map((cells) => h("tr", cells.map(cell("td")).map(labelled))),
   );
   return h("div.scroll.roving", h(`table${style}`, head, body));
 }

@@ -20,7 +20,9 @@ export const STATES = {
   refused: ["⊘", "refused", "正确拒绝"],
   exported: ["S", "quiet", "已导出符号"],
 };
+const SIGNS = { ...STATES, absent: ["·", "quiet", "该次未包含"] };
 const MEANINGS = {
+  absent: "not in that run",
   known: "known deviation",
   observed: "observed, not judged",
   refused: "refused, as documented",
@@ -31,7 +33,7 @@ const ORDER = Object.keys(STATES);
 export const rankOf = (state) => ORDER.indexOf(state);
 export const isFailing = (state) => STATES[state]?.[1] === "bad";
 export const stateName = (state) => t(state, STATES[state][2]);
-const meaning = (state) => t(MEANINGS[state] ?? state, STATES[state][2]);
+const meaning = (state) => t(MEANINGS[state] ?? state, SIGNS[state][2]);
 export const present = (counts) => ORDER.filter((state) => counts[state]);
 export const failures = (counts) => sum(ORDER.filter(isFailing).map((state) => counts[state] ?? 0));
 const countText = (counts, state) => `${number(counts[state])} ${stateName(state)}`;
@@ -42,7 +44,7 @@ export const countsText = (counts) =>
 
 export function mark(state, { text, title, to, current } = {}) {
   if (!state) return h("span.mark.none", "\u00a0");
-  const [sign, tone] = STATES[state];
+  const [sign, tone] = SIGNS[state];
   const label = title ?? meaning(state);
   const attributes = { title: label, "aria-label": to && !text && label, href: to, "aria-current": current && "true" };
   return h(`${to ? "a" : "span"}.mark.${tone}${text ? ".wide" : ""}`, attributes, sign, text && ` ${text}`);

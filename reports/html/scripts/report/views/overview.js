@@ -37,7 +37,7 @@ function planFacts({ plan, manifest }) {
 function verdict(run) {
   const name = report.runs.length > 1 && h("p", h("b", `${run.number + 1}: ${run.name}`));
   const notices = paged(`notices${run.number}`, run.manifest.notices, 3, (some) =>
-    some.map((each) => h("p.soft", each)),
+    some.map((each) => h("p.small.soft", each)),
   );
   const rest = [name, evidenceNote(run.evidence), planFacts(run), notices, abridgedNote(run)];
   return verdictBox(`reasons${run.number}`, run.passed, passOrFail(run.passed), say(run.scope), run.reasons, ...rest);
