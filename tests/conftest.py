@@ -4,6 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.browser import browser, viewer
+
+__all__ = ["browser", "viewer"]
+
 # pytest loads this file for the conformance suite too, which needs no hypothesis.
 if find_spec("hypothesis"):
     from hypothesis import HealthCheck, settings

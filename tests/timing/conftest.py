@@ -1,3 +1,3 @@
-from tests.reports.conftest import browser, cli, viewer
+from tests.reports.conftest import cli
 
-__all__ = ["browser", "cli", "viewer"]
+__all__ = ["cli"]
