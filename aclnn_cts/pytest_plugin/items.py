@@ -36,7 +36,7 @@ def items_of(
     module: pytest.Collector, test: Callable[..., None], briefing: Briefing, conform: Callable[[Item], None]
 ) -> Iterator[Conformance]:
     """Each is marked with its family, product and backend."""
-    config, entry_points = module.config, briefing.manifest.entry_points
+    config, entry_points = module.config, briefing.manifest.entry_points or {}
     where = os.path.relpath(module.path, config.rootpath)
     # -k also looks at the markers' names, so that `-k int` would find all that is pointwise.
     marked = config.option.markexpr or not config.option.keyword

@@ -148,9 +148,8 @@ class Assembler(Typings):
         for param in self.spec.outputs:
             if param.role == "out":
                 name = param.name
-                shapes, layout = sample.get(name, due[name]), layouts.get(name, "dense")
-                if isinstance(shapes, str):
-                    shapes, layout = due[name], shapes
+                given = sample.get(name, due[name])
+                shapes, layout = (due[name], given) if isinstance(given, str) else (given, layouts.get(name, "dense"))
                 args[name] = _placed(self._named.get(name, param), typing[name], shapes, layout)
         return args
 

@@ -93,7 +93,7 @@ def lined_up(spec: Spec, kernel: Kernel) -> Iterator[dict[str, Any]]:
 
 def views_copied(kernel: Kernel) -> Iterator[tuple[Tensor, Tensor]]:
     """For a kernel that only moves elements to or from a view: the target and the source."""
-    (stored, *_), (target, *_) = shaped(kernel.inputs) or [None], shaped(kernel.outputs) or [None]
+    stored, target = (next(iter(shaped(slots)), None) for slots in (kernel.inputs, kernel.outputs))
     if stored is None or target is None or not _MOVES_A_VIEW.match(kernel.type):
         return
     shape, strides = target.shape, dense_strides(stored.shape)

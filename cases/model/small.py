@@ -91,7 +91,7 @@ def _nearby(values: Array, dtype: str, mode: Mode | None) -> Array:
             outward = values > 0
         case "trunc":
             outward = False
-    return np.where(outward, above, below)
+    return np.asarray(np.where(outward, above, below))
 
 
 def rounded(values: Array, dtype: str, mode: Mode | None = None) -> Array:

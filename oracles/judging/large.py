@@ -10,7 +10,7 @@ from aclnn_cts.oracles.reference.part import Part
 
 def compare_part(part: Part, actual: Array, policy: Policy) -> tuple[Comparison, Expected | None]:
     """Where elements are wrong, also the expected output, in which the rows that were not compared are `actual`'s."""
-    matrix, worst = actual.reshape(part.answer.count, -1), AGREE
+    matrix, worst = actual.reshape(part.answer.height, -1), AGREE
     with np.errstate(all="ignore"):
         batches = part.batches(matrix)
     for rows in batches:

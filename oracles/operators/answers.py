@@ -121,7 +121,7 @@ class InRows(NamedTuple):
     it they are `rows`, or else the first, the last, those around the edges of tiles and some at random.
     """
 
-    count: int
+    height: int  # the number of rows
     answer: Callable[[Array], object]  # from ascending row numbers: any other kind of answer, for those rows alone
     suspects: Callable[[Array], Array] | None = None
     rows: Array | None = None
@@ -145,5 +145,5 @@ class Refuted(Exception):
 
 
 def confirm(holds: object, otherwise: str) -> None:
-    if not np.all(holds):
+    if not np.asarray(holds).all():
         raise Refuted(otherwise)

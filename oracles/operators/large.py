@@ -115,7 +115,7 @@ def checked_product(a: Array, b: Array, addend: Array | None = None) -> Any:
 
 def remembered(answer: InRows) -> InRows:
     """Its rows are computed now, so that a `LeftOpen` comes with the expectation."""
-    rows = chosen_rows(answer.count) if answer.rows is None else answer.rows
+    rows = chosen_rows(answer.height) if answer.rows is None else answer.rows
     known = answer.answer(rows)
     return answer._replace(answer=lambda asked: known if np.array_equal(asked, rows) else answer.answer(asked))
 

@@ -40,7 +40,7 @@ class Expected(NamedTuple):
         """With the values of every row, however long they take."""
         if self.part is None:
             return self
-        own, shape = self.part.expected(np.arange(self.part.answer.count)), self.values.shape
+        own, shape = self.part.expected(np.arange(self.part.answer.height)), self.values.shape
         unsettled = None if own.open is None else own.open.reshape(shape)
         return Expected(own.values.reshape(shape), self.dtype, unsettled, accuracy=own.accuracy, shown={})
 

@@ -28,15 +28,15 @@ class Part(NamedTuple):
 
     @property
     def rows(self) -> Array:
-        return chosen_rows(self.answer.count) if self.answer.rows is None else self.answer.rows
+        return chosen_rows(self.answer.height) if self.answer.rows is None else self.answer.rows
 
     @property
     def method(self) -> str:
         if self.answer.suspects:
             return f"on every element, by {self.answer.identity}"
-        if len(self.rows) == self.answer.count:
+        if len(self.rows) == self.answer.height:
             return "on every element"
-        return f"on {len(self.rows)} chosen rows of {self.answer.count}"
+        return f"on {len(self.rows)} chosen rows of {self.answer.height}"
 
     def batches(self, matrix: Array) -> Iterator[Array]:
         """The rows of a backend's output that are to be compared, some at a time."""

@@ -144,12 +144,12 @@ def _joint(
 
 
 def _in_part(answer: InRows, tensor: Tensor, expect: Callable[[Any], Expected]) -> Expected:
-    if not answer.count or tensor.size % answer.count:
-        raise UnfitAnswer(f"it sees {answer.count} rows in the shape {tensor.shape}")
+    if not answer.height or tensor.size % answer.height:
+        raise UnfitAnswer(f"it sees {answer.height} rows in the shape {tensor.shape}")
 
     def expected(rows: Array) -> Expected:
         with np.errstate(all="ignore"):
-            return _reshaped(expect(answer.answer(rows)), (len(rows), tensor.size // answer.count))
+            return _reshaped(expect(answer.answer(rows)), (len(rows), tensor.size // answer.height))
 
     shape_only = np.broadcast_to(np.zeros((), NUMPY[tensor.dtype]), tensor.shape)
     return Expected(shape_only, tensor.dtype, shown={}, part=Part(answer, expected))

@@ -189,6 +189,12 @@ def test_a_gradient_takes_the_statistic_in_the_shape_that_its_forward_call_gives
     assert case.args["rstd"].shape == (2, 8, 1)
 
 
+@pytest.mark.parametrize("label", ["Total", "合计", ""])
+def test_a_row_of_totals_is_no_kernel(path, label):
+    total = ["", label, "", "", "", "100", *[""] * 7]
+    assert load(write(path, [*MODEL, total])).workload == load(write(path, MODEL)).workload
+
+
 _SLOTS = st.lists(st.sampled_from(["-", ":FLOAT", "0", "3", "2:INT64", "3,4", "4,3", "2,3,4,4:FLOAT:NCHW"]), max_size=4)
 _NAMES = ["Matmul_X_MatMulV2", "Add_X_Add", "Cat_X_ConcatD", "Index_X_Index", "InplaceCopy_X_ViewCopy"]
 _NAMES += ["Convolution_X_Conv2D", "Convolution_X_TransData", "ForeachAddList_X_Y", "GroupedMatmulV5_X_GroupedMatmul"]

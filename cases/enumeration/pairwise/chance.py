@@ -23,7 +23,7 @@ def _elements(sample: Sample, spec: Spec) -> int:
     members = (each for arg in given for each in (arg if isinstance(arg, list) else [arg]))
     # A mask costs little, and may be due in one large shape.
     counted = (each for each in members if isinstance(each, tuple | Tensor) and getattr(each, "dtype", "") != "BOOL")
-    shapes = [getattr(each, "shape", each) for each in counted]
+    shapes = [each.shape if isinstance(each, Tensor) else each for each in counted]
     return sum(prod(max(extent, 1) for extent in shape) for shape in shapes)
 
 

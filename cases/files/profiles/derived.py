@@ -20,7 +20,7 @@ class _Row(NamedTuple):
     name: str  # an entry point without `aclnn`, and after an underscore its kernel; a generated operator has only one
     inputs: Sequence[Tensor | None]
     outputs: Sequence[Tensor]
-    count: int = 1
+    calls: int = 1
     operations: int = 0
     moved: int | None = None  # bytes, where the kernel reads or writes only a part of its tensors
 
@@ -184,7 +184,7 @@ def derived_table(name: str) -> Table:
         kind = Kind(own, row.name.rpartition("_")[2], "", (*_cells(row.inputs), *_cells(row.outputs)), 0)
         held = sum(each.storage_bytes for each in (*row.inputs, *row.outputs) if each)
         time = _LAUNCH + max(row.operations / _OPERATIONS_A_SECOND, (row.moved or held) / _BYTES_A_SECOND)
-        table.rows.extend([numbers.setdefault(kind, len(numbers))] * row.count)
-        table.times.extend([time] * row.count)
+        table.rows.extend([numbers.setdefault(kind, len(numbers))] * row.calls)
+        table.times.extend([time] * row.calls)
     table.kinds.extend(numbers)
     return table

@@ -26,6 +26,7 @@ _TENSORS = [side + part for side in ("input", "output") for part in ("shapes", "
 _RENAMED = {"opname": "name", "optype": "type", "tasktype": "acceleratorcore", "taskduration": "duration"}
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "μs": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0}
 _COUNTERS = re.compile(r"\d+")
+_TOTAL = re.compile(r"((grand |sub)?total|sum|[合总小]计)?:?", re.I)  # the name in a row that a spreadsheet adds
 ABSENT = ("", "n/a", "#n/a", "nan")
 
 
@@ -120,11 +121,13 @@ def _table(place: str, lines: Iterator[str], header: Header) -> Table:
         number = numbers.get(key := described(cells))
         if number is None:
             name, kernel_type, core = map(str.strip, key[:3])
+            if not kernel_type and not core and _TOTAL.fullmatch(name):
+                continue
             key = (_shared_name(name, kernel_type), kernel_type, core, *key[3:][: 6 * (len(numbers) < MOST_KINDS)])
             key = key if len(numbers) < 2 * MOST_KINDS else ("(others)", "", "")
             number = numbers.setdefault(key, len(numbers))
             if number == len(table.kinds):
-                table.kinds.append(Kind(*key[:3], key[3:], line))
+                table.kinds.append(Kind(key[0], key[1], key[2], key[3:], line))
         table.rows.append(number)
         table.times.append(time * header.unit)
         if line > MAX_ROWS:

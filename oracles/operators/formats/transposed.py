@@ -83,7 +83,7 @@ def _large(x1: Array, x2: Array, bias: None, scale: Array | None, left: Shape, r
     a, split = x1.transpose(left), rest[-1]
     product = checked_product(a, x2.transpose(right))
     # For each row of N elements in the output, its number in the product.
-    order = np.arange(product.count).reshape(split, -1, a.shape[1]).swapaxes(1, 2).ravel()
+    order = np.arange(product.height).reshape(split, -1, a.shape[1]).swapaxes(1, 2).ravel()
     back = np.argsort(order)
 
     def answer(rows: Array) -> Any:
@@ -91,7 +91,7 @@ def _large(x1: Array, x2: Array, bias: None, scale: Array | None, left: Shape, r
         own = product.answer(ascending)
         return own._replace(values=own.values[places])
 
-    return InRows(product.count, answer, lambda output: np.sort(back[product.suspects(output[back])]))
+    return InRows(product.height, answer, lambda output: np.sort(back[product.suspects(output[back])]))
 
 
 def _kernels(kernel: Kernel) -> Iterator[Inputs]:

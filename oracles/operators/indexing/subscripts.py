@@ -113,7 +113,7 @@ def _index_kernels(kernel: Kernel, values: int = 0) -> Iterator[tuple[Any, ...]]
     indices = [*filter(None, kernel.inputs[3 + values :])]
     for axis in range(len(x.shape)):
         moved = Tensor(x.dtype, (x.shape[axis], *x.shape[:axis], *x.shape[axis + 1 :]))
-        yield (moved, indices, *(others or [()] * values))
+        yield (moved, indices, *(others or ((),) * values))
 
 
 _POSITIONS = Calls(

@@ -88,7 +88,8 @@ def _geglu_gradient(grad: Array, x: Array, activated: Array, dim: int, approxima
     order = slice(None, None, 1 if left else -1)
     gate, other = np.split(x, 2, dim)[order]
     by_gate, by_other = grad * other * gelu_slope(gate, "tanh" if approximate else "none"), grad * activated
-    return _halves_gradient(dim, (by_gate, by_other)[order], (grad * other * (1 + abs(gate)), by_other)[order])
+    halves, sizes = [by_gate, by_other], [grad * other * (1 + abs(gate)), by_other]
+    return _halves_gradient(dim, tuple(halves[order]), tuple(sizes[order]))
 
 
 def _torch_halves(t: Any, x: Any, dim: int) -> Any:

@@ -111,10 +111,8 @@ def sliding_gradients(count: int, calls: Calls) -> Calls:
         return (x[:-count] + window_of(count, *window).positions(x[-count:], ceil), *call, ceil)
 
     *right, wrong = calls
-    return Calls(
-        *([gradient(turn, call, call) for turn, call in enumerate(level)] for level in right),
-        [gradient(0, call, calls.smoke[0]) for call in wrong],
-    )
+    sound = Calls(*([gradient(turn, call, call) for turn, call in enumerate(level)] for level in right))
+    return sound._replace(wrong=[gradient(0, call, calls.smoke[0]) for call in wrong])
 
 
 def adaptive_gradients(count: int) -> Calls:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
@@ -33,7 +32,9 @@ class Span(NamedTuple):
 
     def transposed(self, extent: int) -> "Span":
         """The windows that hold each element, if the step is 1."""
-        first, last = (np.searchsorted(ends, np.arange(extent), "right") for ends in (self.first + self.held, self.first))
+        first, last = (
+            np.searchsorted(ends, np.arange(extent), "right") for ends in (self.first + self.held, self.first)
+        )
         return Span(first, last - first)
 
 
@@ -57,7 +58,9 @@ def with_extents(x: Tensor, extents: Shape) -> Shape:
 
 def window_of(count: int, kernel: Shape, stride: Shape, padding: Shape, dilation: Shape = (1,)) -> Window:
     """Without a stride, windows lie side by side."""
-    kernel, stride, padding, dilation = (for_each_axis(each, count) for each in (kernel, stride or kernel, padding, dilation))
+    kernel, stride, padding, dilation = (
+        for_each_axis(each, count) for each in (kernel, stride or kernel, padding, dilation)
+    )
     return Window(kernel, stride, padding, padding, dilation)
 
 
@@ -69,7 +72,10 @@ def positions_in(x: Tensor, count: int, window: Window, ceil: bool = False) -> S
     positions = window.positions(extents, ceil)
     need(min(positions) >= 0, "the kernel is far longer than the padded input")
     modelled(max(*window.reach, *window.stride, *window.before, *window.after) < _FARTHEST, "a window beyond 2^61")
-    overlap = max(many * min(size, extent) // max(extent, 1) for many, size, extent in zip(positions, window.kernel, extents, strict=True))
+    overlap = max(
+        many * min(size, extent) // max(extent, 1)
+        for many, size, extent in zip(positions, window.kernel, extents, strict=True)
+    )
     modelled(overlap < 4 or overlap * x.size <= _MOST_MET, "windows that hold over 2^28 elements along one axis")
     return positions
 
@@ -117,7 +123,7 @@ def along(axis: int, values: Array) -> Array:
 
 
 def multiplied(axes: Iterable[int], factors: Iterable[Array]) -> Array:
-    return np.asarray(reduce(np.multiply, map(along, axes, factors), 1.0))
+    return np.asarray(prod(map(along, axes, factors), start=1.0))
 
 
 def sizes(spans: Spans) -> Array:
@@ -151,7 +157,8 @@ def first_maxima(x: Array, spans: Spans) -> Array:
 
 def located(places: Array, shape: Shape, spans: Spans) -> tuple[tuple[Array, ...], Array]:
     """The index in the input that each place means, and whether it lies in its own window."""
-    extents, index = [shape[axis] for axis in spans], list(np.indices(places.shape, sparse=True))
+    extents = [shape[axis] for axis in spans]
+    index: list[Array] = list(np.indices(places.shape, sparse=True))
     inside = (places >= 0) & (places < prod(extents))
     coordinates = np.unravel_index(np.where(inside, places, 0).ravel(), extents)
     for (axis, span), flat in zip(spans.items(), coordinates, strict=True):

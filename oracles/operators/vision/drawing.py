@@ -39,7 +39,8 @@ def _blended(front: Array, share: Array, back: Array | int, compute: str) -> Sum
     error = 3 * roundoff("FLOAT16") * size * (share != 0)  # a full alpha is still multiplied and divided
     unsettled = ~((values >= 0) & (values <= 255))
     low, high = np.floor(values - error), np.ceil(values + error)
-    return Between(*(np.clip(np.nan_to_num(each), 0, 255) for each in (np.rint(values), low, high)), unsettled)
+    nearest, low, high = (np.clip(np.nan_to_num(each), 0, 255) for each in (np.rint(values), low, high))
+    return Between(nearest, low, high, unsettled)
 
 
 def _torch_blended(t: Any, front: Any, share: Any, back: Any) -> Any:

@@ -82,7 +82,7 @@ def any_among(candidates: Sequence[Array]) -> AnyOf:
 
     def allows(given: Array) -> Array:
         given = given.astype(np.float64)
-        return np.any([(given == each) | (np.isnan(given) & np.isnan(each)) for each in candidates], 0)
+        return np.asarray(np.any([(given == each) | (np.isnan(given) & np.isnan(each)) for each in candidates], 0))
 
     return AnyOf(candidates[0], allows)
 
@@ -132,7 +132,8 @@ def cubic(a: float) -> Filter:
 
     def weight(gap: Array) -> Array:
         d = np.abs(gap)
-        return np.select([d <= 1, d < 2], [((a + 2) * d - (a + 3)) * d * d + 1, a * (((d - 5) * d + 8) * d - 4)])
+        near, far = ((a + 2) * d - (a + 3)) * d * d + 1, a * (((d - 5) * d + 8) * d - 4)
+        return np.asarray(np.select([d <= 1, d < 2], [near, far]))
 
     def rate(gap: Array) -> Array:
         d = np.abs(gap)
@@ -162,7 +163,7 @@ class Weighed(NamedTuple):
             (self.size * np.abs(factor)).sum(axes),
             (self.error * np.abs(factor)).sum(axes),
             self.terms.max(axes, initial=0) + count(self.values, axes),
-            (self.open | ~finite).any(axes),
+            np.asarray((self.open | ~finite).any(axes)),
         )
 
     def as_sum(self, compute: str, narrow_steps: Array | int, whole: bool = False) -> Sum:

@@ -44,7 +44,7 @@ def within(indices: Array, count: int, what: str, least: int = 0, distinct: bool
 def _shown(answer: Any, output: Tensor) -> Any:
     if not isinstance(answer, InRows):
         return getattr(answer, "values", answer)
-    pieces = np.split(np.arange(answer.count), range(_ROWS_AT_ONCE, answer.count, _ROWS_AT_ONCE))
+    pieces = np.split(np.arange(answer.height), range(_ROWS_AT_ONCE, answer.height, _ROWS_AT_ONCE))
     own = (convert(_shown(answer.answer(rows), output), output.dtype) for rows in pieces)
     return np.concatenate([*own]).reshape(output.shape)
 

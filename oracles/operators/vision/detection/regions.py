@@ -64,7 +64,8 @@ class _Pooling(NamedTuple):
             raise LeftOpen("a box is reversed or leaves the image")
         for image, *corners in zip(images.tolist(), starts.tolist(), ends.tolist(), strict=True):
             rows, columns = (
-                self._axis(*each, roundoff(compute)) for each in zip(*corners, self.bins, shape[2:], strict=True)
+                self._axis(start, end, bins, extent, roundoff(compute))
+                for start, end, bins, extent in zip(*corners, self.bins, shape[2:], strict=True)
             )
             yield int(image), {1: rows, 2: columns} if rows and columns else {}
 

@@ -189,9 +189,8 @@ def _torch_gradients(t: Any, grad: Any, x: Any, grid: Any, *rest: Any, call: Cal
 def _coordinates(filling: Filling, *_: Any) -> Array:
     """Most lie within the image, some beside it and a few far away; some lie on its corners and its middle."""
     kind, spread = filling.chance * 4096 % 1, filling.chance * 2 - 1
-    return np.select(
-        [kind < 0.08, kind < 0.14, kind < 0.35], [np.rint(spread * 2) / 2, spread * 6, spread * 1.4], spread
-    )
+    choices = [np.rint(spread * 2) / 2, spread * 6, spread * 1.4]
+    return np.asarray(np.select([kind < 0.08, kind < 0.14, kind < 0.35], choices, spread))
 
 
 # Batch and channels, the extents of the image and of the grid, then the modes. A plane has the last two extents.

@@ -1,5 +1,6 @@
 """Weighted samples at scattered points: deformable attention, and the gradient of three-point interpolation."""
 
+from collections.abc import Callable
 from functools import partial
 from itertools import accumulate
 from math import isqrt, prod
@@ -158,7 +159,11 @@ def _locations(filling: Filling, *_: Any) -> Array:
     return np.where(filling.chance * 4096 % 1 < 0.1, np.rint(filling.chance * 2) / 2, filling.chance)
 
 
-_ATTENTION_FILLS = {1: partial(_level_table, False), 2: partial(_level_table, True), 3: _locations}
+_ATTENTION_FILLS: dict[int, Callable[..., Array]] = {
+    1: partial(_level_table, False),
+    2: partial(_level_table, True),
+    3: _locations,
+}
 # Batch, keys, heads, channels, queries, levels and points. The first suits the narrower limits of 310P.
 _ATTENTION = Calls(
     [(1, 30, 2, 32, 32, 1, 4), (2, 21, 1, 8, 33, 2, 1)],

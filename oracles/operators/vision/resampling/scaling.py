@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,6 +37,7 @@ class Nearest(NamedTuple):
     def _as_computed(self, stretch: Stretch, back: bool) -> Iterator[Array]:
         """Each way of writing the pages' formulas, in FLOAT, in DOUBLE, and in DOUBLE with a result in FLOAT."""
         source, target, given, _ = stretch
+        real: Any
         for real in (np.float32, np.float64):
             places = np.arange(target, dtype=real) + real(self.offset)
             scale = real(given) if given > 0 else real(target) / real(source)

@@ -136,7 +136,7 @@ class _Prototype(NamedTuple):
         return second_opinion
 
     def call(
-        self, batch: Shape, source: Shape, target: Shape, scales: Sequence[float] | None, last: bool = False
+        self, batch: Shape, source: Shape, target: Shape, scales: Sequence[float] | None, *, last: bool = False
     ) -> Inputs:
         def shape(extents: Shape, last: bool) -> Shape:
             own = extents[-self.axes :]
@@ -188,6 +188,7 @@ def _upsample(name: str, torch: str, prototype: _Prototype, calls: Calls | None 
     elif isinstance(method, Blend) and method.antialias:
         # These give the step for aligned corners, and not the first pixel's place.
         readings = {"first-pixel-from-edge": prototype._replace(method=method._replace(from_edge=True)).formula()}
+    fields.setdefault("readings", tuple(readings))
     kind = CostlyInAnyFormat if prototype.back and prototype.axes == 3 else InAnyFormat
     before_scales = 2 + prototype.back + isinstance(method, Blend)
     hints = (*[Input()] * before_scales, *[coefficient(prototype.no_scale)] * prototype.axes * prototype.takes_scales)
@@ -198,7 +199,7 @@ def _upsample(name: str, torch: str, prototype: _Prototype, calls: Calls | None 
         Traits(hints, exact=isinstance(method, Nearest) and not prototype.back),
         variants={"scale-from-extents": prototype.formula(_by_extents)} | readings,
         family=kind("resample", prototype.shape, calls or prototype.calls()),
-        **{"readings": tuple(readings)} | fields,
+        **fields,
     )
 
 
