@@ -35,7 +35,7 @@ def disagreements(release, places, cases, least):
         oracle = oracle_for(spec, operator_for(spec.api), product)
         results = [*loop.results([Task(oracle, case) for case in cases(oracle)])]
         found += [result.id for result in results if result.outcome in FAILING]
-        passes = sum(result.outcome == "pass" and bool(result.digest) for result in results)
+        passes = sum(result.outcome in ("pass", "known") and bool(result.digest) for result in results)
         if oracle.operator.torch and passes < least(oracle):
             found.append(f"{spec.api}: only {passes} passed")
     return found

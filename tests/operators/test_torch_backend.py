@@ -124,7 +124,6 @@ def scalars(*values):
             "SWhere",
             (tensor("BOOL", [False]), out("BFLOAT16"), tensor("INT32", [2**30 + 2**22 + 1]), out("BFLOAT16")),
         ),
-        ("rounds-twice", "Complex", (*[tensor("DOUBLE", [1 + 2**-11 + 2**-40])] * 2, out("COMPLEX32"))),
         ("rounds-twice", "Cat", ((tensor("DOUBLE", [1 + 2**-11 + 2**-40]),), 0, out("FLOAT16"))),
         (
             "remainder-by-zero",

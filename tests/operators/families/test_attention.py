@@ -153,7 +153,7 @@ def test_a_large_call_is_judged_on_chosen_rows_of_every_output(name, scene):
     outputs = from_torch(made)
     assert verdict(made, outputs).outcome == "pass"
     for leaf, expected in made.expectation.outputs.items():
-        rows, count = expected.part.rows, expected.part.answer.count
+        rows, count = expected.part.rows, expected.part.answer.height
         assert len(rows) < count
         wrong = outputs[leaf].copy()
         wrong.reshape(count, -1)[rows[1], -1] += 0.5
