@@ -166,6 +166,8 @@ def test_lists_and_arrays_show_with_their_claims_and_the_depths(tmp_path, viewer
     path = real_run(tmp_path, *options).folder / "report.html"
     assert [text for _, text in viewer.open(path).links(".depths a")] == ["2 by values", "1 by properties"]
     assert viewer.click("text=by properties").texts(".tile > :first-child") == ["aclnnArgMax"]
+    viewer.open(path, "#cases?api=aclnnArgMax&outcome=pass").click(".cases a.id")
+    assert viewer.texts(".first th") == ["self", "out, actual"]  # many answers are right
     viewer.open(path, "#case?id=aclnnCat/tensors:list2:FLOAT:3x5/dim:1/out:FLOAT:3x10/random")
     assert viewer.text("tbody tr").split() == ["tensors", "FLOAT", "[3x5,", "3x5]", "dense", "ND"]
     viewer.open(path, "#cases?api=aclnnCat&claim=strided+tensors")
@@ -229,9 +231,12 @@ def test_values_are_shared_among_the_items_of_a_large_run(clean, tmp_path, viewe
 def test_accuracy_explains_itself_and_lists_the_backend_that_was_asked_for(hostile, tmp_path, viewer):
     def edit(item, result):
         chosen = item.dtype == "FLOAT" and (result.outcome, result.expect) == ("pass", "success")
+        if item.dtype == "FLOAT16" and (result.outcome, result.expect) == ("pass", "success"):
+            return {"ulp": 99.0, "outcome": "fail"} if "stepped" in result.id else {"ulp": 1e9}
         return {"ulp": 0.5 if item.backend == "standin" else 1e30} if chosen else None
 
     viewer.open(report(derive(hostile, tmp_path, edit)), "#accuracy")
+    assert viewer.texts(".ulps td:last-child") == ["✕ 99", "✕ 99"]
     assert "No plot: the smoke level" in viewer.text()
     assert "within the tolerance" in viewer.text(".excuse")
     assert set(viewer.click(".ulps a:has-text('0.5')").texts(".remark")) == {"standin: 0.5 ULP", ""}
@@ -275,3 +280,16 @@ def test_a_run_of_the_first_release_opens(tmp_path, viewer):
         assert viewer.open(path, f"#{view}").text()
     assert "pointwise" in viewer.open(path).text(".families")
     assert "wrong elements" in viewer.click("text=smallest case").text()
+
+
+def test_a_failure_says_whether_it_also_comes_through_torch_npu(tiny, tmp_path, viewer):
+    run = derive(
+        tiny, tmp_path, keep=lambda item: item.backend == "standin", plan={"backends": ("standin", "torch_npu")}
+    )
+    writer, (batch, *_) = RunWriter(tmp_path), run.batches()
+    item, passed = batch.item._replace(backend="torch_npu"), next(r for r in batch.results if r.outcome == "pass")
+    writer.reopen()
+    writer.write_items([*run.items, item])
+    writer.append(pack(Batch(item, [replace(passed, outcome="fail", kind="wrong-values")])))
+    assert "through torch_npu alone" in viewer.open(report(Run(tmp_path))).text(".route")
+    assert "through torch_npu alone" in viewer.click("text=smallest case").text()

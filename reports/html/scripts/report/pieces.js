@@ -2,9 +2,9 @@
 
 import { href, route } from "../shared/address.js";
 import { h } from "../shared/dom.js";
-import { groupBy } from "../shared/lists.js";
+import { groupBy, sortedBy } from "../shared/lists.js";
 import { nothing, paged, section, withCode } from "../shared/parts.js";
-import { countsText, mark } from "../shared/states.js";
+import { countsText, isFailing, mark } from "../shared/states.js";
 import { number, say, t } from "../shared/words.js";
 import { countsBy, report, stateOf } from "./data.js";
 import { narrowed } from "./selection.js";
@@ -26,6 +26,8 @@ export function laneMarks(facts, { lanes = report.lanes, ...options } = {}) {
 export const factsOf = (results) => results.map(({ fact }) => ({ ...fact, count: 1 }));
 
 export const byEntryPoint = (facts) => [...groupBy(facts, (fact) => fact.api)].sort(([a], [b]) => (a < b ? -1 : 1));
+
+export const failingFirst = (groups) => sortedBy(groups, ([, facts]) => -facts.some((fact) => isFailing(fact.outcome)));
 
 // A section for each entry point, a few at a time.
 export function perEntryPoint(groups, step, draw, none) {
@@ -72,7 +74,6 @@ const USUAL_EXCUSE = [
 export function excuseFor(ulp, { outcome, variant }) {
   if (!(ulp > ORDINARY_ULP)) return "";
   if (outcome === "known") return t("a known deviation", "已知偏差");
-  if (outcome === "observed")
-    return t("not judged, since the page leaves these values open", "文档未规定这些值，未判定");
+  if (outcome === "observed") return t("not judged: no element could be held to a value", "未判定：没有可比较的元素");
   return outcome === "pass" ? t("passes: ", "通过：") + say(EXCUSES[variant.kind] ?? USUAL_EXCUSE) : "";
 }

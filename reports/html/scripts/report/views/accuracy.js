@@ -4,14 +4,21 @@ import { h } from "../../shared/dom.js";
 import { greatest, groupBy, own, sortedBy, unique } from "../../shared/lists.js";
 import { hint, section, table } from "../../shared/parts.js";
 import { chart, heightAxis, inputAxis } from "../../shared/plot.js";
-import { mark } from "../../shared/states.js";
+import { isFailing, mark } from "../../shared/states.js";
 import { shortNumber, t } from "../../shared/words.js";
 import { byDtype, part, report } from "../data.js";
-import { byEntryPoint, excuseFor, perEntryPoint } from "../pieces.js";
+import { byEntryPoint, excuseFor, failingFirst, perEntryPoint } from "../pieces.js";
 import { narrowed } from "../selection.js";
 
 export const isMeasured = (fact) => fact.ulp !== null;
-const worstOf = (facts) => facts.reduce((worst, fact) => (fact.ulp > worst.ulp ? fact : worst));
+const NOTES = ["*", "†", "‡", "§", "¶"];
+
+// A failure is never hidden by a larger error that is excused.
+const worstOf = (facts) =>
+  sortedBy(
+    sortedBy(facts, (fact) => -fact.ulp),
+    (fact) => -isFailing(fact.outcome),
+  )[0];
 
 function plots(facts, curves) {
   const { api } = facts[0];
@@ -57,7 +64,7 @@ export function accuracy(facts, curves) {
     const excuse = excuseFor(ulp, worst);
     if (excuse && !excuses.includes(excuse)) excuses.push(excuse);
     const to = narrowed("cases", { api, dtype, lane: lane.number, sort: "ulp" });
-    return [mark(state, { text: shortNumber(ulp), to }), excuse && h("sup", excuses.indexOf(excuse) + 1)];
+    return [mark(state, { text: shortNumber(ulp), to }), excuse && NOTES[excuses.indexOf(excuse)]];
   }
   const rows = sortedBy(
     groupBy(facts, (fact) => fact.lane),
@@ -69,7 +76,7 @@ export function accuracy(facts, curves) {
   const drawn = plots(facts, curves);
   return [
     table([t("Worst ULP", "最大 ULP"), ...dtypes], rows, ".grid.ulps"),
-    excuses.map((excuse, at) => h("p.excuse", h("sup", at + 1), " ", excuse)),
+    excuses.map((excuse, at) => h("p.excuse", NOTES[at], " ", excuse)),
     drawn.length ? h("div.plots", drawn) : whyNoPlot(facts[0]),
   ];
 }
@@ -82,13 +89,13 @@ export async function accuracyView({ facts }) {
     "A ULP is the step between two neighbouring numbers of a dtype. What selects, compares, rounds to an integer or moves bits is judged exactly, and is not listed here.",
     "ULP 是某一类型中相邻两个数的间隔。选择、比较、取整和位操作按位精确判定，不在此列出。",
   );
-  const worstFirst = sortedBy(
+  const largestFirst = sortedBy(
     byEntryPoint(facts.filter(isMeasured)),
     ([, some]) => -greatest(some.map((fact) => fact.ulp)),
   );
   const none = t("No selected case has an error in ULP.", "所选用例均没有 ULP 误差。");
   return [
     section(t("Precision standard in force", "当前精度标准"), "", standards, about),
-    perEntryPoint(worstFirst, 8, (some) => accuracy(some, curves), none),
+    perEntryPoint(failingFirst(largestFirst), 8, (some) => accuracy(some, curves), none),
   ];
 }

@@ -3,14 +3,12 @@
 import { h } from "../../shared/dom.js";
 import { groupBy, sortedBy, unique } from "../../shared/lists.js";
 import { table } from "../../shared/parts.js";
-import { isFailing, legend, mark, stateName } from "../../shared/states.js";
+import { legend, mark, stateName } from "../../shared/states.js";
 import { number, t } from "../../shared/words.js";
 import { byDtype, report, SYMBOLS, total } from "../data.js";
-import { byEntryPoint, laneMarks, perEntryPoint, sideBySide } from "../pieces.js";
+import { byEntryPoint, failingFirst, laneMarks, perEntryPoint, sideBySide } from "../pieces.js";
 import { answerOf, narrowed } from "../selection.js";
 
-const failingFirst = (facts) =>
-  sortedBy(byEntryPoint(facts), ([, own]) => -own.some((fact) => isFailing(fact.outcome)));
 const lanesOf = (facts) => report.lanes.filter((lane) => facts.some((fact) => fact.lane === lane));
 
 export function matrix(facts) {
@@ -29,7 +27,7 @@ export function matrix(facts) {
 }
 
 export function matrixView({ facts }) {
-  return [legend(), perEntryPoint(failingFirst(facts), 16, matrix)];
+  return [legend(), perEntryPoint(failingFirst(byEntryPoint(facts)), 16, matrix)];
 }
 
 export const answersError = ({ variant, outcome, dtype }) =>
@@ -65,5 +63,5 @@ export function errorMatrix(facts) {
 
 export function errorsView({ facts }) {
   const none = t("No selected case must be refused.", "所选用例中没有应被拒绝的调用。");
-  return [legend(), perEntryPoint(failingFirst(facts.filter(answersError)), 8, errorMatrix, none)];
+  return [legend(), perEntryPoint(failingFirst(byEntryPoint(facts.filter(answersError))), 8, errorMatrix, none)];
 }
