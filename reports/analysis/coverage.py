@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
-from itertools import filterfalse
+from itertools import chain, filterfalse
 from typing import NamedTuple
 
 from aclnn_cts.cases.families.rulebook import Rulebook, rulebook
@@ -57,7 +57,7 @@ def tested_claims(name: str, arg: Arg) -> tuple[str, ...]:
     return (f"dtype {name} {arg.dtype}", f"rank {name} {len(arg.shape)}", f"format {name} {arg.format}", *special)
 
 
-@lru_cache(maxsize=16384)
+@lru_cache(maxsize=1 << 17)
 def _segment_keys(segment: str) -> tuple[str, ...]:
     if ":" not in segment:
         return (_REPEATED,) if segment.startswith(f"{_REPEATED}+") else ()
@@ -152,10 +152,10 @@ class Coverage:
 
     def add(self, batch: Sorted) -> None:
         item = batch.item
-        if item.dtype == SYMBOLS:
+        if item.dtype == SYMBOLS or not (fresh := self._first_judged(batch)):
             return
         counts, ids = self._counts[item.api, item.product], []
-        for number, own in self._first_judged(batch).items():
+        for number, own in fresh.items():
             variant = batch.variants[number]
             if variant.expect == "success":
                 ids += own
@@ -170,10 +170,7 @@ class Coverage:
         for case in filter(None, map(self._calls.get, ids)):
             counts.update(key for name, arg in case.args.items() for key in tested_claims(name, arg))
             counts[_REPEATED] += case.sequence == _REPEATED
-        segments = "/".join(enumerated).split("/")
-        for keys, count in Counter(map(_segment_keys, segments)).items():
-            for key in keys:
-                counts[key] += count
+        counts.update(chain.from_iterable(map(_segment_keys, "/".join(enumerated).split("/"))))
         self._add_limits(batch, ids, counts)
 
     def _add_limits(self, batch: Sorted, ids: list[str], counts: Counter[str]) -> None:

@@ -199,7 +199,7 @@ class _Summed(NamedTuple):
     out_dtype: str | None
 
 
-@lru_cache(maxsize=16384)
+@lru_cache(maxsize=1 << 17)  # all entry points together have some 50,000
 def parse_segment(segment: str) -> tuple[str, Arg] | None:
     """One argument of an enumerated id; None for any other text."""
     try:

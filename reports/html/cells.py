@@ -7,7 +7,8 @@ from array import array
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import chain
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from aclnn_cts.oracles.judging.result import FAILING, JUDGED
 from aclnn_cts.reports.run.records import SYMBOLS
@@ -20,7 +21,7 @@ _APIS_PER_BLOCK = 16
 _Place = tuple[str, str, str, str]
 
 
-class _Cell(NamedTuple):
+class _Cell(Struct, gc=False):
     """One entry point, product, dtype and backend. The keys are numbers of variants."""
 
     number: int

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import filterfalse
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 import msgspec
 
@@ -26,12 +26,13 @@ _ALL_RESULTS, _ALL_FAILURES, _FIRST_FAILURES = 10.5 * _MEGABYTE, 11.5 * _MEGABYT
 _CELL_BYTES = 17  # set aside for the counts of each, which are written last
 # Up to so many bytes of details, each item keeps so many.
 _DETAIL_STEPS = ((2 * _MEGABYTE, 1000), (5 * _MEGABYTE, 10), (10 * _MEGABYTE, 1))
-_WITH_VALUES = 24_000  # results, shared evenly among the items
+# So many results keep their values, shared evenly among the items. A run of very many items has room for a quarter.
+_WITH_VALUES, _MANY_ITEMS = 24_000, 50_000
 _CHUNK_BYTES = 300_000
 _SHOWN_VALUES = 64
 
 
-class _Rows(NamedTuple):
+class _Rows(msgspec.Struct, array_like=True, gc=False):
     """One batch. `scripts/report/results.js` reads it."""
 
     cell: int
@@ -86,7 +87,8 @@ class Chunks:
         self.omitted_results = self.omitted_details = 0
         self._number, self._written = 0, _CELL_BYTES * len({item[:4] for item in run.items})
         self._detail_bytes = {True: 0, False: 0}  # failures have their own allowance
-        self._values_left, self._items_left = _WITH_VALUES * share, len(run.items)
+        self._items_left = len(run.items)
+        self._values_left = _WITH_VALUES * share / (4 if self._items_left > _MANY_ITEMS else 1)
         self._values_due = 0.0
         # Backends and products mostly run the same ids, which are most of the bytes.
         self._id_lists: dict[tuple[int, int], tuple[int, int]] = {}
@@ -154,6 +156,8 @@ class Chunks:
         allotted = self._values_left / max(self._items_left, 1)
         self._values_left, self._items_left = self._values_left - allotted, self._items_left - 1
         self._values_due += allotted
+        if self._values_due < 1:
+            return {}
         kept = [(at, result.values) for at, result in enumerate(results) if result.values][: int(self._values_due)]
         self._values_due -= len(kept)
         self._size += 150 * len(kept)

@@ -77,7 +77,10 @@ def sort_batch(batch: Batch) -> Sorted:
     variants = list(map(Variant._make, numbers))
     any_failing = any(variant.outcome in FAILING for variant in variants)
     failing = [result for result in batch.results if result.outcome in FAILING] if any_failing else []
-    return Sorted(batch.item, batch.results, batch.library, variants, list(Counter(picks).values()), picks, failing)
+    counts = [0] * len(variants)
+    for pick in picks:
+        counts[pick] += 1
+    return Sorted(batch.item, batch.results, batch.library, variants, counts, picks, failing)
 
 
 class Cell(Struct, array_like=True, gc=False):

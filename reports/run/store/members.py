@@ -1,8 +1,8 @@
 """The members of a gzip file that may be torn, or made to exhaust its reader."""
 
+import os
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,19 +27,23 @@ class Members:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        with self._reading():
+        try:
             self._size, self._file = path.stat().st_size, path.open("rb")
+        except OSError as error:
+            raise self._unreadable(error) from None
         self._text_bytes = self._wasted_bytes = self._false_starts = 0
 
     def close(self) -> None:
         self._file.close()
 
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
+    def _unreadable(self, error: OSError) -> InputError:
+        return InputError(f"{self.path}: cannot be read: {error.strerror}")
+
+    def _block(self, start: int, size: int) -> bytes:
         try:
-            yield
+            return os.pread(self._file.fileno(), size, start)
         except OSError as error:
-            raise InputError(f"{self.path}: cannot be read: {error.strerror}") from None
+            raise self._unreadable(error) from None
 
     def _refusal(self, why: str) -> InputError:
         return InputError(f"{self.path} is damaged, or is not from aclnn-cts: {why}")
@@ -47,26 +51,23 @@ class Members:
     def at(self, start: int) -> Member | None:
         """None unless it is whole and its checksum holds."""
         inflater, text = zlib.decompressobj(wbits=31), bytearray()
-        with self._reading():
-            self._file.seek(start)
-            try:
-                while not inflater.eof and (block := self._file.read(_BLOCK if text else _FIRST_BLOCK)):
-                    text += inflater.decompress(block)
-                    most = min(_LONGEST_MEMBER, _FREE_BYTES + _MOST_GROWTH * self._file.tell() - self._text_bytes)
-                    if len(text) > most:
-                        raise self._refusal(f"from byte {start:,} on it expands to far more than results do")
-            except zlib.error:
-                pass
-            if inflater.eof:
-                return Member(start, self._file.tell() - len(inflater.unused_data), text)
-        self._wasted_bytes += self._file.tell() - start + len(text)
+        end = start
+        try:
+            while not inflater.eof and (block := self._block(end, _BLOCK if text else _FIRST_BLOCK)):
+                end += len(block)
+                text += inflater.decompress(block)
+                if len(text) > min(_LONGEST_MEMBER, _FREE_BYTES + _MOST_GROWTH * end - self._text_bytes):
+                    raise self._refusal(f"from byte {start:,} on it expands to far more than results do")
+        except zlib.error:
+            pass
+        if inflater.eof:
+            return Member(start, end - len(inflater.unused_data), text)
+        self._wasted_bytes += end - start + len(text)
         return None
 
     def _next_magic(self, start: int) -> int:
         while True:
-            with self._reading():
-                self._file.seek(start)
-                block = self._file.read(_BLOCK)
+            block = self._block(start, _BLOCK)
             if (found := block.find(_MAGIC)) >= 0 or len(block) < _BLOCK:
                 return start + (found if found >= 0 else len(block))
             start += _BLOCK - len(_MAGIC)

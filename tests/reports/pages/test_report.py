@@ -137,6 +137,7 @@ def test_an_abridged_report_says_so_and_keeps_its_counts_and_smallest_cases(faul
     assert f"{len(results_of(faulty)):,} results are counted but not listed" in viewer.text(".abridged")
     assert f"{len(results_of(faulty, 'fail'))} cases failed" in viewer.text(".verdict")
     assert "wrong elements" in viewer.click("text=smallest case").text()
+    assert viewer.back().click("a.tile.good").click(".matrix a").text(".command").endswith("--op aclnnAbs")
 
 
 def test_runs_side_by_side(clean, faulty, tmp_path, cli, viewer):

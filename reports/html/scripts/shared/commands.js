@@ -16,12 +16,22 @@ function command(title, text, style) {
   return [h("h3", title, h("button.copy", { onClick, key: text }, t("Copy", "复制"))), h(`pre${style}`, text)];
 }
 
-// The same command as `command_line.py` makes. --case takes a glob.
-export function rerunCommand(run, backend, product, id) {
-  const glob = `--case${id.startsWith("-") ? "=" : " "}${quoted(id.replace(/[*?[]/g, "[$&]"))}`;
-  const chosen = checksSymbols(id) ? `--op ${id.split("/")[0]}` : glob;
+function runCommand(run, backend, product, chosen) {
   const text = `aclnn-cts run ${placeOptions(backend, product)} ${own(run.rerun, backend) ?? ""} ${chosen}`;
   return command(t("Rerun", "重跑"), text, ".command");
+}
+
+export const rerunEntryPoint = (run, backend, product, api) => runCommand(run, backend, product, `--op ${quoted(api)}`);
+
+// The same command as `command_line.py` makes. --case takes a glob.
+export function rerunCommand(run, backend, product, id) {
+  if (checksSymbols(id)) return rerunEntryPoint(run, backend, product, id.split("/")[0]);
+  return runCommand(
+    run,
+    backend,
+    product,
+    `--case${id.startsWith("-") ? "=" : " "}${quoted(id.replace(/[*?[]/g, "[$&]"))}`,
+  );
 }
 
 export function reproCommand(run, backend, product, id) {

@@ -1,6 +1,7 @@
 // The selected cases as a list, with their times, or by shape and layout.
 
 import { hrefWith, route } from "../../shared/address.js";
+import { rerunEntryPoint } from "../../shared/commands.js";
 import { h } from "../../shared/dom.js";
 import { greatest, groupBy, sortedBy, sum, unique } from "../../shared/lists.js";
 import { hint, nothing, numeric, numericHead, paged, section, shownOf, table } from "../../shared/parts.js";
@@ -68,6 +69,16 @@ function remark({ chosen, results }, rank) {
 
 const idCell = ({ place, id }) => h("td.wide", h("a.id", { href: caseHref(place, id) }, id));
 
+function unlisted(facts) {
+  if (!facts.length) return nothing();
+  const { lane, product, api } = facts.find((fact) => fact.outcome !== "reference") ?? facts[0];
+  const why = hint(
+    "The report had no room to list these. That of one entry point has.",
+    "报告篇幅有限，未列出这些用例。单个接口的报告会列出。",
+  );
+  return [why, rerunEntryPoint(lane.run, lane.backend, product, api)];
+}
+
 export async function casesView(selected) {
   const rank = route.sort === "ulp" ? byUlp : bySeverity;
   const enough = route.api ? Infinity : shownOf("cases", LISTED_AT_ONCE) + READ_AT_ONCE;
@@ -83,13 +94,13 @@ export async function casesView(selected) {
   const list = paged("cases", entries, LISTED_AT_ONCE, draw, whole ? entries.length : Infinity);
   const title = [
     resultsText(total(selected.facts)),
-    whole && t(` of ${casesText(entries.length)}`, `，${casesText(entries.length)}`),
+    whole && entries.length > 0 && t(` of ${casesText(entries.length)}`, `，${casesText(entries.length)}`),
   ];
   return [
     route.api && h("h1", apiLink(route.api)),
     report.runs.map(abridgedNote),
     route.api && route.product && route.dtype && (await shapeGrid()),
-    section(title, sideBySide(), entries.length ? [list, legend()] : nothing()),
+    section(title, sideBySide(), entries.length ? [list, legend()] : unlisted(selected.facts)),
   ];
 }
 
