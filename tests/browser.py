@@ -67,13 +67,22 @@ class Viewer:
         return self.page.locator(selector).all_inner_texts()
 
 
-@pytest.fixture
-def viewer(browser):
-    """A page with the network off. The test fails if a script throws, anything is fetched or planted code runs."""
+@pytest.fixture(scope="session")
+def offline_page(browser):
+    """Shared, since opening one costs more than most tests."""
     page, trouble = browser.new_page(offline=True, locale="en-GB", bypass_csp=True), []
     page.on("pageerror", trouble.append)
     page.on("request", lambda request: request.is_navigation_request() or trouble.append(request.url))
+    return page, trouble
+
+
+@pytest.fixture
+def viewer(offline_page):
+    """The test fails if a script throws, anything is fetched or planted code runs."""
+    page, trouble = offline_page
+    page.goto("about:blank")
+    page.set_viewport_size({"width": 1100, "height": 600})
+    trouble.clear()
     yield Viewer(page)
     assert page.evaluate("() => [window.ran, document.images.length]") == [None, 0]
-    page.close()
     assert not trouble

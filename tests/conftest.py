@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.browser import browser, viewer
+from tests.browser import browser, offline_page, viewer
 
-__all__ = ["browser", "viewer"]
+__all__ = ["browser", "offline_page", "viewer"]
 
 # pytest loads this file for the conformance suite too, which needs no hypothesis.
 if find_spec("hypothesis"):
