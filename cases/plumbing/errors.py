@@ -19,7 +19,9 @@ class EnvironmentProblem(Exception):
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence to append to a message about an unknown name; empty when nothing is close."""
     by_case = {choice.lower(): choice for choice in choices}
-    close = difflib.get_close_matches(word[:100].lower(), by_case, n=3)
+    typed = word[:100].lower()
+    # difflib takes two swapped letters for two faults.
+    close = sorted(difflib.get_close_matches(typed, by_case, n=6), key=lambda name: sorted(name) != sorted(typed))[:3]
     return f" Did you mean {' or '.join(by_case[name] for name in close)}?" if close else ""
 
 
