@@ -10,7 +10,7 @@ import { byEntryPoint, laneMarks, sideBySide } from "../pieces.js";
 import { narrowed } from "../selection.js";
 import { depthBar, depthCounts } from "./grounds.js";
 
-const FEW = 60; // entry points, which are all shown at once
+const FEW = 80; // entry points, which are all shown at once
 const MOST_NAMED = 3;
 
 function entryPoint([api, facts]) {

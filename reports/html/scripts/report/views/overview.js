@@ -13,6 +13,7 @@ import { families } from "./families.js";
 import { grounds } from "./grounds.js";
 
 function planFacts({ plan, manifest }) {
+  const only = [...(plan.ops ?? []), ...(plan.case_globs ?? [])];
   const facts = [
     [t("documents", "文档"), plan.docs],
     [t("products", "产品"), plan.products.join(" ")],
@@ -21,7 +22,7 @@ function planFacts({ plan, manifest }) {
       : [t("level", "级别"), plan.level ?? "standard"],
     [t("precision", "精度标准"), plan.precision ?? "vendor"],
     [t("seed", "种子"), plan.seed],
-    [t("only", "仅限"), [...(plan.ops ?? []), ...(plan.case_globs ?? [])].join(" ")],
+    [t("only", "仅限"), only.length > 4 ? `${only.slice(0, 3).join(" ")} +${only.length - 3}` : only.join(" ")],
     [t("case files", "用例文件"), plan.case_files?.join(" ")],
     [t("injected fault", "注入故障"), plan.fault],
     [t("known deviations", "已知偏差"), plan.use_known === false && t("not applied", "未启用")],
@@ -92,8 +93,8 @@ export function overviewView({ facts }) {
   return [
     report.runs.map((run) => [verdict(run), whole && grounds(run)]),
     largestGroups(facts),
-    families(facts),
     whole && report.runs.map(gaps),
+    families(facts),
     warnings(facts),
     deviationNews(facts),
   ];
