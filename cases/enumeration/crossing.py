@@ -15,17 +15,17 @@ from aclnn_cts.cases.model.layouts import VIEWS
 _SMOKE_VIEWS = 2
 
 
-def _settled(calls: Assembler, args: dict[str, Arg]) -> bool:
+def is_settled(calls: Assembler, args: dict[str, Arg]) -> bool:
     resolved = {name: args[arg.same_as] if isinstance(arg, Alias) else arg for name, arg in args.items()}
     return not calls.rules.check(resolved).broken
 
 
-def _sound_settings(calls: Assembler, typing: Typing) -> list[Args]:
+def sound_settings(calls: Assembler, typing: Typing) -> list[Args]:
     """Those for which the documents give outputs."""
     sound = [
         each
         for each in calls.settings(typing)
-        if _settled(calls, calls.args(typing, {**each, **calls.first_in(typing)}))
+        if is_settled(calls, calls.args(typing, {**each, **calls.first_in(typing)}))
     ]
     return [*sound] or [{}]
 
@@ -71,9 +71,6 @@ def _layouts(calls: Assembler, typing: Typing, settings: list[Args], level: Leve
         choices.append(dict.fromkeys(strided, "transposed"))
     if level != "smoke":
         choices += [dict.fromkeys(strided, "transposed"), dict(zip(strided, ("stepped", "sliced") * 9, strict=False))]
-        inputs = [name for name in strided if calls.spec.by_name[name].role == "in"]
-        for layout in () if calls.traits.family.crossed else VIEWS[_SMOKE_VIEWS:]:
-            choices.append(dict.fromkeys(inputs if layout == "expanded" else strided, layout))
     samples = [each for each in calls.samples_in(typing[calls.lead.name]) if each.level == "smoke" and not each.recipes]
     for sample in samples[:1] if level == "smoke" else (samples[0], samples[-1]):
         for layouts in choices:
@@ -115,7 +112,7 @@ def _broken(calls: Assembler, typing: Typing) -> Iterator[dict[str, Arg]]:
         for leaf, tensor in [*tensors_in({name: arg}).items()][-1:]:
             yield from (with_leaves(args, {leaf: Tensor(tensor.dtype, shape)}) for shape in _unlike(tensor.shape))
     yield with_leaves(args, {leaf: replace(tensor, format="NCHW") for leaf, tensor in tensors_in(args).items()})
-    setting = _sound_settings(calls, typing)[0]
+    setting = sound_settings(calls, typing)[0]
     yield from (calls.args(typing, {**setting, **each.args}) for each in calls.rules.family.breakages(calls.spec))
 
 
@@ -136,7 +133,7 @@ def sampled_cases(calls: Assembler, dtype: str, level: Level) -> Iterator[Case]:
         for twin in calls.valid_dtypes[: level == "nightly" or not calls.rules.family.heavy]:
             yield calls.case(calls.everyday({**(calls.typing(twin) or {}), calls.lead.name: dtype}))
         return
-    settings = _sound_settings(calls, typing)
+    settings = sound_settings(calls, typing)
     # Where the page promises nothing, the costly cases would judge nothing.
     depth = level if calls.spec.products.get(calls.product) else "smoke"
     yield from _samples(calls, typing, settings, depth)

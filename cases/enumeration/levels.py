@@ -9,6 +9,7 @@ from aclnn_cts.cases.enumeration.huge import huge_cases
 from aclnn_cts.cases.enumeration.pairwise.covering import pairwise_cases
 from aclnn_cts.cases.enumeration.pairwise.factors import factors_for
 from aclnn_cts.cases.enumeration.pairwise.probing import probing_cases
+from aclnn_cts.cases.enumeration.pairwise.rotation import rotated_cases
 from aclnn_cts.cases.enumeration.pointwise.builder import builder_for
 from aclnn_cts.cases.enumeration.pointwise.levels import pointwise_cases
 from aclnn_cts.cases.enumeration.typings import lead_param, listed_dtypes
@@ -26,7 +27,12 @@ def _one_at_a_time(spec: Spec, traits: Traits, product: str, dtype: str, level: 
 
 def _in_combination(spec: Spec, traits: Traits, product: str, dtype: str, level: Level) -> Iterator[Case]:
     # Where the page promises nothing, they would judge nothing.
-    if level != "smoke" and spec.products.get(product) and traits.family.crossed:
+    if level == "smoke" or not spec.products.get(product):
+        return
+    if not traits.family.crossed:
+        if level == "nightly" or not traits.family.on(product).heavy:
+            yield from rotated_cases(factors_for(spec, traits, product), dtype)
+    else:
         yield from pairwise_cases(factors_for(spec, traits, product), dtype)
         yield from probing_cases(factors_for(spec, traits, product), dtype)
         if level == "nightly":

@@ -94,7 +94,7 @@ class Factors(Assembler):
         for name in (param.name for param in self.typed if param is not self.lead):
             yield factor("dtype", name, (dtype for dtype in self.listed[name] if dtype != typing[name]))
         for param in self.spec.tensor_holders:
-            yield factor("layout", param.name, _suiting(param, VIEWS))
+            yield factor("layout", param.name, suiting(param, VIEWS))
         recipes = dict.fromkeys((*family.recipes(self.traits), *family.rare_recipes(self.traits, floats)))
         yield factor("recipe", "", (recipe for recipe in recipes if recipe != "random"))
 
@@ -128,7 +128,7 @@ class Factors(Assembler):
         """For each tensor that may be strided."""
         dtype = self.valid_dtypes[0]
         offered = (
-            [Choice("layout", p.name, view) for view in _suiting(p, RARE_VIEWS)] for p in self.spec.tensor_holders
+            [Choice("layout", p.name, view) for view in suiting(p, RARE_VIEWS)] for p in self.spec.tensor_holders
         )
         usable = ([choice for choice in factor if self.made(dtype, [choice])] for factor in offered)
         return [factor for factor in usable if factor]
@@ -213,7 +213,7 @@ class Factors(Assembler):
         return max(fitting, key=lambda pair: pair[0], default=(None, None))[1]
 
 
-def _suiting(param: Param, views: Iterable[str]) -> list[str]:
+def suiting(param: Param, views: Iterable[str]) -> list[str]:
     return [view for view in views if param.role == "in" or not view.startswith("expanded")]
 
 
