@@ -115,6 +115,8 @@ class Loop:
         # Asked without data first, so that nothing is allocated for a case that will not run.
         if (self.spare_the_card or (sampled and not self.huge)) and (unbuilt := oracle.expect(case)).hazardous:
             return _spared(unjudged(case, unbuilt, "unsupported"))
+        if self.spare_the_card and self.known.hangs(oracle, case):
+            return _spared(unjudged(case, oracle.expect(case), "unsupported"))
         calls = prepare_steps(oracle, case, self.seed, self._build)
         if calls[0].expectation.unmodelled:
             why = calls[0].expectation.why

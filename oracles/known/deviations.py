@@ -104,6 +104,14 @@ class KnownDeviations:
         deviations = (each.deviation for each in self.candidates(api, product, result_id) if each.when is None)
         return tuple(deviation.id for deviation in deviations if deviation.state == "missing")
 
+    def hangs(self, oracle: Oracle, case: Case) -> bool:
+        """Whether CANN is known never to return. A user's own time-outs are run, so that the report can tell a fix."""
+        return any(
+            each.when is None or each.when.holds(CallScope(oracle, case, oracle.expect(case)))
+            for each in self.candidates(case.api, oracle.product, case.id)
+            if each.deviation.state == "timeout" and id(each.deviation) in self._exclusive
+        )
+
     def predictions(
         self, oracle: Oracle, case: Case, expectation: Expectation, inputs: dict[str, Array] | None = None
     ) -> tuple[Prediction, ...]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from aclnn_cts.cases.families.described import need, stated
+from aclnn_cts.cases.families.described import modelled, need, stated
 from aclnn_cts.cases.model.case import Shape
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.cases.specs.promotion import broadcast
@@ -85,12 +85,17 @@ def _first_shapes(c: Call) -> Choices:
     return {"scale1": [(c.m,) if c.mode == "pertoken" else (1,)], "scale2": [(c.n,)], "smooth_scale": [(c.k,)]}
 
 
+class _Untiled(Form):
+    """In FRACTAL_NZ this page wants a view with the four axes of the tiles, not that of the matrix."""
+
+    def check(self, c: Call) -> Shape:
+        modelled(c.x2.format != "FRACTAL_NZ", "weights in FRACTAL_NZ for this product")
+        return super().check(c)
+
+
 def _first(*modes: str) -> tuple[Form, ...]:
     settings: Choices = {"mode": modes, "transpose2": (True,)}
-    multiples = (1, _ALIGNMENT, _ALIGNMENT)
-    return tuple(
-        Form(_first_shapes, settings, multiples=multiples, layouts=(each,), any_views=True) for each in ("dense", "nz")
-    )
+    return (_Untiled(_first_shapes, settings, multiples=(1, _ALIGNMENT, _ALIGNMENT), any_views=True),)
 
 
 _FIRST = [
