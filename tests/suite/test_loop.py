@@ -11,6 +11,7 @@ from aclnn_cts.oracles.judging.compare import Policy
 from aclnn_cts.oracles.known.deviations import deviations_for
 from aclnn_cts.oracles.operators import operator_for
 from aclnn_cts.oracles.reference.expectation import oracle_for
+from tests.oracle.calls import book
 from tests.suite.fakes import Honest, WrongOnInt16
 
 SPECS = load_documents("baseline").specs
@@ -92,6 +93,18 @@ def test_a_shared_card_is_spared_what_may_fault_it_or_is_huge():
     results = judged(backend, risky[0], task(), *risky[1:], spare_the_card=True)
     assert [result.kind or result.outcome for result in results] == ["hazardous", "pass", "hazardous", "hazardous"]
     assert len(backend.calls) == 1
+
+
+@pytest.mark.parametrize(
+    ("gamma", "spare_the_card", "sent"), [("2x3x19", True, False), ("2x3x19", False, True), ("18", True, True)]
+)
+def test_a_shared_card_is_spared_a_call_that_is_known_to_hang(gamma, spare_the_card, sent):
+    spec, backend = load_documents("9.1.0").specs["aclnnAddRmsNorm"], Honest()
+    inputs = f"x1:FLOAT:3x19/x2:FLOAT:3x19/gamma:FLOAT:{gamma}/epsilon:1e-05"
+    case = parse_id(f"{spec.api}/{inputs}/yOut:FLOAT:3x19/rstdOut:FLOAT:3x1/xOut:FLOAT:3x19/random")
+    loop = Loop(backend, Policy(), book(version="9.1.0"), 0, spare_the_card)
+    (result,) = loop.results([Task(oracle_for(spec, operator_for(spec.api), "a2"), case)])
+    assert (bool(backend.calls), result.kind == "hazardous") == (sent, not sent)
 
 
 @pytest.mark.parametrize(("count", "complaint"), [(1, "fewer"), (3, "more")])
