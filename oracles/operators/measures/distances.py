@@ -47,7 +47,9 @@ def _differences(a: Array, b: Array) -> Array:
 
 
 def _within_shape(x: Tensor, order: Scalar | float) -> Shape:
-    need((order.value.real if isinstance(order, Scalar) else order) >= 0, "p is negative or NaN")
+    value = order.value if isinstance(order, Scalar) else order
+    need(value.real >= 0, "p is negative or NaN")
+    stated(not isinstance(value, complex))
     return (x.shape[0] * (x.shape[0] - 1) // 2,)
 
 
