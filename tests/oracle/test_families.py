@@ -22,7 +22,9 @@ F = "FLOAT"
 
 
 def is_described(api):
-    return isinstance(traits_of(api).family, Described)
+    """Not one of the general families: its shapes and modes are written out beside its operators."""
+    family = traits_of(api).family
+    return isinstance(family, Described) or type(family).__module__.startswith("aclnn_cts.oracles")
 
 
 @pytest.fixture(scope="module")
