@@ -84,7 +84,9 @@ def seconds_in_chromium(path: Path) -> dict[str, float]:
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        # Starting an imitation of a graphics card would be measured too.
+        without_gpu = ["--disable-gpu", "--disable-software-rasterizer"]
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=without_gpu)
         page, seconds = browser.new_page(offline=True, bypass_csp=True), []
         start = time.perf_counter()
         page.goto(path.resolve().as_uri())

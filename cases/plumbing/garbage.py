@@ -12,5 +12,8 @@ def without_collecting() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():  # makes what was built old, which spares it one more walk
+            gc.freeze()
+            gc.unfreeze()
         if was_enabled:
             gc.enable()

@@ -179,7 +179,8 @@ class Chunks:
         if not results:
             return
         ulps = [short_ulp(result.ulp) for result in results] if cell.ulps else None
-        timings = {at: _shown_timing(each.timing) for at, each in enumerate(results) if each.timing}
+        timed = enumerate(results if cell.timed else ())
+        timings = {at: _shown_timing(result.timing) for at, result in timed if result.timing}
         ids, details, values = self._id_list(results), self._details(results), self._values(results)
         self._rows.append(_Rows(cell.number, ids, variants, picks, ulps, details, first_failure, timings, values))
         if self._number not in cell.chunks[-1:]:

@@ -2,6 +2,7 @@
 
 import shutil
 from collections import Counter
+from functools import lru_cache
 from html import escape
 from typing import IO
 
@@ -15,6 +16,7 @@ from aclnn_cts.reports.text import counted, one_line, printable
 _LISTED = 3
 
 
+@lru_cache(maxsize=4096)
 def _text(text: str) -> str:
     return escape(printable(text))
 

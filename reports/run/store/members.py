@@ -1,6 +1,5 @@
 """The members of a gzip file that may be torn, or made to exhaust its reader."""
 
-import os
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -28,7 +27,7 @@ class Members:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            self._size, self._file = path.stat().st_size, path.open("rb")
+            self._size, self._file = path.stat().st_size, path.open("rb", 4 * _BLOCK)
         except OSError as error:
             raise self._unreadable(error) from None
         self._text_bytes = self._wasted_bytes = self._false_starts = 0
@@ -41,7 +40,8 @@ class Members:
 
     def _block(self, start: int, size: int) -> bytes:
         try:
-            return os.pread(self._file.fileno(), size, start)
+            self._file.seek(start)
+            return self._file.read(size)
         except OSError as error:
             raise self._unreadable(error) from None
 
