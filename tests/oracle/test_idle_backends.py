@@ -101,4 +101,4 @@ def test_nothing_zeros_or_the_first_input_earn_no_pass_and_no_known_unless_they_
                     found += unearned(built)
                 tried += 1
     assert tried > 5000
-    assert found == []
+    assert not found, "\n".join(map(str, found))
