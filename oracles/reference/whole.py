@@ -135,6 +135,8 @@ def _joint(
             alike = leaf in seen and seen[leaf].dtype == own.values.dtype
             fits = alike and (leaf in resized or seen[leaf].shape == own.values.shape)
             confirm(fits, f"{leaf} is missing, or has another shape or dtype")
+            # A short draw could be any bits, and so also those that were there before.
+            confirm(own.open is not None or not is_unwritten(seen[leaf]), f"{leaf} was not written")
         with np.errstate(all="ignore"):
             answers = together.given(*(_widened(seen[leaf], True) if leaf in one else None for leaf in names))
             standing = {leaf: Expected(seen[leaf], own.dtype, shown={}) for leaf, own in one.items()}

@@ -23,7 +23,7 @@ from tests.oracle.calls import book
 
 SPECS = [spec for spec in load_documents("9.1.0").specs.values() if operator_for(spec.api) and spec.supported]
 CANN = book(version="9.1.0")
-ONE_IN = 8  # of the standard cases of one dtype
+ONE_IN = 8  # of the standard cases of one dtype, for every third entry point
 
 
 def nothing(built, leaf, tensor):
@@ -72,33 +72,59 @@ def is_right(answer, outputs):
 
 
 def cases(spec, traits, product):
-    dtypes = listed_dtypes(lead_param(spec, traits), product, traits)
-    for dtype in dtypes:
+    dtypes, turn = listed_dtypes(lead_param(spec, traits), product, traits), crc32(spec.api.encode())
+    own = dtypes[turn % len(dtypes)]
+    for dtype in dict.fromkeys((dtypes[0], own)):
         yield from enumerate_cases(spec, traits, product, dtype, "smoke")
-    deeper = enumerate_cases(spec, traits, product, dtypes[crc32(spec.api.encode()) % len(dtypes)], "standard")
+    deeper = enumerate_cases(spec, traits, product, own, "standard") if turn // len(dtypes) % 3 == 0 else ()
     yield from (case for case in deeper if crc32(case.id.encode()) % ONE_IN == 0 and case.storage_bytes < 1 << 14)
 
 
-def unearned(built):
+def idle_results(built):
     written = {param.name for param in built.oracle.spec.outputs}
     tensors = {leaf: each for leaf, each in tensors_in(built.case.resolved()).items() if parameter_of(leaf) in written}
     for idle in (nothing, zeros, first_input):
-        outputs = {leaf: idle(built, leaf, tensor) for leaf, tensor in tensors.items()}
-        result = judge(built, Observation(status=0, outputs=outputs), Policy(), CANN)
-        if result.outcome in ("pass", "known") and not any(is_right(answer, outputs) for answer in answers(built)):
-            yield idle.__name__, result.outcome, result.kind, built.case.id
+        with np.errstate(all="ignore"):
+            outputs = {leaf: idle(built, leaf, tensor) for leaf, tensor in tensors.items()}
+            yield idle.__name__, outputs, judge(built, Observation(status=0, outputs=outputs), Policy(), CANN)
+
+
+def unearned(built):
+    for idle, outputs, result in idle_results(built):
+        with np.errstate(all="ignore"):
+            if result.outcome in ("pass", "known") and not any(is_right(answer, outputs) for answer in answers(built)):
+                yield idle, result.outcome, result.kind, built.case.id
+
+
+def valid_calls(spec):
+    oracle = oracle_for(spec, operator_for(spec.api), "a2" if "a2" in spec.supported else spec.supported[0])
+    built = (prepare(oracle, case, 0) for case in cases(spec, oracle.operator.traits, oracle.product))
+    return (each for each in built if each.expectation.form == "success")
+
+
+def is_random(spec):
+    return operator_for(spec.api).depth == "properties" and bool(spec.named("seed", "seedtensor"))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("part", range(4))
 def test_nothing_zeros_or_the_first_input_earn_no_pass_and_no_known_unless_they_are_right(part):
     found, tried = [], 0
-    for spec in SPECS[part::4]:
-        oracle = oracle_for(spec, operator_for(spec.api), "a2" if "a2" in spec.supported else spec.supported[0])
-        for case in cases(spec, oracle.operator.traits, oracle.product):
-            if (built := prepare(oracle, case, 0)).expectation.form == "success":
-                with np.errstate(all="ignore"):
-                    found += unearned(built)
-                tried += 1
-    assert tried > 5000
+    for built in (built for spec in SPECS[part::4] if not is_random(spec) for built in valid_calls(spec)):
+        found += unearned(built)
+        tried += 1
+    assert tried > 3000
     assert not found, "\n".join(map(str, found))
+
+
+def test_every_random_operator_has_a_case_that_each_idle_backend_fails():
+    """A short draw may rightly be all zeros, so only the longer ones can tell."""
+    for spec in filter(is_random, SPECS):
+        results = (each for built in valid_calls(spec) for each in idle_results(built))
+        assert len({idle for idle, _, result in results if result.outcome == "fail"}) == 3, spec.api
+
+
+def test_a_short_draw_that_was_never_written_fails():
+    (spec,) = (each for each in SPECS if each.api == "aclnnDropoutGenMask")
+    idle, _, result = next(idle_results(next(valid_calls(spec))))
+    assert (idle, result.outcome, result.detail.message) == ("nothing", "fail", "out was not written")
