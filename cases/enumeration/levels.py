@@ -29,10 +29,9 @@ def _in_combination(spec: Spec, traits: Traits, product: str, dtype: str, level:
     # Where the page promises nothing, they would judge nothing.
     if level == "smoke" or not spec.products.get(product):
         return
-    if not traits.family.crossed:
-        if level == "nightly" or not traits.family.on(product).heavy:
-            yield from rotated_cases(factors_for(spec, traits, product), dtype)
-    else:
+    if not traits.family.in_pieces and (level == "nightly" or not traits.family.on(product).heavy):
+        yield from rotated_cases(factors_for(spec, traits, product), dtype)
+    if traits.family.crossed:
         yield from pairwise_cases(factors_for(spec, traits, product), dtype)
         yield from probing_cases(factors_for(spec, traits, product), dtype)
         if level == "nightly":

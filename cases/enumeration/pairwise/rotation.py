@@ -1,14 +1,16 @@
-"""For families whose pairs cost too much to cover: a few calls in which all tensors leave their usual layout."""
+"""Calls in which all tensors leave their usual layout. They also serve families whose pairs cost too much to cover."""
 
 from collections.abc import Iterator, Sequence
 
 from aclnn_cts.cases.enumeration.crossing import is_settled, sound_settings
 from aclnn_cts.cases.enumeration.pairwise.factors import Factors, suiting
+from aclnn_cts.cases.families.family import Sample
 from aclnn_cts.cases.model.case import Case
 from aclnn_cts.cases.model.layouts import RARE_VIEWS, VIEWS
 from aclnn_cts.cases.model.parameters import Param
 
 _ALL = (*VIEWS, *RARE_VIEWS)
+_LARGE = 1  # of a family's large samples
 _CONTIGUOUS = ("offset", "oversized", "block-offset", "flat")
 
 
@@ -20,16 +22,24 @@ def _layouts(tensors: Sequence[Param], turn: int, step: int) -> Iterator[dict[st
     yield plain
 
 
+def _turns(factors: Factors, dtype: str) -> Iterator[tuple[Sample, int, int]]:
+    """Each view for all tensors at once, then beside others. A large sample meets only two."""
+    samples, place = factors.samples_in(dtype), factors.valid_dtypes.index(dtype)
+    small = [each for each in samples if each.level != "nightly" and not each.large]
+    for turn in range(2 * len(_ALL)) if small else ():
+        step = 0 if turn < len(_ALL) else 1 + (turn * 3 + place) % (len(_ALL) - 1)
+        yield small[(turn + place * len(_ALL)) % len(small)], turn, step
+    large = [each for each in samples if each.level != "nightly" and each.large]
+    for turn, sample in enumerate(large[:_LARGE] * 2 if dtype in factors.one_per_width else ()):
+        yield sample, (turn * 2 + place) % len(VIEWS), 1 + turn
+
+
 def rotated_cases(factors: Factors, dtype: str) -> Iterator[Case]:
-    """Each view for all tensors at once, then beside others. Samples and attributes take turns."""
     if (typing := factors.typing(dtype)) is None:
         return
-    samples = [each for each in factors.samples_in(dtype) if each.level != "nightly" and not each.large]
     settings, place = sound_settings(factors, typing), factors.valid_dtypes.index(dtype)
-    for turn in range(2 * len(_ALL)) if samples else ():
-        sample = samples[(turn + place * len(_ALL)) % len(samples)]
+    for sample, turn, step in _turns(factors, dtype):
         given = {**settings[(turn + place) % len(settings)], **sample.args}
-        step = 0 if turn < len(_ALL) else 1 + (turn * 3 + place) % (len(_ALL) - 1)
         for layouts in _layouts(factors.spec.tensor_holders, turn, step):
             if is_settled(factors, args := factors.args(typing, given, layouts)):
                 yield factors.case(args, next(iter(sample.recipes), "random"))

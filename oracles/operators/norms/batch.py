@@ -184,7 +184,9 @@ _LAST = [(InFormat((2, 3, 5, 17), "NHWC"),), (InFormat((2, 3, 2, 3, 65), "NDHWC"
 FORMATTED_BATCHES = BATCHES._replace(standard=[*BATCHES.standard, *_NAMED])
 # These pages give ND only to six axes and more.
 _BY_RANK = BATCHES.each(lambda x: (InFormat(x, CHANNELS_FIRST.get(len(x), "ND")),))
-_ANY_FORMAT = _BY_RANK._replace(standard=[*_BY_RANK.standard, *_NAMED, *_LAST])
+# CANN takes it for fewer too, but for five, and then runs another kernel.
+_UNNAMED = [(InFormat(x, "ND"),) for (x,) in (*BATCHES.smoke, *BATCHES.standard) if len(x) in (3, 4)]
+_ANY_FORMAT = _BY_RANK._replace(standard=[*_BY_RANK.standard, *_NAMED, *_LAST, *_UNNAMED])
 
 
 def vector_for(x: Shape) -> Shape:
