@@ -47,7 +47,11 @@ def _rows(x: Array) -> Array:
 
 
 def _unless(answer: Sum | Array, doubt: Array) -> Sum | Partial:
-    return answer._replace(open=either(answer.open, np.asarray(doubt.any()))) if isinstance(answer, Sum) else Partial(answer, doubt)
+    return (
+        answer._replace(open=either(answer.open, np.asarray(doubt.any())))
+        if isinstance(answer, Sum)
+        else Partial(answer, doubt)
+    )
 
 
 def _likelihood(x: Array, labels: Array, weight: Array, reduction: int, ignored: int, *, dtypes: Dtypes) -> Any:
@@ -84,7 +88,9 @@ def _image_shape(x: Tensor, labels: Tensor, weight: Tensor, reduction: int) -> S
     return labels.shape if reduction == NONE else (1,)
 
 
-def _likelihood_operators(name: str, shapes: Any, calls: Calls, wrong: list[tuple[Shape, ...]]) -> tuple[Operator, Operator]:
+def _likelihood_operators(
+    name: str, shapes: Any, calls: Calls, wrong: list[tuple[Shape, ...]]
+) -> tuple[Operator, Operator]:
     aten = "nll_loss2d" if name.endswith("2d") else "nll_loss"
 
     def gradient_shape(grad: Tensor, x: Tensor, labels: Tensor, weight: Tensor, *rest: Any) -> Shape:
@@ -107,7 +113,9 @@ def _likelihood_operators(name: str, shapes: Any, calls: Calls, wrong: list[tupl
         Operator(
             (name,),
             _likelihood,
-            lambda t, x, labels, weight, *rest: getattr(t.ops.aten, f"{aten}_forward")(x.float(), labels.long(), weight.float(), *rest),
+            lambda t, x, labels, weight, *rest: getattr(t.ops.aten, f"{aten}_forward")(
+                x.float(), labels.long(), weight.float(), *rest
+            ),
             arithmetic(OPERAND, INDEX, WEIGHTS, REDUCTIONS, IGNORED),
             family=Described(
                 "loss",
@@ -164,14 +172,25 @@ def _label_lists(filling: Filling, *_: Any) -> Array:
 _ROWS = SCORES._replace(standard=[*SCORES.standard, (7,)])
 _IMAGES = Calls(
     [(2, 3, 4, 5), (1, 67, 1, 3), (3, 5, 2, 19)],
-    [*((2, 3, 1, length) for length in (1, *LENGTHS)), *((2, classes, 3, 2) for classes in (1, 16, 17, 257)), (49, 3, 1, 1)],
+    [
+        *((2, 3, 1, length) for length in (1, *LENGTHS)),
+        *((2, classes, 3, 2) for classes in (1, 16, 17, 257)),
+        (49, 3, 1, 1),
+    ],
     [(2, 19, 45, 47), (1, 4099, 3, 3)],
     [(4, 21, 257, 257)],
 )
 
 OPERATORS = (
-    *_likelihood_operators("NLLLoss", _rows_shape, _ROWS.each(lambda *x: (x, x[:-1], x[-1:])), [((5, 3), (4,), (3,)), ((5, 3), (5,), (2,))]),
-    *_likelihood_operators("NLLLoss2d", _image_shape, _IMAGES.each(lambda *x: (x, x[:1] + x[2:], x[1:2])), [((2, 3, 4, 5), (2, 3, 4), (3,)), ((2, 3, 4, 5), (2, 4, 5), (5,))]),
+    *_likelihood_operators(
+        "NLLLoss", _rows_shape, _ROWS.each(lambda *x: (x, x[:-1], x[-1:])), [((5, 3), (4,), (3,)), ((5, 3), (5,), (2,))]
+    ),
+    *_likelihood_operators(
+        "NLLLoss2d",
+        _image_shape,
+        _IMAGES.each(lambda *x: (x, x[:1] + x[2:], x[1:2])),
+        [((2, 3, 4, 5), (2, 3, 4), (3,)), ((2, 3, 4, 5), (2, 4, 5), (5,))],
+    ),
     Operator(
         ("MultilabelMarginLoss",),
         _margins,

@@ -56,7 +56,9 @@ def _smooth_gradient(grad: Array, x: Array, target: Array, reduction: int, beta:
     """Without `beta` the loss is the absolute one, which has no slope at a tie."""
     gap = x - target
     slopes = np.where(np.abs(gap) < beta, gap / np.float64(beta), np.sign(gap))
-    return scaled(computed(slopes, np.abs(slopes), dtypes.compute, np.isnan(gap) | ((gap == 0) & (beta == 0))), grad, reduction)
+    return scaled(
+        computed(slopes, np.abs(slopes), dtypes.compute, np.isnan(gap) | ((gap == 0) & (beta == 0))), grad, reduction
+    )
 
 
 def _smooth_shape(x: Tensor, target: Tensor, reduction: int, beta: float) -> Shape:
@@ -123,7 +125,9 @@ def _chamfer_shapes(first: Tensor, second: Tensor, *rest: Tensor) -> tuple[Shape
 @composed
 def _torch_chamfer(t: Any, first: Any, second: Any, *rest: Any) -> Any:
     def distances(*sets: Any) -> Any:
-        nearest = (other.gather(1, at.long()[..., None].expand(-1, -1, 2)) for other, at in zip(sets[::-1], rest, strict=False))
+        nearest = (
+            other.gather(1, at.long()[..., None].expand(-1, -1, 2)) for other, at in zip(sets[::-1], rest, strict=False)
+        )
         return t.stack([(own - other).square().sum(-1) for own, other in zip(sets, nearest, strict=True)])
 
     return torch_gradients(t, distances, t.stack([each.float() for each in rest[2:]]), first, second)

@@ -80,7 +80,9 @@ def scaled(slopes: Sum, grad: Array, reduction: int) -> Sum:
     return slopes._replace(values=values / count, size=size / count, open=either(slopes.open, np.isinf(grad)))
 
 
-def reduced(losses: Array | Sum, reduction: int, compute: str, divisor: float | None = None, axes: Shape | None = None) -> Sum | Array:
+def reduced(
+    losses: Array | Sum, reduction: int, compute: str, divisor: float | None = None, axes: Shape | None = None
+) -> Sum | Array:
     """Each element's loss may be rounded before the sum."""
     if reduction == NONE:
         return losses
