@@ -251,7 +251,7 @@ def new_briefing(options: Namespace, host: Host) -> Briefing:
     if plan.known_files and not plan.use_known:
         notices.append(f"--no-known sets {', '.join(plan.known_files)} aside too.")
     schedule, items = checked_schedule(plan, documents, calls, places, notices)
-    plan = schedule.plan
+    plan, items = schedule.plan, schedule.in_running_order(items)
     if getattr(options, "explore", None):
         plan, items = _exploring(options, plan, documents, notices)
     if options.each_case:

@@ -62,14 +62,18 @@ class Schedule(Selection):
                 own.add(cell)
         return [cell for cell in cells if cell in own]
 
-    def items(self) -> list[Item]:
+    def in_running_order(self, items: list[Item]) -> list[Item]:
         """Where they can, products take turns at each dtype, and so share its data and references."""
-        plan, cells = self.plan, self._own_share(self._weighted_cells())
-        if self.products_take_turns:
-            places = {api: place for place, api in enumerate(dict.fromkeys(api for api, _, _ in cells))}
-            turns = {key: turn for turn, key in enumerate(dict.fromkeys((api, dtype) for api, _, dtype in cells))}
-            cells.sort(key=lambda cell: (places[cell[0]], turns[cell[0], cell[2]]))
-        items = [Item(*cell, backend) for cell in cells for backend in plan.backends]
+        if not self.products_take_turns:
+            return items
+        places = {api: place for place, api in enumerate(dict.fromkeys(item.api for item in items))}
+        turns = {key: turn for turn, key in enumerate(dict.fromkeys((item.api, item.dtype) for item in items))}
+        return sorted(items, key=lambda item: (places[item.api], turns[item.api, item.dtype]))
+
+    def items(self) -> list[Item]:
+        """Product by product, because posing as another product may cost a process."""
+        plan = self.plan
+        items = [Item(*cell, backend) for cell in self._own_share(self._weighted_cells()) for backend in plan.backends]
         if "npu" in plan.backends and not plan.case_files and not plan.case_globs and (plan.shard or (1,))[0] == 1:
             items[:0] = [Item("all", product, SYMBOLS, "npu") for product in plan.products if self.documented(product)]
         return items

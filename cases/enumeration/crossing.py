@@ -8,7 +8,18 @@ from msgspec.structs import replace
 from aclnn_cts.cases.enumeration.assembler import Assembler
 from aclnn_cts.cases.enumeration.typings import COMMON_DTYPES, Typing
 from aclnn_cts.cases.families.family import Args, Sample
-from aclnn_cts.cases.model.case import LEVELS, TRAILING, Alias, Arg, Case, Level, Shape, Tensor, tensors_in, with_leaves
+from aclnn_cts.cases.model.case import (
+    LEVELS,
+    TRAILING,
+    Arg,
+    Case,
+    Level,
+    Shape,
+    Tensor,
+    resolved,
+    tensors_in,
+    with_leaves,
+)
 from aclnn_cts.cases.model.dtypes import KIND
 from aclnn_cts.cases.model.layouts import VIEWS
 
@@ -16,8 +27,7 @@ _SMOKE_VIEWS = 2
 
 
 def is_settled(calls: Assembler, args: dict[str, Arg]) -> bool:
-    resolved = {name: args[arg.same_as] if isinstance(arg, Alias) else arg for name, arg in args.items()}
-    return not calls.rules.check(resolved).broken
+    return not calls.rules.check(resolved(args)).broken
 
 
 def sound_settings(calls: Assembler, typing: Typing) -> list[Args]:

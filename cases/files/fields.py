@@ -34,6 +34,7 @@ C_DTYPES = {
     "int8_t": "INT8",
     "int32_t": "INT32",
     "int64_t": "INT64",
+    "uint32_t": "UINT32",
     "uint64_t": "UINT64",
 }
 NON_FINITE = {sign + word: float(sign + word) for sign in ("", "+", "-") for word in ("nan", "inf", "infinity")}

@@ -199,6 +199,12 @@ def with_leaves(args: Mapping[str, Arg], changed: Mapping[str, Tensor | Scalar])
     }
 
 
+def resolved(args: dict[str, Arg]) -> dict[str, Arg]:
+    if Alias not in map(type, args.values()):
+        return args
+    return {name: args[arg.same_as] if isinstance(arg, Alias) else arg for name, arg in args.items()}
+
+
 class Case(Struct, frozen=True):
     id: str
     api: str
@@ -210,9 +216,7 @@ class Case(Struct, frozen=True):
 
     def resolved(self) -> dict[str, Arg]:
         """The arguments with each alias replaced by its tensor. Treat them as read-only."""
-        if Alias not in map(type, self.args.values()):
-            return self.args
-        return {name: self.args[arg.same_as] if isinstance(arg, Alias) else arg for name, arg in self.args.items()}
+        return resolved(self.args)
 
     @property
     def storage_bytes(self) -> int:

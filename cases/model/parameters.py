@@ -8,7 +8,9 @@ from msgspec import Struct
 from aclnn_cts.cases.model.products import holds_on
 
 ParamKind: TypeAlias = Literal["tensor", "scalar", "plain", "text", "array", "tensor-list", "scalar-list", "other"]
-PLAIN_TYPES = frozenset({"bool", "int", "int8_t", "int32_t", "int64_t", "uint64_t", "float", "double", "aclDataType"})
+PLAIN_TYPES = frozenset(
+    {"bool", "int", "int8_t", "int32_t", "int64_t", "uint32_t", "uint64_t", "float", "double", "aclDataType"}
+)
 # The C type of each kind of array's elements.
 ARRAY_ELEMENTS = {"aclIntArray*": "int64_t", "aclFloatArray*": "float", "aclBoolArray*": "bool"}
 _POINTER_KINDS: dict[str, ParamKind] = {

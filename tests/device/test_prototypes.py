@@ -89,8 +89,8 @@ def plain_argument(ctype, position, salt):
     if ctype in ("float", "double"):
         value = position + 1 / 3
         return value, (struct.unpack("f", struct.pack("f", value))[0] if ctype == "float" else value).hex()
-    if ctype == "uint64_t":
-        return (value := (1 << 64) - 1 - position), f"{value}ULL"
+    if ctype in ("uint32_t", "uint64_t"):
+        return (value := (1 << int(ctype[4:6])) - 1 - position), f"{value}ULL"
     value = position + 1 - (1 << {"int8_t": 7, "int": 31, "int32_t": 31, "int64_t": 63}[ctype])
     return value, f"{value}LL"
 

@@ -19,7 +19,7 @@ _BYTE = np.dtype(np.uint8)
 _MARGIN = 4096
 _MOST_RUNS = 4096
 _INT_BITS = {"int": 32, "int8_t": 8, "int32_t": 32, "int64_t": 64, "aclDataType": 32}
-_INT_RANGES = {"uint64_t": range(1 << 64)} | {
+_INT_RANGES = {"uint32_t": range(1 << 32), "uint64_t": range(1 << 64)} | {
     ctype: range(-(1 << bits - 1), 1 << bits - 1) for ctype, bits in _INT_BITS.items()
 }
 

@@ -16,6 +16,7 @@ C_TYPES: dict[str, Any] = {
     "int8_t": ctypes.c_int8,
     "int32_t": c_int32,
     "int64_t": c_int64,
+    "uint32_t": ctypes.c_uint32,
     "uint64_t": c_uint64,
     "float": ctypes.c_float,
     "double": ctypes.c_double,

@@ -13,7 +13,7 @@ from aclnn_cts.cases.enumeration.typings import Typing
 from aclnn_cts.cases.families.family import Sample
 from aclnn_cts.cases.families.rulebook import result_dtype
 from aclnn_cts.cases.families.traits import Traits
-from aclnn_cts.cases.model.case import Alias, Arg, Case, tensors_in, with_leaves
+from aclnn_cts.cases.model.case import Alias, Arg, Case, resolved, tensors_in, with_leaves
 from aclnn_cts.cases.model.dtypes import DTYPES, FORMAT_RANKS, KIND
 from aclnn_cts.cases.model.layouts import RARE_VIEWS, VIEWS
 from aclnn_cts.cases.model.parameters import Param
@@ -202,7 +202,7 @@ class Factors(Assembler):
         return self.case(args | aliases, chosen["recipe"].get("") or next(iter(sample.recipes), "random"))
 
     def _broken(self, args: dict[str, Arg], aliases: dict[str, Alias]) -> tuple[Check, ...]:
-        return self.rules.check(args | {name: args[alias.same_as] for name, alias in aliases.items()}).broken
+        return self.rules.check(resolved(args | aliases)).broken
 
     def _of_rank(self, rank: int) -> Sample | None:
         """The largest small one whose lead has it."""

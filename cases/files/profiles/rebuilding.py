@@ -15,7 +15,7 @@ from aclnn_cts.cases.families.kernels import shaped
 from aclnn_cts.cases.families.rulebook import result_dtype, rulebook
 from aclnn_cts.cases.families.traits import Traits
 from aclnn_cts.cases.files.profiles.guesses import guesses, nearest_first
-from aclnn_cts.cases.model.case import Alias, Arg, Scalar, Shape, Tensor, tensors_in
+from aclnn_cts.cases.model.case import Alias, Arg, Scalar, Shape, Tensor, resolved, tensors_in
 from aclnn_cts.cases.model.dtypes import FORMAT_RANKS, KIND
 from aclnn_cts.cases.model.parameters import Param, base_type
 from aclnn_cts.cases.model.workload import Kernel
@@ -189,10 +189,7 @@ class Rebuilder:
             for args in self._calls(self.rules.family.from_kernel(self.spec, kernel), kernel):
                 if (fit := self._fit(args, kernel)) > best_fit:
                     self._checked += 1
-                    resolved = {
-                        name: args[arg.same_as] if isinstance(arg, Alias) else arg for name, arg in args.items()
-                    }
-                    if broken := self.rules.check(resolved).broken:
+                    if broken := self.rules.check(resolved(args)).broken:
                         self._objection = self._objection or broken[0].rule.says
                     else:
                         best, best_fit = args, fit
