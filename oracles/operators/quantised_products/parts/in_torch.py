@@ -28,7 +28,7 @@ def torch_float4s(t: Any, words: Any) -> Any:
 
 def torch_elements(t: Any, operand: Any, transposed: object = False) -> Any:
     if operand.dtype == t.int32:
-        pairs = operand.contiguous().view(t.int8)
+        pairs = operand.clone(memory_format=t.contiguous_format).view(t.int8)
         operand = t.stack((pairs << 4 >> 4, pairs >> 4), -1).flatten(-2)
     return operand.double().mT if transposed else operand.double()
 
