@@ -1,10 +1,11 @@
 """Run the items of a briefing in this process, keeping each backend open from one to the next."""
 
 from collections import defaultdict
-from collections.abc import Container
-from contextlib import ExitStack
+from collections.abc import Container, Iterator
+from contextlib import ExitStack, suppress
 from functools import partial
 
+from aclnn_cts.backends.device.meanwhile import meanwhile
 from aclnn_cts.backends.protocol import BackendOptions
 from aclnn_cts.backends.registry import open_backend
 from aclnn_cts.cases.model.case import Case
@@ -63,18 +64,19 @@ class Runner:
             raise EnvironmentProblem(f"no operator is installed for {api}: install the plugin that the run had")
         return oracle_for(self.briefing.documents.specs[api], operator, product)
 
-    def run(self, item: Item) -> Batch:
+    def run(self, item: Item, following: Item | None = None) -> Batch:
+        """While a device runs this item, the host builds the `following` one."""
         if item.dtype == SYMBOLS:
             return Batch(item, self._symbols(item))
         if self.plan.explore:
             return self._explored(item)
         timed = self.schedule.timed(item.api, item.product, item.dtype)
-        batch = self._enumerated(item, timed)
+        batch = self._enumerated(item, timed, following)
         for result in batch.results if timed else ():
             result.for_timing = timed.get(result.id, False)
         return batch
 
-    def _enumerated(self, item: Item, timed: Container[str]) -> Batch:
+    def _enumerated(self, item: Item, timed: Container[str], following: Item | None) -> Batch:
         cases = self.schedule.cases(item)
         withheld = self.schedule.is_withheld(item.api, item.product)
         results = [_listed(case, item) for case in cases if case.skip or withheld]
@@ -90,9 +92,21 @@ class Runner:
         loop = self.loop(item.backend, item.product)
         loop.library = ""
         tasks = [Task(oracle, case) for case in shuffled(runnable, self.plan.seed)]
-        by_id = {result.id: result for result in self._judged(item, tasks)}
+        with meanwhile(self._building(following, item)):
+            by_id = {result.id: result for result in self._judged(item, tasks)}
         add_timings(loop, [(task, by_id[task.case.id]) for task in tasks if task.case.id in timed])
         return Batch(item, results + [by_id[case.id] for case in runnable], loop.library)
+
+    def _building(self, item: Item | None, running: Item) -> Iterator[None]:
+        if item is None or (cell := (item.api, item.dtype)) == (running.api, running.dtype) or item.dtype == SYMBOLS:
+            return
+        # What goes wrong here does so again in that item's turn, and is then laid to it.
+        with suppress(Exception):
+            cases = [case for case in self.schedule.cases(item) if not case.skip]
+            yield
+            if not self.schedule.is_withheld(item.api, item.product):
+                oracle, seed = self.oracle(item.api, item.product), self.plan.seed
+                yield from self._shared.build_ahead(cell, oracle, shuffled(cases, seed), seed)
 
     def _judged(self, item: Item, tasks: list[Task]) -> list[Result]:
         loop = self.loop(item.backend, item.product)

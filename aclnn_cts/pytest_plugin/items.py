@@ -20,9 +20,9 @@ _PHASE_OPTIONS = ("xmlpath", "usepdb", "setupshow", "setuponly", "setupplan", "l
 
 
 class Conformance(pytest.Item):
-    def __init__(self, *, test: Callable[[], None], where: str, **node: Any) -> None:
+    def __init__(self, *, planned: Item, test: Callable[[], None], where: str, **node: Any) -> None:
         super().__init__(**node)
-        self._test = test
+        self.planned, self._test = planned, test
         self.location = (where, 0, self.name)  # pytest would work out the path for each item
 
     def runtest(self) -> None:
@@ -49,7 +49,8 @@ def items_of(
 
     for item in briefing.items:
         name = f"{TEST_NAME}[{item_name(item).encode('unicode_escape').decode()}]"
-        node = Conformance.from_parent(module, name=name, where=where, test=partial(test, partial(conform, item)))
+        run = partial(test, partial(conform, item))
+        node = Conformance.from_parent(module, name=name, planned=item, where=where, test=run)
         family = [entry_points[item.api].family] if item.api in entry_points else []
         for word in (*family, item.product, item.backend) if marked else ():
             node.add_marker(marker(word))

@@ -12,7 +12,7 @@ from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
 from aclnn_cts.engine.briefing import Briefing
 from aclnn_cts.engine.runner import Runner
 from aclnn_cts.oracles.judging.result import FAILING
-from aclnn_cts.pytest_plugin.items import TEST_NAME, items_of
+from aclnn_cts.pytest_plugin.items import TEST_NAME, Conformance, items_of
 from aclnn_cts.reports.run.records import Batch, Item
 from aclnn_cts.reports.run.store import pack
 from aclnn_cts.reports.text import one_line, printable
@@ -46,14 +46,20 @@ class Executor:
         self._briefing = briefing
         self._runner = Runner(briefing, devices, log_folder)
         self._delivery: Delivery | None = None
+        self._following: Item | None = None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pycollect_makeitem(self, collector: pytest.Collector, name: str, obj: Any) -> list[pytest.Item] | None:
         return [*items_of(collector, obj, self._briefing, self.conform)] if name == TEST_NAME else None
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self, nextitem: pytest.Item | None) -> Generator[None, object, object]:
+        self._following = nextitem.planned if isinstance(nextitem, Conformance) else None
+        return (yield)
+
     def conform(self, item: Item) -> None:
         try:
-            batch = self._runner.run(item)
+            batch = self._runner.run(item, self._following)
         except EnvironmentProblem as problem:
             self._delivery = Delivery(dead_cards=self._runner.take_dead_cards(), fatal=str(problem))
             pytest.fail(str(problem), pytrace=False)

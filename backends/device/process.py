@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO, Any, ClassVar
 
 from aclnn_cts.backends.device import channel
+from aclnn_cts.backends.device.meanwhile import work_until
 from aclnn_cts.backends.device.shared_memory import anonymous_file
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
 
@@ -91,6 +92,7 @@ class Process:
 
     def reply(self, watch: Watch) -> Any:
         """Wait for as long as the child makes progress."""
+        work_until(lambda: self._poll.poll(0))
         doing: object = None
         waited, clock = 0.0, None
         while not self._poll.poll(_TICK_SECONDS * 1000):

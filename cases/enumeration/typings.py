@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice, product
 from typing import TypeAlias
 
@@ -24,6 +24,7 @@ _SEARCH_LIMIT = 300
 _USUAL_DTYPES = {"mask": "BOOL", "index": "INT64"}
 
 
+@lru_cache(maxsize=64)
 def lead_param(spec: Spec, traits: Traits) -> Param:
     """The tensor whose dtype files a case in the matrix: the first that is no mask and no index."""
     operands = (p for i, p in enumerate(spec.inputs) if p.holds_tensors and traits.input(i).part not in _USUAL_DTYPES)
@@ -34,6 +35,7 @@ def _offered(traits: Traits | None) -> Iterable[str]:
     return ALL_DTYPES if traits and traits.family.small_dtypes else DTYPES
 
 
+@lru_cache(maxsize=64)
 def lead_dtypes(spec: Spec, traits: Traits) -> tuple[str, ...]:
     named = " ".join(lead_param(spec, traits).dtypes.values()).split()
     return tuple(dtype for dtype in _offered(traits) if dtype in COMMON_DTYPES or dtype in named)
