@@ -4,13 +4,13 @@ TORCH ?= torch==2.13.0
 BIN := .venv/bin
 SOURCES := aclnn_cts backends benchmarks cases conftest.py examples oracles reports tests
 
-.PHONY: run test lint docs bench
+.PHONY: run test lint bytecode docs bench
 
 run: .venv/run-installed
 	$(BIN)/pytest -n auto --backend numpy,torch,standin --docs=9.1.0 --level smoke --op=@examples/tour.txt
 
-test: lint
-	$(BIN)/pytest -n auto --dist worksteal tests
+test: lint bytecode
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal tests
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check $(SOURCES)
@@ -18,10 +18,14 @@ lint: .venv/dev-installed
 	$(BIN)/mypy -p aclnn_cts -p benchmarks
 	$(BIN)/lint-imports
 
+# As an installed package has it. Under PYTHONDONTWRITEBYTECODE each of the many processes would compile anew.
+bytecode: .venv/dev-installed
+	$(BIN)/python -m compileall -q -j0 aclnn_cts aclnn_cts/backends aclnn_cts/cases aclnn_cts/oracles aclnn_cts/reports
+
 docs: .venv/dev-installed
 	$(BIN)/python -m tests.manual.reference
 
-bench: .venv/dev-installed
+bench: bytecode
 	$(BIN)/python -m benchmarks $(ONLY)
 
 $(BIN)/python:

@@ -4,10 +4,13 @@ from collections.abc import Iterable, Iterator
 from importlib import metadata
 
 from aclnn_cts.backends.protocol import BackendOptions
-from aclnn_cts.backends.torch.calling import ADVICE, load_torch, observe
+from aclnn_cts.backends.torch.calling import ADVICE, load_torch
+from aclnn_cts.backends.torch.shared import SharedObservations
 from aclnn_cts.cases.model.call import Call, Observation
 from aclnn_cts.cases.model.environment import Environment
 from aclnn_cts.cases.plumbing.errors import EnvironmentProblem
+
+_OBSERVATIONS = SharedObservations()  # each product has a backend of its own
 
 
 class TorchBackend:
@@ -22,7 +25,7 @@ class TorchBackend:
 
     def run(self, calls: Iterable[Call]) -> Iterator[Observation]:
         load_torch()
-        yield from map(observe, calls)
+        yield from map(_OBSERVATIONS.observe, calls)
 
     def close(self) -> None:
         pass

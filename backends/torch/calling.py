@@ -83,6 +83,12 @@ def _counterpart(api: str) -> tuple[Function, Traits]:
     return _function(operator and operator.torch), operator.traits if operator else Traits()
 
 
+@cache
+def knows_the_product(api: str) -> bool:
+    operator = operator_for(api)
+    return operator is not None and callable(operator.torch) and "call" in signature(operator.torch).parameters
+
+
 def _first_leaves(call: Call) -> list[Any]:
     args = call.case.resolved()
     return [next((leaf for _, leaf in leaves("", args[param.name])), None) for param in call.params]

@@ -50,6 +50,7 @@ def _aspects(name: str, arg: Arg, first: bool) -> Iterator[Aspect]:
         yield Aspect("value", name, arg if isinstance(arg, str) else arg_text(arg))
 
 
+@lru_cache(maxsize=65536)
 def _can_meet(a: Aspect, b: Aspect) -> bool:
     """The pages decide which dtypes go together, and the matrix shows that."""
     kinds = {a.kind: a, b.kind: b}

@@ -23,6 +23,16 @@ def oracle_of(documents, api, product):
     return oracle_for(spec, operator, product) if spec and operator and spec.products.get(product) else None
 
 
+def claims(oracle, book):
+    """All that decides a status or a compute dtype, so that equal releases and products share their work."""
+    rules = oracle.rules
+    checks = frozenset((check.rule.when, check.rule.kind, check.rule.status) for check in rules.checks)
+    tables = [(each.table, bool(each.taken_from), each.products) for each in oracle.spec.promotions]
+    lists = {name: value if value is True else sorted(value) for name, value in rules.constants.items()}
+    deviations = [each.deviation.id for each in book.candidates(oracle.spec.api, oracle.product, "")]
+    return oracle.spec.api, oracle.product.replace("a3", "a2"), checks, tables, lists, deviations
+
+
 def _same_compute(oracle, case, computes, recorded):
     """The recorded dtype is what the main kernel reads, which says less than it seems in three cases."""
     traits, args = oracle.operator.traits, case.resolved()

@@ -10,7 +10,7 @@ from zlib import crc32
 import click
 
 from aclnn_cts.cases.documents import load_documents
-from tests.oracle.agreement import FAULTS, Tally, cann_book, oracle_of
+from tests.oracle.agreement import FAULTS, Tally, cann_book, claims, oracle_of
 from tests.oracle.recorded import header_names, read_rows, to_case
 
 RELEASE = "9.1.0"
@@ -24,17 +24,19 @@ def held_out(line):
 
 def measure(reference, keep=None):
     documents, book, tally = load_documents(RELEASE), cann_book(RELEASE), Tally()
-    cases, current = {}, None
+    cases, current, last = {}, None, None
     table = read_rows(reference / "recorded" / f"{RELEASE}-elementwise.csv.gz", keep)
     whole = {row.api: row for rows in table.values() for row in rows if "null" not in row.scenario}
     for (api, product), rows in sorted(table.items()):
         if oracle := oracle_of(documents, api, product):
             if api != current:
                 cases, current = {}, api
-            names = header_names(oracle.spec, whole.get(api))
-            for row, answer in rows.items():
-                case = cases.get(row) or cases.setdefault(row, to_case(row, oracle.spec, names))
-                tally.add(oracle, book, case, answer)
+            if (key := (claims(oracle, book), rows)) != last:  # a3 comes after a2, and mostly repeats it
+                own, last, names = Tally(), key, header_names(oracle.spec, whole.get(api))
+                for row, answer in rows.items():
+                    case = cases.get(row) or cases.setdefault(row, to_case(row, oracle.spec, names))
+                    own.add(oracle, book, case, answer)
+            tally.update(own)
     return tally
 
 

@@ -11,22 +11,12 @@ from aclnn_cts.cases.model.dtypes import KIND
 from aclnn_cts.oracles.known.deviant import host_cast
 from aclnn_cts.oracles.known.deviations import KnownDeviations, bundled, shared_names
 from aclnn_cts.oracles.operators.definition import LeftOpen
-from tests.oracle.agreement import FAULTS, Tally, cann_book, claimed_as_executed, hold, oracle_of
+from tests.oracle.agreement import FAULTS, Tally, cann_book, claimed_as_executed, claims, hold, oracle_of
 from tests.oracle.calls import Scalar, tensor, trial
 from tests.oracle.measure import measure
 from tests.oracle.recorded import PRODUCT_OF, RELEASES, Answer, core_rows, to_case
 
 pytestmark = pytest.mark.slow
-
-
-def _claims(oracle, book):
-    """All that decides a status or a compute dtype, so that equal releases and products share their work."""
-    rules = oracle.rules
-    checks = frozenset((check.rule.when, check.rule.kind, check.rule.status) for check in rules.checks)
-    tables = [(each.table, bool(each.taken_from), each.products) for each in oracle.spec.promotions]
-    lists = {name: value if value is True else sorted(value) for name, value in rules.constants.items()}
-    deviations = [each.deviation.id for each in book.candidates(oracle.spec.api, oracle.product, "")]
-    return oracle.spec.api, oracle.product.replace("a3", "a2"), checks, tables, lists, deviations
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +27,7 @@ def tallies(reference):
             total = found[release, docs] = Tally()
             for (api, product), rows in table.items():
                 if oracle := oracle_of(load_documents(docs), api, product):
-                    key = _claims(oracle, cann_book(release)), rows
+                    key = claims(oracle, cann_book(release)), rows
                     tally = next((earlier for same, earlier in done if same == key), None)
                     if tally is None:
                         done.append((key, tally := Tally()))

@@ -3,8 +3,11 @@
 from collections import Counter
 
 import pytest
+from msgspec.structs import replace
 
-from aclnn_cts import Run, run_suite
+from aclnn_cts import Call, Observation, Run, run_suite
+from aclnn_cts.backends.torch import shared as on_torch
+from aclnn_cts.cases.model.ids import parse_id
 from aclnn_cts.engine import shared
 from tests.suite.command import cts, results
 
@@ -64,3 +67,31 @@ def test_products_share_data_and_references_only_where_their_pages_agree(tmp_pat
     assert results("together") == apart
     digests = [{result.digest for (each, *_), result in apart.items() if each == case_id} - {""} for case_id in built]
     assert max(map(len, digests)) > 1
+
+
+def test_products_share_a_call_of_torch_unless_its_formula_is_told_the_product(tmp_path, monkeypatch):
+    pytest.importorskip("torch")
+    made, observe = Counter(), on_torch.observe
+    monkeypatch.setattr(on_torch, "observe", lambda call: made.update([call.case.id]) or observe(call))
+    monkeypatch.chdir(tmp_path)
+    options = ["--backend=torch", "--docs=9.1.0", "--level=smoke", "--op=BatchNorm,Abs", "-q"]
+    run_suite([*options, "--product=a2,a3", "--out=together"])
+    assert {(case_id.partition("/")[0], count) for case_id, count in made.items() if "+" not in case_id} == {
+        ("aclnnAbs", 1),
+        ("aclnnBatchNorm", 2),
+    }
+    for product in ("a2", "a3"):
+        run_suite([*options, f"--product={product}", f"--out={product}"])
+    assert results("together") == results("a2") | results("a3")
+
+
+def test_a_rerun_is_a_call_of_its_own(monkeypatch):
+    made = []
+    monkeypatch.setattr(on_torch, "observe", lambda call: made.append(call.product) or Observation())
+    observations, call = (
+        on_torch.SharedObservations(),
+        Call(parse_id("aclnnAbs/self:INT8:3/out:INT8:3/random"), "", (), {}),
+    )
+    for product in ("a2", "950", "950"):
+        observations.observe(replace(call, product=product))
+    assert made == ["a2", "950"]
