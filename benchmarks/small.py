@@ -9,7 +9,7 @@ from aclnn_cts.cases.model.products import PRODUCTS
 from aclnn_cts.oracles.operators import traits_of
 from benchmarks.process import python, suite
 
-_EMPTY_ITEMS = 20_000
+_EMPTY_ITEMS, _ROUNDS = 20_000, 3
 _SMOKE = ("--backend=torch", "--docs=9.1.0", "--level=smoke")
 
 
@@ -26,15 +26,17 @@ def _elementwise() -> str:
 
 
 def measure() -> dict[str, float]:
-    empty, elementwise = _empty_items_a_second(), (*_SMOKE, f"--op={_elementwise()}")
-    figures = {"pytest, empty items a second": empty}
-    costs = {"elementwise": suite(*elementwise), "all families": suite(*_SMOKE)}
-    for label, cost in costs.items():
+    """The first three figures are each the best of several alternating rounds, since a host's speed wanders."""
+    elementwise = (*_SMOKE, f"--op={_elementwise()}")
+    products = f"--product={','.join(PRODUCTS)}"
+    rounds = [(_empty_items_a_second(), suite(*elementwise), suite(*elementwise, products)) for _ in range(_ROUNDS)]
+    empties, ones, sixes = zip(*rounds, strict=True)
+    empty, one, six = max(empties), min(ones), min(sixes)
+    figures = {"pytest, empty items a second": empty, "elementwise: six products over one": six.seconds / one.seconds}
+    for label, cost in {"elementwise": one, "all families": suite(*_SMOKE)}.items():
         figures[f"{label}: passing cases"] = cost.passed
         figures[f"{label}: a second"] = cost.passed / cost.seconds
         figures[f"{label}: ratio"] = cost.passed / cost.seconds / empty
-    six = suite(*elementwise, f"--product={','.join(PRODUCTS)}")
-    figures["elementwise: six products over one"] = six.seconds / costs["elementwise"].seconds
     opinfo = python("-m", "benchmarks.opinfo", cwd=Path(__file__).parents[1])
     samples = int(opinfo.output.split()[-1])
     return figures | {"OpInfo, five operators: samples": samples, "OpInfo: ratio": samples / opinfo.seconds / empty}
