@@ -9,7 +9,7 @@ from aclnn_cts.oracles.reference.part import Part
 
 
 def compare_part(part: Part, actual: Array, policy: Policy) -> tuple[Comparison, Expected | None]:
-    """Where elements are wrong, also the expected output, in which the rows that were not compared are `actual`'s."""
+    """Where elements are wrong, also the expected output, in which the rows that were not compared are zeros."""
     matrix, worst = actual.reshape(part.answer.height, -1), AGREE
     with np.errstate(all="ignore"):
         batches = part.batches(matrix)
@@ -17,7 +17,7 @@ def compare_part(part: Part, actual: Array, policy: Policy) -> tuple[Comparison,
         expected = part.expected(rows)
         comparison = compare(expected, matrix[rows], {}, policy)
         if comparison.wrong is not None:
-            wrong, values = np.zeros(matrix.shape, bool), matrix.copy()
+            wrong, values = np.zeros(matrix.shape, bool), np.zeros(matrix.shape, matrix.dtype)
             wrong[rows], values[rows] = comparison.wrong, expected.values
             whole = Expected(values.reshape(actual.shape), expected.dtype, shown={})
             comparison = comparison._replace(wrong=wrong.reshape(actual.shape))

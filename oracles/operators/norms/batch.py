@@ -239,7 +239,9 @@ def _instance_norm(x: Array, gamma: Array, beta: Array, layout: str, epsilon: fl
 
 def _torch_instance_norm(t: Any, x: Any, gamma: Any, beta: Any, layout: str, epsilon: float) -> Any:
     x = _torch_channels_first(x, layout)
-    y = t.nn.functional.instance_norm(x, None, None, *_torch_vectors(x, gamma, beta), eps=epsilon) if x.numel() else x
+    if not x.numel():  # torch warns of an empty variance
+        return _torch_channels_back(x, layout), x.mean((2, 3)), x.mean((2, 3))
+    y = t.nn.functional.instance_norm(x, None, None, *_torch_vectors(x, gamma, beta), eps=epsilon)
     return _torch_channels_back(y, layout), x.mean((2, 3)), x.var((2, 3), unbiased=False)
 
 
