@@ -1,7 +1,8 @@
 """Turn a family's sample and a choice of dtypes into the arguments of a call."""
 
 from collections.abc import Mapping
-from itertools import product
+from functools import lru_cache
+from itertools import islice, product
 from typing import Any
 
 from msgspec.structs import replace
@@ -67,6 +68,7 @@ class Assembler(Typings):
         super().__init__(spec, traits, product)
         self.samples = list(self.rules.family.samples(spec))
         self.first = self.samples[0].args
+        self._everyday = lru_cache(maxsize=64)(self._first_valid)
         # Where samples fix the lead's dtype, each dtype has an everyday call of its own.
         leads = ((sample.args.get(self.lead.name), sample.args) for sample in reversed(self.samples))
         self._firsts = {_fixed_dtype(lead): args for lead, args in leads if _fixed_dtype(lead)}
@@ -98,10 +100,14 @@ class Assembler(Typings):
 
     def everyday(self, typing: Typing) -> dict[str, Arg]:
         """With the first setting of the attributes that is valid, since that can depend on the dtypes."""
-        first = self.first_in(typing)
-        usual = self.args(typing, first)
+        return dict(self._everyday(tuple(typing.items())))
+
+    def _first_valid(self, dtypes: tuple[tuple[str, str], ...]) -> dict[str, Arg]:
+        first = self.first_in(typing := dict(dtypes))
+        if self.is_valid(usual := self.args(typing, first)):
+            return usual
         settings = (self.args(typing, {**setting, **first}) for setting in self.settings(typing)[:4])
-        return usual if self.is_valid(usual) else next(filter(self.is_valid, settings), usual)
+        return next((args for args in settings if args != usual and self.is_valid(args)), usual)
 
     def with_natural_outputs(self, typing: Typing) -> Typing:
         """Unless the page leaves that open, as where a mode lowers the compute dtype."""
@@ -115,7 +121,7 @@ class Assembler(Typings):
         """Every combination of the attributes' values, the usual one first."""
         choices = [self.choices(param, typing.get(param.name, "")) for param in self.attributes]
         names = [param.name for param in self.attributes]
-        return [dict(zip(names, values, strict=True)) for values in product(*choices)][:_MOST_SETTINGS]
+        return [dict(zip(names, values, strict=True)) for values in islice(product(*choices), _MOST_SETTINGS)]
 
     def _attribute(self, param: Param, typing: Typing, sample: Args) -> Any:
         value = sample[param.name] if param.name in sample else self.usual(param, typing)
