@@ -8,9 +8,10 @@ import numpy as np
 from aclnn_cts.cases.model.call import Maker, Observation, is_unwritten
 from aclnn_cts.cases.model.case import Case
 from aclnn_cts.cases.model.dtypes import Array
-from aclnn_cts.oracles.judging.compare import Comparison, Policy, compare
+from aclnn_cts.oracles.judging.compare import Comparison, Policy
 from aclnn_cts.oracles.judging.large import compare_part
 from aclnn_cts.oracles.judging.mismatch import digest_for, first_mismatches
+from aclnn_cts.oracles.judging.remembered import compare_once
 from aclnn_cts.oracles.judging.result import (
     DIGITS_LOST,
     FAILING,
@@ -180,7 +181,7 @@ def _worst(expected: dict[str, Expected], built: BuiltCase, seen: Observation, p
             findings.append(_Finding(name, *compare_part(output.part, actual, policy)))
         else:
             plot = built.case.recipe in ("sweep", "patterns")
-            findings.append(_Finding(name, compare(output, actual, inputs, policy, plot), output))
+            findings.append(_Finding(name, compare_once(output, actual, inputs, policy, plot), output))
         if not _acceptable(findings[-1].comparison, policy):
             return findings[-1]
     worst = max(findings, key=lambda finding: _gravity(finding.comparison))

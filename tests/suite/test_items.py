@@ -95,3 +95,12 @@ def test_a_rerun_is_a_call_of_its_own(monkeypatch):
     for product in ("a2", "950", "950"):
         observations.observe(replace(call, product=product))
     assert made == ["a2", "950"]
+
+
+def test_a_shared_reference_is_held_against_each_backends_own_bits(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    backends = ["tests.suite.fakes:Honest", "tests.suite.fakes:WrongOnInt16", "tests.suite.fakes:Borrowing"]
+    options = ["--product=910,a2", "--case=aclnnBitwiseNot/self:INT16:3x5/out:INT16:3x5/random", "--out=run", "-q"]
+    assert run_suite([f"--backend={','.join(backends)}", *options]) == 1
+    found = {(backend, result.outcome) for (_, _, backend), result in results("run").items()}
+    assert found == set(zip(backends, ("pass", "fail", "pass"), strict=True))
