@@ -1,8 +1,9 @@
 """The report of a million results: seconds to build, bytes, and seconds until its pages show in Chromium.
 
-The cases and expectations are the real ones of every entry point at the smoke level, on three backends, product after
-product. That level has the fewest results to an item, and so costs the most. No backend runs: the results are made up,
-with values and an error for every valid case, and some failures.
+The cases and expectations are the real ones of every entry point, on three backends. The smoke level goes product after
+product; it has the fewest results to an item, and so costs the most. Of the standard level every sixth case is taken,
+so that all entry points fit. No backend runs: the results are made up, with values and an error for every valid case,
+and some failures.
 """
 
 import random
@@ -14,7 +15,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from aclnn_cts.cases.documents import load_documents
-from aclnn_cts.cases.model.case import Case
+from aclnn_cts.cases.model.case import Case, Level
 from aclnn_cts.cases.model.environment import Environment
 from aclnn_cts.engine.schedule import Schedule
 from aclnn_cts.oracles.judging.result import Detail, Elements, FirstValues, Mismatch, Result
@@ -26,6 +27,7 @@ from aclnn_cts.reports.run.records import FORMAT_VERSION, Batch, EntryPoint, Ite
 from aclnn_cts.reports.run.store import Run, RunWriter, pack
 
 _PLAN = Plan(("first", "second", "third"), ("a2", "950", "a3", "310p", "910", "310b"), "9.1.0", "smoke")
+_STRIDES: dict[Level, int] = {"standard": 6, "smoke": 1}
 _FAULTY_BACKEND = "second"
 _CLICK_WHEN_DRAWN = "target => { const found = document.querySelector(target); found?.click(); return !!found; }"
 _NOW = "2026-01-01T00:00:00+00:00"
@@ -52,12 +54,13 @@ def _made_up(item: Item, case: Case, expectation: Expectation, exact: bool, nois
     return result
 
 
-def write_run(folder: Path, size: int) -> int:
+def write_run(folder: Path, size: int, level: Level = "smoke") -> int:
     """Returns how many results it holds: `size` and the rest of the last item."""
     documents, noise = load_documents(_PLAN.docs), random.Random(0)
-    schedule, writer = Schedule(_PLAN, documents, ()), RunWriter(folder)
+    plan, stride = replace(_PLAN, level=level), _STRIDES[level]
+    schedule, writer = Schedule(plan, documents, ()), RunWriter(folder)
     environments = {backend: Environment(backend) for backend in _PLAN.backends}
-    manifest = Manifest(FORMAT_VERSION, "benchmark", _NOW, _PLAN, environments, finished=_NOW)
+    manifest = Manifest(FORMAT_VERSION, "benchmark", _NOW, plan, environments, finished=_NOW)
     writer.start(manifest, documents, ())
     items, written, entry_points = [], 0, {}
     for item in schedule.items():
@@ -66,7 +69,7 @@ def write_run(folder: Path, size: int) -> int:
         entry_points[item.api] = EntryPoint(operator.depth, operator.traits.family.name)
         if item.backend == _PLAN.backends[0]:
             oracle = oracle_for(documents.specs[item.api], operator, item.product)
-            expected = [(case, oracle.expect(case)) for case in schedule.cases(item)]
+            expected = [(case, oracle.expect(case)) for case in schedule.cases(item)[::stride]]
         results = [_made_up(item, *pair, operator.traits.exact, noise) for pair in expected]
         writer.append(pack(Batch(item, results)))
         items.append(item)
@@ -75,7 +78,7 @@ def write_run(folder: Path, size: int) -> int:
             break
     writer.write_items(items)
     products = tuple(dict.fromkeys(item.product for item in items))
-    writer.write_manifest(replace(manifest, plan=replace(_PLAN, products=products), entry_points=entry_points))
+    writer.write_manifest(replace(manifest, plan=replace(plan, products=products), entry_points=entry_points))
     return written
 
 
@@ -97,10 +100,10 @@ def seconds_in_chromium(path: Path) -> dict[str, float]:
         return {"first_page_seconds": seconds[0], "usable_seconds": seconds[-1]}
 
 
-def measure(size: int = 1_000_000) -> dict[str, float]:
+def _at_level(size: int, level: Level) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        results = write_run(folder, size)
+        results = write_run(folder, size, level)
         start, cpu_start = time.perf_counter(), time.process_time()
         summary = publish(Run(folder))
         return {
@@ -112,6 +115,10 @@ def measure(size: int = 1_000_000) -> dict[str, float]:
             "bytes": (folder / REPORT).stat().st_size,
             **seconds_in_chromium(folder / REPORT),
         }
+
+
+def measure(size: int = 1_000_000) -> dict[str, float]:
+    return {f"{level}: {name}": figure for level in _STRIDES for name, figure in _at_level(size, level).items()}
 
 
 if __name__ == "__main__":

@@ -1,13 +1,15 @@
 """Passing cases a second at the smoke level on torch, whole process, against pytest's empty items and OpInfo."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from statistics import harmonic_mean, mean
 from tempfile import TemporaryDirectory
 
 from aclnn_cts.cases.documents import load_documents
 from aclnn_cts.cases.families.pointwise import Pointwise
 from aclnn_cts.cases.model.products import PRODUCTS
 from aclnn_cts.oracles.operators import traits_of
-from benchmarks.process import python, suite
+from benchmarks.process import SuiteCost, python, suite
 
 _EMPTY_ITEMS, _ROUNDS = 20_000, 3
 _SMOKE = ("--backend=torch", "--docs=9.1.0", "--level=smoke")
@@ -25,13 +27,17 @@ def _elementwise() -> str:
     return ",".join(api for api in specs if (traits := traits_of(api)) and type(traits.family) is Pointwise)
 
 
+def _mean(costs: Sequence[SuiteCost]) -> SuiteCost:
+    return costs[0]._replace(seconds=mean(cost.seconds for cost in costs))
+
+
 def measure() -> dict[str, float]:
-    """The first three figures are each the best of several alternating rounds, since a host's speed wanders."""
+    """The elementwise figures are totals of alternating rounds, since a host's speed wanders."""
     elementwise = (*_SMOKE, f"--op={_elementwise()}")
     products = f"--product={','.join(PRODUCTS)}"
     rounds = [(_empty_items_a_second(), suite(*elementwise), suite(*elementwise, products)) for _ in range(_ROUNDS)]
     empties, ones, sixes = zip(*rounds, strict=True)
-    empty, one, six = max(empties), min(ones), min(sixes)
+    empty, one, six = harmonic_mean(empties), _mean(ones), _mean(sixes)
     figures = {"pytest, empty items a second": empty, "elementwise: six products over one": six.seconds / one.seconds}
     for label, cost in {"elementwise": one, "all families": suite(*_SMOKE)}.items():
         figures[f"{label}: passing cases"] = cost.passed

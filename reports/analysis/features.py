@@ -64,6 +64,7 @@ class Feature(NamedTuple):
     param: str = ""  # that it speaks of: its absence means nothing for a call without one
 
 
+@lru_cache(maxsize=65536)
 def _fact(subject: Words, en: str, zh: str, rank: int, negatable: bool = False) -> Feature:
     """That `subject` is `en`."""
     present = Words(f"{subject.en} is {en}", f"{subject.zh}为{zh}")
@@ -199,7 +200,7 @@ class _Summed(NamedTuple):
     out_dtype: str | None
 
 
-@lru_cache(maxsize=1 << 17)  # all entry points together have some 50,000
+@lru_cache(maxsize=1 << 18)  # a report goes through all of a run's more than once
 def parse_segment(segment: str) -> tuple[str, Arg] | None:
     """One argument of an enumerated id; None for any other text."""
     try:

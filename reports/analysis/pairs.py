@@ -51,6 +51,13 @@ def _aspects(name: str, arg: Arg, first: bool) -> Iterator[Aspect]:
 
 
 @lru_cache(maxsize=65536)
+def _segment_aspects(segment: str, first: bool) -> tuple[Aspect, ...]:
+    if parsed := parse_segment(segment):
+        return tuple(_aspects(*parsed, first))
+    return (Aspect("data", "", segment.rpartition("+")[2]),)
+
+
+@lru_cache(maxsize=65536)
 def _can_meet(a: Aspect, b: Aspect) -> bool:
     """The pages decide which dtypes go together, and the matrix shows that."""
     kinds = {a.kind: a, b.kind: b}
@@ -67,37 +74,36 @@ class PairCoverage:
     """Over all products and backends."""
 
     def __init__(self) -> None:
-        self._bits: dict[Aspect, int] = {}
+        self._bits: defaultdict[str, dict[Aspect, int]] = defaultdict(dict)  # by entry point, to keep masks short
         self._masks: defaultdict[str, set[int]] = defaultdict(set)  # by entry point: one for each kind of case
         self._seen: set[int] = set()
         self._segment = lru_cache(maxsize=65536)(self._segment_mask)
 
-    def _mask(self, aspects: Iterable[Aspect]) -> int:
-        return sum({self._bits.setdefault(aspect, 1 << len(self._bits)) for aspect in aspects})
+    def _mask(self, api: str, aspects: Iterable[Aspect]) -> int:
+        bits = self._bits[api]
+        return sum({bits.setdefault(aspect, 1 << len(bits)) for aspect in aspects})
 
-    def _segment_mask(self, segment: str, first: bool) -> int:
-        if parsed := parse_segment(segment):
-            return self._mask(_aspects(*parsed, first))
-        return self._mask([Aspect("data", "", segment.rpartition("+")[2])])
+    def _segment_mask(self, api: str, segment: str, first: bool) -> int:
+        return self._mask(api, _segment_aspects(segment, first))
 
     def add(self, api: str, ids: list[str], calls: Iterable[Case]) -> None:
         """Valid cases that were judged: the ids of enumerated ones, and those from files."""
         masks, segment = self._masks[api], self._segment
         for case in calls:
             args = enumerate(case.args.items())
-            masks.add(self._mask(aspect for at, (name, arg) in args for aspect in _aspects(name, arg, not at)))
+            masks.add(self._mask(api, (each for at, (name, arg) in args for each in _aspects(name, arg, not at))))
         # Backends and products mostly run the same ids.
         if (key := hash(tuple(ids))) not in self._seen:
             self._seen.add(key)
             for _, first, *rest in (case_id.split("/") for case_id in ids):
-                masks.add(reduce(or_, [segment(each, False) for each in rest], segment(first, True)))
+                masks.add(reduce(or_, [segment(api, each, False) for each in rest], segment(api, first, True)))
 
     def of(self, api: str) -> Pairs:
         partners: defaultdict[int, int] = defaultdict(int)
         for mask in self._masks.get(api, ()):
             for bit in bits_of(mask):
                 partners[bit] |= mask
-        every = list(self._bits)
+        every = list(self._bits.get(api, ()))
         own = sorted(partners, key=every.__getitem__)
         met, missed = 0, []
         for i, a in enumerate(own):
