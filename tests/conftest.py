@@ -1,10 +1,10 @@
-import gc
 import os
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
+from aclnn_cts.cases.plumbing.garbage import collecting_rarely
 from tests.browser import browser, offline_page, viewer
 
 __all__ = ["browser", "offline_page", "viewer"]
@@ -38,8 +38,5 @@ def _own_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def _rare_collections():
-    """As in a run of the suite: each full collection would walk all of torch and of the recorded rows."""
-    usual = gc.get_threshold()
-    gc.set_threshold(200_000, 50, 100)
-    yield
-    gc.set_threshold(*usual)
+    with collecting_rarely():
+        yield

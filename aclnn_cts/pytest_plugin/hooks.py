@@ -1,12 +1,12 @@
 """The pytest plugin. It does nothing unless the conformance suite is among what pytest was asked to run."""
 
-import gc
-from functools import partial
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
 
+from aclnn_cts.cases.plumbing.garbage import collecting_rarely
 from aclnn_cts.pytest_plugin.options import OPTIONS
 from aclnn_cts.pytest_plugin.progress import Progress
 
@@ -47,9 +47,9 @@ def pytest_xdist_auto_num_workers(config: pytest.Config) -> int | None:
 
 
 def _collect_garbage_rarely(config: pytest.Config) -> None:
-    """Cases make many containers and hardly any cycles, and each full collection walks all of them and of torch."""
-    config.add_cleanup(partial(gc.set_threshold, *gc.get_threshold()))
-    gc.set_threshold(200_000, 50, 100)
+    held = ExitStack()
+    held.enter_context(collecting_rarely())
+    config.add_cleanup(held.close)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -6,27 +6,18 @@ from numpy.lib.stride_tricks import as_strided
 from aclnn_cts.cases.model.case import Shape
 from aclnn_cts.cases.model.dtypes import Array
 
-_ROUNDS = (np.uint64(30), np.uint64(0xBF58476D1CE4E5B9)), (np.uint64(27), np.uint64(0x94D049BB133111EB))
-
 
 def random_bits(count: int, seed: int) -> Array:
     """The first `count` outputs of SplitMix64."""
-    state = np.arange(1, count + 1, dtype=np.uint64)
-    state *= np.uint64(0x9E3779B97F4A7C15)
-    state += np.uint64(seed % (1 << 64))
-    shifted = np.empty_like(state)
-    for shift, factor in _ROUNDS:
-        state ^= np.right_shift(state, shift, out=shifted)
-        state *= factor
-    state ^= np.right_shift(state, np.uint64(31), out=shifted)
-    return state
+    state = np.arange(1, count + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(seed % (1 << 64))
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        state = (state ^ (state >> np.uint64(shift))) * np.uint64(factor)
+    return np.asarray(state ^ (state >> np.uint64(31)))
 
 
 def unit(count: int, seed: int) -> Array:
     """Uniform on [0, 1)."""
-    bits = random_bits(count, seed)
-    bits >>= np.uint64(11)
-    return np.asarray(bits.view(np.int64) * 2.0**-53)
+    return (random_bits(count, seed) >> np.uint64(11)).astype(np.float64) * 2.0**-53
 
 
 def unit_view(shape: Shape, seed: int) -> Array:

@@ -17,3 +17,14 @@ def without_collecting() -> Iterator[None]:
             gc.unfreeze()
         if was_enabled:
             gc.enable()
+
+
+@contextmanager
+def collecting_rarely() -> Iterator[None]:
+    """Cases make many containers and hardly any cycles, and each full collection walks all of them and of torch."""
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000, 50, 100)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
