@@ -1,9 +1,9 @@
 """The report of a million results: seconds to build, bytes, and seconds until its pages show in Chromium.
 
-The cases and expectations are the real ones of every entry point, on three backends. The smoke level goes product after
-product; it has the fewest results to an item, and so costs the most. Of the standard level every sixth case is taken,
-so that all entry points fit. No backend runs: the results are made up, with values and an error for every valid case,
-and some failures.
+The cases and expectations are the real ones of every entry point, on three backends, product after product. The smoke
+level has the most items, and the standard level the most different arguments; every sixth of its cases is taken, so
+that all entry points fit. No backend runs: the results are made up, with values and an error for every valid case, and
+some failures.
 """
 
 import random

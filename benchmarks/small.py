@@ -32,7 +32,7 @@ def _mean(costs: Sequence[SuiteCost]) -> SuiteCost:
 
 
 def measure() -> dict[str, float]:
-    """The elementwise figures are totals of alternating rounds, since a host's speed wanders."""
+    """The elementwise figures are means of alternating rounds, since a host's speed wanders."""
     elementwise = (*_SMOKE, f"--op={_elementwise()}")
     products = f"--product={','.join(PRODUCTS)}"
     rounds = [(_empty_items_a_second(), suite(*elementwise), suite(*elementwise, products)) for _ in range(_ROUNDS)]
