@@ -28,6 +28,22 @@ def _general_rules(spec: Spec, operands: tuple[str, ...]) -> Iterator[Rule]:
         yield implied("promotion", "not promotable_inputs", "the inputs have no common dtype", "rules on promotion")
 
 
+def rules_on(spec: Spec, traits: Traits, product: str) -> list[Rule]:
+    """Each condition once, the page's own first."""
+    family = traits.family.on(product)
+    stated = [rule for rule in spec.rules if holds_on(rule.products, product)]
+    tabled = [rule for param in spec.params for rule in param_rules(spec, param, product)]
+    rules: dict[str, Rule] = {}
+    for rule in (*stated, *tabled, *_general_rules(spec, family.operands(spec, traits)), *family.rules(spec, traits)):
+        rules.setdefault(rule.when, rule)
+    conditions = {rule.when for rule in stated}
+    return sorted(rules.values(), key=lambda rule: (rule.when not in conditions, rule.inferred))
+
+
+def key_of(rule: Rule) -> str:
+    return f"{rule.kind}: {rule.says}"
+
+
 class Findings(NamedTuple):
     broken: tuple[Check, ...]  # the page's own rules first
     compute: str | None
@@ -46,17 +62,11 @@ class Rulebook:
 
     def __init__(self, spec: Spec, traits: Traits, product: str) -> None:
         self.spec, self.traits, self.product = spec, traits, product
-        stated = [rule for rule in spec.rules if holds_on(rule.products, product)]
         self.family = family = traits.family.on(product)
         self.operands = family.operands(spec, traits)
-        tabled = [rule for param in spec.params for rule in param_rules(spec, param, product)]
-        rules: dict[str, Rule] = {}
-        for rule in (*stated, *tabled, *_general_rules(spec, self.operands), *family.rules(spec, traits)):
-            rules.setdefault(rule.when, rule)
-        ordered = sorted(rules.values(), key=lambda rule: (rule not in stated, rule.inferred))
         self.checks = tuple(
-            Check(f"{rule.kind}: {rule.says}", rule, expression(rule.when), clause(spec, product, rule))
-            for rule in ordered
+            Check(key_of(rule), rule, expression(rule.when), clause(spec, product, rule))
+            for rule in rules_on(spec, traits, product)
         )
         self.output = next((param.name for param in spec.outputs if param.holds_tensors), "")
         self._pointwise = isinstance(family, Pointwise)

@@ -126,6 +126,14 @@ def _parse_value(text: str) -> Arg:
     return _parse_member(text)
 
 
+def parse_arg_text(text: str) -> Arg:
+    """The inverse of `arg_text`. Raises `ValueError` for any other text."""
+    try:
+        return _parse_value(text)
+    except LookupError:
+        raise ValueError(text) from None
+
+
 @lru_cache(maxsize=65536)
 def _parse_arg(segment: str) -> tuple[str, Arg]:
     name, text = segment.split(":", 1)

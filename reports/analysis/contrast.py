@@ -3,11 +3,12 @@
 A set of cases is an integer with a bit for each case, and so is the set of features of one case.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from math import log
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from aclnn_cts.reports.analysis.features import Feature
 from aclnn_cts.reports.text import Words, joined, some, verbatim
@@ -26,15 +27,20 @@ def bits_of(mask: int) -> Iterator[int]:
         mask ^= lowest
 
 
-def _columns(masks: Sequence[int], width: int) -> list[int]:
-    """For each feature, the cases that have it."""
+def bit_rows(masks: Iterable[int], width: int) -> NDArray[np.uint8]:
+    """A row of zeros and ones for each mask."""
     size = width // 8 + 1
     rows = np.frombuffer(b"".join([mask.to_bytes(size, "little") for mask in masks]), np.uint8).reshape(-1, size)
-    columns = []
-    for byte in rows.T:
-        planes = np.packbits(np.unpackbits(byte[None], axis=0, bitorder="little"), axis=1, bitorder="little")
-        columns += [int.from_bytes(plane.tobytes(), "little") for plane in planes]
-    return columns[:width]
+    return np.unpackbits(rows, axis=1, count=width, bitorder="little")
+
+
+def _columns(masks: Sequence[int], width: int) -> list[int]:
+    """For each feature, the cases that have it."""
+    packed = np.zeros((len(masks) // 8 + 1, width), np.uint8)
+    for place in range(8):
+        rows = bit_rows(masks[place::8], width)
+        packed[: len(rows)] |= rows * np.uint8(1 << place)
+    return [int.from_bytes(column.tobytes(), "little") for column in packed.T]
 
 
 def _confusion(failing: int, passing: int) -> float:

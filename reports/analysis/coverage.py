@@ -4,29 +4,26 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
-from itertools import chain, filterfalse
+from itertools import chain
 from typing import NamedTuple
 
-from aclnn_cts.cases.families.rulebook import Rulebook, rulebook
+from aclnn_cts.cases.families.rulebook import key_of, rulebook, rules_on
 from aclnn_cts.cases.families.traits import Traits
-from aclnn_cts.cases.model.case import Arg, Scalar, Tensor
 from aclnn_cts.cases.model.parameters import Param
 from aclnn_cts.cases.model.products import holds_on
 from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.cases.specs.conditions import expression
-from aclnn_cts.cases.specs.rules import Check
 from aclnn_cts.cases.specs.spec import Spec
 from aclnn_cts.oracles.judging.result import JUDGED
 from aclnn_cts.oracles.operators import operator_for
-from aclnn_cts.reports.analysis.features import parse_segment
+from aclnn_cts.reports.analysis.kinds import REPEATED, Kind, kinds_of_call, kinds_of_id
 from aclnn_cts.reports.analysis.pairs import PairCoverage
 from aclnn_cts.reports.run.records import SYMBOLS
 from aclnn_cts.reports.run.store import Run
 from aclnn_cts.reports.run.tally import Sorted
 from aclnn_cts.reports.text import Words, verbatim
 
-_REPEATED, _PROMOTION = "repeated", "promotion"
+_PROMOTION = "promotion"
 _LIMIT_EXAMPLES = 100
 
 
@@ -43,26 +40,6 @@ class Covered(NamedTuple):
     claim: ClaimLabel
     cases: list[int | None]  # on each product of the run; None where it is not claimed
     examples: list[str]  # ids, for a claim whose cases its key cannot select
-
-
-def tested_claims(name: str, arg: Arg) -> tuple[str, ...]:
-    """The keys of those that a valid call with this argument tests."""
-    if isinstance(arg, tuple):
-        return tuple(dict.fromkeys(key for member in dict.fromkeys(arg) for key in tested_claims(name, member)))
-    if isinstance(arg, Scalar):
-        return (f"dtype {name} {arg.dtype}",)
-    if not isinstance(arg, Tensor):
-        return ()
-    special = [f"strided {name}"] * arg.strided + [f"empty {name}"] * (arg.size == 0)
-    return (f"dtype {name} {arg.dtype}", f"rank {name} {len(arg.shape)}", f"format {name} {arg.format}", *special)
-
-
-@lru_cache(maxsize=1 << 17)
-def _segment_keys(segment: str) -> tuple[str, ...]:
-    if ":" not in segment:
-        return (_REPEATED,) if segment.startswith(f"{_REPEATED}+") else ()
-    parsed = parse_segment(segment)
-    return tested_claims(*parsed) if parsed else ()
 
 
 def _param_claims(param: Param, product: str) -> Iterator[ClaimLabel]:
@@ -86,10 +63,10 @@ def _param_claims(param: Param, product: str) -> Iterator[ClaimLabel]:
         yield ClaimLabel(f"empty {name}", "rank", Words(f"{name} may be empty", f"{name} 可为空张量"), source)
 
 
-def _claims(spec: Spec, product: str, checks: tuple[Check, ...]) -> Iterator[ClaimLabel]:
-    for check in checks:
-        if (rule := check.rule).status is not None:
-            yield ClaimLabel(f"rule {check.key}", "error", verbatim(f"{rule.says} → {rule.status}"), rule.source)
+def _claims(spec: Spec, product: str) -> Iterator[ClaimLabel]:
+    for rule in rules_on(spec, _traits(spec), product):
+        if rule.status is not None:
+            yield ClaimLabel(f"rule {key_of(rule)}", "error", verbatim(f"{rule.says} → {rule.status}"), rule.source)
     for place in spec.unread:
         yield ClaimLabel(
             f"unread {place}", "error", Words("a condition that the suite cannot read", "无法解析的条件"), place
@@ -104,7 +81,7 @@ def _claims(spec: Spec, product: str, checks: tuple[Check, ...]) -> Iterator[Cla
             )
     if spec.deterministic:
         yield ClaimLabel(
-            _REPEATED, "determinism", Words("repeating a call repeats its result", "重复调用结果一致"), "constraints"
+            REPEATED, "determinism", Words("repeating a call repeats its result", "重复调用结果一致"), "constraints"
         )
     for limit in spec.limits:
         if holds_on(limit.products, product):
@@ -116,17 +93,6 @@ def _traits(spec: Spec) -> Traits:
     return operator.traits if operator else Traits()
 
 
-def _checks(spec: Spec, products: list[str]) -> Iterator[tuple[Check, ...]]:
-    books: dict[tuple[bool, ...], tuple[Check, ...]] = {}
-    for product in products:
-        # Most products have the same rules, and a rulebook is not cheap.
-        listed = [param.dtypes_on(product) is None for param in spec.params]
-        key = (*listed, *[holds_on(rule.products, product) for rule in spec.rules])
-        if key not in books:
-            books[key] = Rulebook(spec, _traits(spec), product).checks
-        yield books[key]
-
-
 class Coverage:
     """A claim counts as tested by a case that was judged, whether it passed or not, and on however many backends."""
 
@@ -135,6 +101,7 @@ class Coverage:
         self._calls = run.calls_by_id
         self.pairs = PairCoverage()
         self._counts: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+        self._kinds: defaultdict[tuple[str, str], Counter[Kind]] = defaultdict(Counter)
         self._examples: defaultdict[tuple[str, str], dict[str, None]] = defaultdict(dict)
         self._judged: dict[tuple[str, ...], array[int]] = {}  # the hashes of ids, by entry point, product and dtype
 
@@ -165,12 +132,10 @@ class Coverage:
                     counts[f"rule {claim}"] += len(own)
         if not ids:
             return
-        enumerated = list(filterfalse(self._calls.__contains__, ids))
-        self.pairs.add(item.api, enumerated, filter(None, map(self._calls.get, ids)))
-        for case in filter(None, map(self._calls.get, ids)):
-            counts.update(key for name, arg in case.args.items() for key in tested_claims(name, arg))
-            counts[_REPEATED] += case.sequence == _REPEATED
-        counts.update(chain.from_iterable(map(_segment_keys, "/".join(enumerated).split("/"))))
+        from_files = self._calls
+        calls = [kinds_of_call(from_files[each]) if each in from_files else kinds_of_id(each) for each in ids]
+        self.pairs.add(item.api, calls)
+        self._kinds[item.api, item.product].update(chain.from_iterable(calls))
         self._add_limits(batch, ids, counts)
 
     def _add_limits(self, batch: Sorted, ids: list[str], counts: Counter[str]) -> None:
@@ -188,6 +153,13 @@ class Coverage:
                     if len(examples := self._examples[spec.api, key]) < _LIMIT_EXAMPLES:
                         examples[case_id] = None
 
+    def _cases_by_key(self, api: str, product: str) -> dict[str, int]:
+        counts = dict(self._counts[api, product])
+        for kind, count in self._kinds[api, product].items():
+            for key in kind.claims:
+                counts[key] = counts.get(key, 0) + count
+        return counts
+
     def table(self) -> dict[str, list[Covered]]:
         """For every planned entry point, on the products that its page supports."""
         planned = {item.api for item in self._run.items if item.dtype != SYMBOLS}
@@ -195,12 +167,14 @@ class Coverage:
         for api in sorted(planned & self._run.documents.specs.keys()):
             spec = self._run.documents.specs[api]
             rows: dict[str, Covered] = {}
-            supported = [product for product in products if spec.products.get(product)]
-            for product, checks in zip(supported, _checks(spec, supported), strict=True):
-                counts = self._counts[api, product]
-                for claim in _claims(spec, product, checks):
-                    examples = list(self._examples.get((api, claim.key), ()))
-                    row = rows.setdefault(claim.key, Covered(claim, [None] * len(products), examples))
-                    row.cases[products.index(product)] = counts[claim.key]
+            for column, product in enumerate(products):
+                if not spec.products.get(product):
+                    continue
+                counts = self._cases_by_key(api, product)
+                for claim in _claims(spec, product):
+                    if (row := rows.get(claim.key)) is None:
+                        examples = list(self._examples.get((api, claim.key), ()))
+                        row = rows[claim.key] = Covered(claim, [None] * len(products), examples)
+                    row.cases[column] = counts.get(claim.key, 0)
             table[api] = list(rows.values())
         return table

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from aclnn_cts.cases.model.case import Alias, Arg, Case, Members, Scalar, Tensor, leaves
 from aclnn_cts.cases.model.dtypes import BITS, KIND, NUMPY, Number
-from aclnn_cts.cases.model.ids import RECIPES, parse_id
+from aclnn_cts.cases.model.ids import parse_id
 from aclnn_cts.cases.model.layouts import BLOCK_BYTES
 from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.cases.specs.spec import Spec
 from aclnn_cts.oracles.judging.result import Result
+from aclnn_cts.reports.analysis.kinds import spelled
 from aclnn_cts.reports.run.records import SYMBOLS, Item
 from aclnn_cts.reports.run.store import Run
 from aclnn_cts.reports.text import Words
@@ -200,13 +201,10 @@ class _Summed(NamedTuple):
     out_dtype: str | None
 
 
-@lru_cache(maxsize=1 << 18)  # a report goes through all of a run's more than once
 def parse_segment(segment: str) -> tuple[str, Arg] | None:
     """One argument of an enumerated id; None for any other text."""
-    try:
-        return next(iter(parse_id(f"/{segment}/{RECIPES[0]}").args.items()))
-    except InputError:
-        return None
+    name, _, text = segment.partition(":")
+    return next(((name, arg) for arg in spelled(text)), None)
 
 
 @lru_cache(maxsize=16384)

@@ -2,23 +2,22 @@
 
 from typing import NamedTuple
 
-from aclnn_cts.cases.model.case import Alias, Arg, Scalar, Tensor, leaves, tensors_in
+from aclnn_cts.cases.model.case import Alias, Arg, Scalar, Tensor
 from aclnn_cts.cases.model.ids import arg_text, number_text, shape_text
-from aclnn_cts.reports.analysis.coverage import tested_claims
+from aclnn_cts.reports.analysis.kinds import tested_claims
 
 _MOST_SHOWN = 4
 
 
 class ShownArgument(NamedTuple):
-    """`scripts/report/results.js` reads it."""
+    """Without its name, since many parameters take the same. `scripts/report/results.js` reads it."""
 
-    name: str
     dtype: str
     value: str  # a tensor's shape
     layout: str  # empty unless it holds tensors
     format: str
     size: float  # for putting small calls first
-    claims: tuple[str, ...]
+    claims: tuple[tuple[str, str], ...]
 
 
 def _value(arg: Arg) -> str:
@@ -35,10 +34,11 @@ def _value(arg: Arg) -> str:
     return arg if isinstance(arg, str) else arg_text(arg)
 
 
-def shown_argument(name: str, arg: Arg) -> ShownArgument:
-    tensors = tensors_in({name: arg}).values()
-    dtypes = dict.fromkeys(leaf.dtype for _, leaf in leaves(name, arg))
-    layout = min((tensor.layout for tensor in tensors), key="dense".__eq__, default="")
-    formats = dict.fromkeys(tensor.format for tensor in tensors)
-    size = sum(tensor.size + len(tensor.shape) / 16 for tensor in tensors)
-    return ShownArgument(name, " ".join(dtypes), _value(arg), layout, " ".join(formats), size, tested_claims(name, arg))
+def shown_argument(arg: Arg) -> ShownArgument:
+    members = arg if isinstance(arg, tuple) else (arg,)
+    tensors = [each for each in members if isinstance(each, Tensor)]
+    dtypes = {each.dtype: None for each in members if isinstance(each, Tensor | Scalar)}
+    layout = min([tensor.layout for tensor in tensors], key="dense".__eq__, default="")
+    formats = {tensor.format: None for tensor in tensors}
+    size = sum([tensor.size + len(tensor.shape) / 16 for tensor in tensors])
+    return ShownArgument(" ".join(dtypes), _value(arg), layout, " ".join(formats), size, tested_claims(arg))

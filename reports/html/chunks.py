@@ -1,7 +1,7 @@
 """The single results of a report, packed into blocks that the browser opens only when a view needs them."""
 
 from collections.abc import Iterable
-from itertools import filterfalse
+from itertools import chain, filterfalse
 from typing import IO, Any
 
 import msgspec
@@ -10,7 +10,7 @@ from aclnn_cts.cases.files.calls import to_call
 from aclnn_cts.cases.model.case import Case
 from aclnn_cts.oracles.judging.first_values import number_texts
 from aclnn_cts.oracles.judging.result import FAILING, JUDGED, Detail, FirstValues, Result, Timing
-from aclnn_cts.reports.analysis.features import parse_segment
+from aclnn_cts.reports.analysis.kinds import spelled
 from aclnn_cts.reports.analysis.timing import duration_text, rate_text, seconds
 from aclnn_cts.reports.html.arguments import ShownArgument, shown_argument
 from aclnn_cts.reports.html.cells import Cells, short_ulp
@@ -70,11 +70,11 @@ def _abridged(arg: Any) -> Any:
     return arg | {"values": _abridged(arg["values"])} if isinstance(arg, dict) and "values" in arg else arg
 
 
-def _shown_call(case: Case) -> tuple[list[ShownArgument], str, object]:
+def _shown_call(case: Case) -> tuple[list[tuple[str, ShownArgument]], str, object]:
     """A case from a file: its arguments, its data, and the arguments as the file gave them."""
     data = f"{case.sequence}+{case.recipe}" if case.sequence else case.recipe
     given = {name: _abridged(arg) for name, arg in to_call(case)["args"].items()}
-    return [shown_argument(*pair) for pair in case.args.items()], data, given
+    return [(name, shown_argument(arg)) for name, arg in case.args.items()], data, given
 
 
 class Chunks:
@@ -133,9 +133,10 @@ class Chunks:
         return self._id_lists[key]
 
     def arguments(self, more_ids: Iterable[str]) -> dict[str, ShownArgument]:
-        """What each part of these ids, and of the listed ones, stands for."""
-        segments = sorted(self._segments.union(*(case_id.split("/") for case_id in more_ids)))
-        return {segment: shown_argument(*parsed) for segment in segments if (parsed := parse_segment(segment))}
+        """What each part of these ids, and of the listed ones, stands for after its name."""
+        segments = chain(self._segments, *(case_id.split("/") for case_id in more_ids))
+        texts = sorted({segment.partition(":")[2] for segment in segments})
+        return {text: shown_argument(arg) for text in texts for arg in spelled(text)}
 
     def _details(self, results: list[Result]) -> dict[int, Detail]:
         kept, counts = {}, {True: 0, False: 0}

@@ -5,7 +5,7 @@ import { groupBy, named, own } from "../shared/lists.js";
 import { isFailing } from "../shared/states.js";
 import { part, ran } from "./data.js";
 
-const ARGUMENT = "name dtype value layout format size claims".split(" ");
+const ARGUMENT = "dtype value layout format size claims".split(" ");
 const TIMING = "seconds device rate firstPhase secondPhase workspace".split(" ");
 const OPEN_CHUNKS = 300;
 const chunks = new Map();
@@ -57,13 +57,23 @@ export async function openArguments() {
   tables = await part("arguments");
 }
 
+function lookUp(segment) {
+  const [, name, text] = segment.match(/^([^:]*):(.*)$/s) ?? [];
+  const table = tables.find((each) => Object.hasOwn(each, text));
+  return table ? [[name, table[text]]] : [];
+}
+
+function argument([name, row]) {
+  const arg = named(ARGUMENT, row);
+  return { ...arg, name, claims: arg.claims.map(([topic, value]) => `${topic} ${name} ${value}`.trimEnd()) };
+}
+
 // After `openArguments`. Each part of an enumerated id is looked up; a case from a file brings its own arguments.
 export function callOf(entry) {
   if (entry.shown) return entry.shown;
   const parts = entry.id.split("/");
-  const known = (text) => tables.find((table) => Object.hasOwn(table, text))?.[text];
-  const [rows, data] = entry.call ?? [parts.map(known).filter(Boolean), parts.at(-1)];
-  const args = rows.map((row) => named(ARGUMENT, row));
+  const [rows, data] = entry.call ?? [parts.flatMap(lookUp), parts.at(-1)];
+  const args = rows.map(argument);
   return (entry.shown = { args, tensors: args.filter((arg) => arg.layout), data });
 }
 
