@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
-from math import isinf
-from typing import NamedTuple
+from functools import lru_cache, reduce
+from itertools import starmap
+from math import isinf, prod
+from operator import or_
+from typing import Any, NamedTuple, TypeAlias
 
-from aclnn_cts.cases.model.case import Alias, Arg, Case, Members, Scalar, Tensor, leaves
+from aclnn_cts.cases.model.case import Alias, Arg, Case, Members, Scalar, Shape, Tensor, leaves
 from aclnn_cts.cases.model.dtypes import BITS, KIND, NUMPY, Number
 from aclnn_cts.cases.model.ids import parse_id
 from aclnn_cts.cases.model.layouts import BLOCK_BYTES
@@ -18,6 +20,9 @@ from aclnn_cts.reports.run.records import SYMBOLS, Item
 from aclnn_cts.reports.run.store import Run
 from aclnn_cts.reports.text import Words
 
+# A function that yields some features, and its arguments. Far fewer of these differ than tensors do.
+_Part: TypeAlias = tuple[Any, ...]
+_Roles: TypeAlias = tuple[tuple[str, str], ...]
 _BYTE_STEPS = {"32 bytes": 5, "256 bytes": 8, "4 KiB": 12, "64 KiB": 16, "128 KiB": 17, "1 MiB": 20, "8 MiB": 23}
 _EXTENT_STEPS = (16, 64, 256, 4096, 65535)
 _MEMBER_STEPS = (1, 2, 16, 32, 50, 256)
@@ -90,27 +95,44 @@ def _dtype_facts(subject: Words, dtype: str) -> Iterator[Feature]:
     yield _fact(subject, f"{bits} bits wide", f" {bits} 位宽", 6)
 
 
-def _tensor_facts(subject: Words, tensor: Tensor) -> Iterator[Feature]:
-    yield from _dtype_facts(subject, tensor.dtype)
-    if tensor.strided:
+class _View(NamedTuple):
+    """All that `_view_facts` tells of a tensor, which many have in common."""
+
+    dtype: str
+    strided: bool
+    layout: str
+    offset: bool
+    reshaped: bool
+    format: str
+    size: int  # up to 2
+    has_axes: bool
+
+
+def _view_of(tensor: Tensor) -> _View:
+    placing = tensor.strided, tensor.layout, bool(tensor.offset), tensor.storage_dims != tensor.shape, tensor.format
+    return _View(tensor.dtype, *placing, min(tensor.size, 2), bool(tensor.shape))
+
+
+def _view_facts(subject: Words, view: _View) -> Iterator[Feature]:
+    yield from _dtype_facts(subject, view.dtype)
+    if view.strided:
         yield _fact(subject, "strided", "非连续视图", 0, True)
-    if tensor.layout not in ("dense", "custom"):
-        yield _fact(subject, f"laid out as {tensor.layout}", f" {tensor.layout} 布局", 2)
-    if tensor.offset:
+    if view.layout not in ("dense", "custom"):
+        yield _fact(subject, f"laid out as {view.layout}", f" {view.layout} 布局", 2)
+    if view.offset:
         yield _fact(subject, "offset in its storage", "带偏移的视图", 2)
-    if tensor.storage_dims != tensor.shape:
+    if view.reshaped:
         yield _fact(subject, "a view of another shape than its storage", "与存储形状不同的视图", 4, True)
-    if tensor.format != "ND":
-        yield _fact(subject, f"in format {tensor.format}", f" {tensor.format} 格式", 2)
-    if tensor.size < 2:
-        yield _fact(subject, *(("one element", "单元素"), ("empty", "空"))[tensor.size == 0], 0, True)
-    if not tensor.shape:
+    if view.format != "ND":
+        yield _fact(subject, f"in format {view.format}", f" {view.format} 格式", 2)
+    if view.size < 2:
+        yield _fact(subject, *(("one element", "单元素"), ("empty", "空"))[view.size == 0], 0, True)
+    if not view.has_axes:
         yield _fact(subject, "0-d", "零维", 0, True)
 
 
-def _size_facts(subject: Words, tensor: Tensor) -> Iterator[Feature]:
-    size = tensor.size * NUMPY[tensor.dtype].itemsize
-    for rank in range(2, min(len(tensor.shape), 9) + 1):
+def _size_facts(subject: Words, axes: int, size: int) -> Iterator[Feature]:
+    for rank in range(2, min(axes, 9) + 1):
         yield _fact(subject, f"of rank {rank} or more", f" {rank} 维及以上", 4)
     for label, power in _BYTE_STEPS.items():
         if size > 1 << power:
@@ -119,12 +141,38 @@ def _size_facts(subject: Words, tensor: Tensor) -> Iterator[Feature]:
         yield _fact(subject, f"no multiple of {BLOCK_BYTES} bytes", f"非 {BLOCK_BYTES} 字节对齐", 2)
 
 
-def _length_facts(subject: Words, tensor: Tensor) -> Iterator[Feature]:
-    for step in _EXTENT_STEPS if len(tensor.shape) > 1 else ():
-        if max(tensor.shape) > step:
+def _length_facts(subject: Words, longest: int, last: int) -> Iterator[Feature]:
+    for step in _EXTENT_STEPS:
+        if longest > step:
             yield _fact(subject, f"longer than {step:,} on some axis", f"某一轴长于 {step} ", 6)
-        if tensor.shape[-1] > step:
+        if last > step:
             yield _fact(subject, f"longer than {step:,} on its last axis", f"末轴长于 {step} ", 6)
+
+
+def _named(name: str) -> Words:
+    return Words(f"`{name}`", f"`{name}` ")
+
+
+def _own_facts(name: str, view: _View) -> Iterator[Feature]:
+    yield Feature(name, "param")
+    yield from _view_facts(_named(name), view)
+
+
+def _role_facts(role: str, view: _View) -> Iterator[Feature]:
+    for subject in (_TENSOR, *[_INPUT] * (role != "out"), *[_OUTPUT] * (role != "in")):
+        yield from _view_facts(subject, view)
+
+
+def _extent_facts(role: str, shape: Shape, itemsize: int) -> Iterator[Feature]:
+    for subject in (_TENSOR, *[_OUTPUT] * (role != "in")):
+        yield from _size_facts(subject, len(shape), prod(shape) * itemsize)
+    if len(shape) > 1:
+        yield from _length_facts(_TENSOR, max(shape), shape[-1])
+
+
+def _tensor_parts(name: str, tensor: Tensor, role: str) -> tuple[_Part, ...]:
+    view, itemsize = _view_of(tensor), NUMPY[tensor.dtype].itemsize
+    return (_own_facts, name, view), (_role_facts, role, view), (_extent_facts, role, tensor.shape, itemsize)
 
 
 def _number_facts(subject: Words, value: Number) -> Iterator[Feature]:
@@ -144,18 +192,15 @@ def _number_facts(subject: Words, value: Number) -> Iterator[Feature]:
 
 
 def _arg_facts(name: str, arg: Arg, role: str) -> Iterator[Feature]:
-    named = Words(f"`{name}`", f"`{name}` ")
+    named = _named(name)
     yield Feature(name, "param")
     if arg is None:
         yield from (_fact(subject, "null", "空指针", 0) for subject in (named, _POINTER))
     elif isinstance(arg, Alias):
         yield _fact(named, f"the same tensor as `{arg.same_as}`", f"与 `{arg.same_as}` 相同的张量", 0)
     elif isinstance(arg, Tensor):
-        for subject in (named, _TENSOR, *[_INPUT] * (role != "out"), *[_OUTPUT] * (role != "in")):
-            yield from _tensor_facts(subject, arg)
-        for subject in (_TENSOR, *[_OUTPUT] * (role != "in")):
-            yield from _size_facts(subject, arg)
-        yield from _length_facts(_TENSOR, arg)
+        for facts, *about in _tensor_parts(name, arg, role):
+            yield from facts(*about)
     elif isinstance(arg, Scalar):
         for subject in (named, _SCALAR):
             yield from _dtype_facts(subject, arg.dtype)
@@ -170,7 +215,7 @@ def _arg_facts(name: str, arg: Arg, role: str) -> Iterator[Feature]:
 
 def _members_facts(name: str, members: Members, role: str) -> Iterator[Feature]:
     """A list has the features of each of its members."""
-    named = Words(f"`{name}`", f"`{name}` ")
+    named = _named(name)
     if not members:
         yield _fact(named, "empty", "空", 0)
     for step in _MEMBER_STEPS:
@@ -230,27 +275,27 @@ class Vocabulary:
         self._bits: dict[Feature, int] = {}
         self._item = lru_cache(maxsize=64)(self._item_mask)
         self._rest = lru_cache(maxsize=4096)(self._rest_mask)
-        self._arg = lru_cache(maxsize=16384)(self._arg_summed)
+        self._part = lru_cache(maxsize=65536, typed=True)(lambda facts, *about: self.mask(*facts(*about)))
         self._segment = lru_cache(maxsize=65536)(self._segment_summed)
         self._broadcast, self._mixed, self._cast = (self.mask(each) for each in (_BROADCAST, _MIXED, _CAST))
 
     def mask(self, *features: Feature) -> int:
         mask = 0
         for feature in features:
-            if feature not in self._bits:
-                self._bits[feature] = 1 << len(self.features)
+            if not (bit := self._bits.get(feature)):
+                bit = self._bits[feature] = 1 << len(self.features)
                 self.features.append(feature)
-            mask |= self._bits[feature]
+            mask |= bit
         return mask
 
-    def _item_mask(self, item: Item) -> tuple[int, str]:
+    def _item_mask(self, item: Item) -> tuple[int, _Roles]:
         """Also the names of the outputs and their roles, as a key that many entry points share."""
         spec = self._specs.get(item.api)
         scopes = {"api": item.api, "page": spec.page if spec else item.api, "dtype": item.dtype}
         features = [Feature(name, scope) for scope, name in (scopes | {"product": item.product}).items()]
         outputs = spec.outputs if spec else ()
         features += [_IN_PLACE] * any(param.role == "inout" for param in outputs)
-        return self.mask(*features), " ".join(f"{param.name}={param.role}" for param in outputs)
+        return self.mask(*features), tuple((param.name, param.role) for param in outputs)
 
     def _rest_mask(self, data: str, expect: str | None, compute: str, claims: tuple[str, ...], symptom: str) -> int:
         sequence, _, recipe = data.rpartition("+")
@@ -267,9 +312,10 @@ class Vocabulary:
             features.append(_whole(f"the call breaks a {kind} rule", f"调用违反 {kind} 规则"))
         return self.mask(*features)
 
-    def _arg_summed(self, name: str, arg: Arg, roles: str) -> _Summed:
-        role = dict(pair.split("=") for pair in roles.split()).get(name, "in")
-        mask = self.mask(*_arg_facts(name, arg, role))
+    def _arg_summed(self, name: str, arg: Arg, roles: _Roles) -> _Summed:
+        role = next((role for output, role in roles if output == name), "in")
+        parts = _tensor_parts(name, arg, role) if isinstance(arg, Tensor) else [(_arg_facts, name, arg, role)]
+        mask = reduce(or_, starmap(self._part, parts))
         own = [leaf for _, leaf in leaves(name, arg)]
         tensors, dtype = [leaf for leaf in own if isinstance(leaf, Tensor)], own[0].dtype if own else None
         if not tensors:
@@ -278,14 +324,14 @@ class Vocabulary:
         size = sum(16 * max(each.size, each.span) + len(each.shape) + (each.layout != "dense") for each in tensors)
         return _Summed(mask, size, *((None, None, dtype) if role == "out" else (tensors[0].shape, dtype, None)))
 
-    def _segment_summed(self, segment: str, roles: str) -> _Summed:
+    def _segment_summed(self, segment: str, roles: _Roles) -> _Summed:
         parsed = parse_segment(segment)
         return self._arg_summed(*parsed, roles) if parsed else _Summed(0, 0, None, None, None)
 
-    def _call_parts(self, case: Case, roles: str) -> tuple[list[_Summed], str]:
+    def _call_parts(self, case: Case, roles: _Roles) -> tuple[list[_Summed], str]:
         """An alias also has all the features of its tensor."""
         args = [*case.resolved().items(), *[pair for pair in case.args.items() if isinstance(pair[1], Alias)]]
-        return [self._arg(name, arg, roles) for name, arg in args], f"{case.sequence}+{case.recipe}"
+        return [self._arg_summed(name, arg, roles) for name, arg in args], f"{case.sequence}+{case.recipe}"
 
     def describe(self, item: Item, result: Result, symptom: str = "") -> tuple[int, int]:
         """The mask, and a measure of the case's size."""

@@ -25,11 +25,16 @@ class Pairs(NamedTuple):
     examples: list[tuple[int, int]]  # the first of those missed, as places in `aspects`
 
 
+def _equal(texts: NDArray[np.str_]) -> NDArray[np.bool_]:
+    numbers = np.unique(texts, return_inverse=True)[1]
+    return np.equal.outer(numbers, numbers)
+
+
 def _can_meet(aspects: list[Aspect]) -> NDArray[np.bool_]:
     """For any two. The pages decide which dtypes go together, and the matrix shows that."""
     kinds, params, values = np.array(aspects, str).T
-    of_one_param = params[:, None] == params
-    apart = of_one_param & (kinds[:, None] == kinds)
+    of_one_param = _equal(params)
+    apart = of_one_param & _equal(kinds)
     apart |= np.outer(kinds == "dtype", kinds == "dtype")
     apart |= (kinds == "alias")[:, None] & (of_one_param | (kinds == "alias"))
     apart |= np.outer((kinds == "shape") & (values == "0-d"), kinds == "layout")
@@ -49,15 +54,21 @@ class PairCoverage:
 
     def of(self, api: str) -> Pairs:
         calls = self._calls.get(api, ())
-        kinds = dict.fromkeys(chain.from_iterable(calls))
+        kinds = dict.fromkeys(chain.from_iterable(calls), 0)  # with the aspects that each was seen beside
         aspects = sorted({aspect for kind in kinds for aspect in kind.aspects})
         if not aspects:
             return Pairs(0, 0, [], [])
         bits = {aspect: 1 << at for at, aspect in enumerate(aspects)}
         masks = {kind: sum(map(bits.__getitem__, kind.aspects)) for kind in kinds}
-        # Floats, since numpy multiplies no other matrices quickly.
-        has = bit_rows({reduce(or_, map(masks.__getitem__, call), 0) for call in calls}, len(aspects)).astype("f4")
-        due, met = np.triu(_can_meet(aspects)), has.T @ has > 0
+        for call in calls:
+            mask = reduce(or_, map(masks.__getitem__, call), 0)
+            for kind in call:
+                kinds[kind] |= mask
+        partners = dict.fromkeys(aspects, 0)
+        for kind, mask in kinds.items():
+            for aspect in kind.aspects:
+                partners[aspect] |= mask
+        due, met = np.triu(_can_meet(aspects)), bit_rows(partners.values(), len(aspects)).view(bool)
         missed = np.argwhere(due & ~met)
         examples = [(first, second) for first, second in missed[:_MOST_LISTED].tolist()]
         return Pairs(int((due & met).sum()), len(missed), aspects * bool(examples), examples)

@@ -39,11 +39,12 @@ class Cells:
 
     def add(self, batch: Sorted, first_failure: int) -> tuple[_Cell, list[int]]:
         """Returns the batch's cell, and the run's numbers for its variants."""
-        cell = self._cells.setdefault(batch.item[:4], _Cell(len(self._cells), {}, {}, {}, [], []))
-        numbers = [self._variants.setdefault(variant, len(self._variants)) for variant in batch.variants]
-        ulps = cell.ulps
-        for number, count in zip(numbers, batch.counts, strict=True):
-            cell.counts[number] = cell.counts.get(number, 0) + count
+        if (cell := self._cells.get(place := batch.item[:4])) is None:
+            cell = self._cells[place] = _Cell(len(self._cells), {}, {}, {}, [], [])
+        numbers, counts, ulps = [], cell.counts, cell.ulps
+        for variant, count in zip(batch.variants, batch.counts, strict=True):
+            numbers.append(number := self._variants.setdefault(variant, len(self._variants)))
+            counts[number] = counts.get(number, 0) + count
         for result, pick in zip(batch.results, batch.picks, strict=True):
             if result.ulp is not None and result.ulp > ulps.get(numbers[pick], -1):
                 ulps[numbers[pick]] = result.ulp
@@ -88,7 +89,7 @@ def _gist(variant: Variant) -> Variant:
 
 
 def short_ulp(ulp: float | None) -> float | None:
-    return ulp and (round(ulp, 2) if ulp < 1e4 else ulp)
+    return ulp and (round(ulp * 100) / 100 if ulp < 1e4 else ulp)
 
 
 def _shares(cell: _Cell, membership: bytes) -> list[tuple[int, int, float | None, int, int]]:

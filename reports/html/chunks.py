@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import chain, filterfalse
+from operator import attrgetter
 from typing import IO, Any
 
 import msgspec
@@ -30,6 +31,7 @@ _DETAIL_STEPS = ((2 * _MEGABYTE, 1000), (5 * _MEGABYTE, 10), (10 * _MEGABYTE, 1)
 _WITH_VALUES, _MANY_ITEMS = 24_000, 50_000
 _CHUNK_BYTES = 300_000
 _SHOWN_VALUES = 64
+_detail = attrgetter("detail")
 
 
 class _Rows(msgspec.Struct, array_like=True, gc=False):
@@ -55,6 +57,10 @@ def _shown_timing(timing: Timing) -> tuple[object, ...]:
     workspace = "" if timing.workspace is None else f"{timing.workspace:,} B"
     short = float(f"{seconds(timing.device):.4g}")
     return short, f"{device} ± {timing.device.spread:.0%}", rate_text(timing), *phases, workspace
+
+
+def _shown_timings(results: list[Result]) -> dict[int, tuple[object, ...]]:
+    return {at: _shown_timing(result.timing) for at, result in enumerate(results) if result.timing}
 
 
 def _shown_values(values: FirstValues) -> tuple[object, ...]:
@@ -180,9 +186,9 @@ class Chunks:
         if not results:
             return
         ulps = [short_ulp(result.ulp) for result in results] if cell.ulps else None
-        timed = enumerate(results if cell.timed else ())
-        timings = {at: _shown_timing(result.timing) for at, result in timed if result.timing}
-        ids, details, values = self._id_list(results), self._details(results), self._values(results)
+        timings = _shown_timings(results) if cell.timed else {}
+        details = self._details(results) if any(map(_detail, results)) else {}
+        ids, values = self._id_list(results), self._values(results)
         self._rows.append(_Rows(cell.number, ids, variants, picks, ulps, details, first_failure, timings, values))
         if self._number not in cell.chunks[-1:]:
             cell.chunks.append(self._number)

@@ -4,6 +4,7 @@ import shutil
 from collections import Counter
 from functools import lru_cache
 from html import escape
+from operator import attrgetter
 from typing import IO
 
 from aclnn_cts.oracles.judging.result import FAILING, JUDGED, Result
@@ -14,6 +15,7 @@ from aclnn_cts.reports.run.tally import Sorted
 from aclnn_cts.reports.text import counted, one_line, printable
 
 _LISTED = 3
+_outcome = attrgetter("outcome")
 
 
 @lru_cache(maxsize=4096)
@@ -33,18 +35,20 @@ class JUnit:
         self._plan, self._spool = plan, spool
         self._totals: Counter[str] = Counter()
 
-    def _case(self, group: str, name: str, tag: str, message: str, body: str = "") -> None:
-        self._totals["tests"] += 1
+    def _case(self, group: str, name: str, tag: str = "", message: str = "", body: str = "") -> None:
         self._totals[tag] += 1
         inner = f'<{tag} message="{_text(one_line(message))}">{_text(body)}</{tag}>' if tag else ""
         self._spool.write(f'<testcase classname="{_text(group)}" name="{_text(name)}">{inner}</testcase>\n')
 
     def add(self, batch: Sorted) -> None:
         item = batch.item
+        names = f"{item.backend}.{item.api}", f"{item.product}-{item.case or item.dtype}"
+        if not batch.failing and not JUDGED.isdisjoint(map(_outcome, batch.variants)):
+            self._case(*names)
+            return
         counts: dict[str, int] = {}
         for variant, count in zip(batch.variants, batch.counts, strict=True):
             counts[variant.outcome] = counts.get(variant.outcome, 0) + count
-        names = f"{item.backend}.{item.api}", f"{item.product}-{item.case or item.dtype}"
         if batch.failing:
             lines = [_failure_line(result) for result in batch.failing[:_LISTED]]
             if len(batch.failing) > _LISTED:
@@ -53,8 +57,6 @@ class JUnit:
                 lines.append(rerun_command(self._plan, item, batch.failing[0].id))
             tag = "error" if counts.keys() & FAILING == {"not-run"} else "failure"
             self._case(*names, tag, outcome_counts(counts), "\n".join(lines))
-        elif counts.keys() & JUDGED:
-            self._case(*names, "", "")
         else:
             self._case(*names, "skipped", outcome_counts(counts))
 
@@ -64,7 +66,7 @@ class JUnit:
         totals, manifest = self._totals, summary.run.manifest
         file.write(
             f'<?xml version="1.0" encoding="UTF-8"?>\n<testsuites>\n<testsuite name="aclnn-cts" '
-            f'tests="{totals["tests"]}" failures="{totals["failure"]}" errors="{totals["error"]}" '
+            f'tests="{totals.total()}" failures="{totals["failure"]}" errors="{totals["error"]}" '
             f'skipped="{totals["skipped"]}" timestamp="{_text(manifest.started[:19])}">\n<properties>\n'
         )
         facts = {name: environment.version for name, environment in manifest.environments.items()}

@@ -1,6 +1,7 @@
 """Everything that a report counts, gathered one batch at a time. Memory grows with cells, not with results."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from math import isfinite
 from operator import attrgetter
 from typing import NamedTuple
@@ -73,13 +74,17 @@ class Sorted(NamedTuple):
 
 def sort_batch(batch: Batch) -> Sorted:
     numbers: dict[tuple[object, ...], int] = {}
-    picks = [numbers.setdefault(fields, len(numbers)) for fields in map(_variant_fields, batch.results)]
-    variants = list(map(Variant._make, numbers))
-    any_failing = any(variant.outcome in FAILING for variant in variants)
-    failing = [result for result in batch.results if result.outcome in FAILING] if any_failing else []
-    counts = [0] * len(variants)
-    for pick in picks:
+    variants: list[Variant] = []
+    counts, picks, failing = [], [], []
+    for result in batch.results:
+        pick = numbers.setdefault(fields := _variant_fields(result), len(variants))
+        if pick == len(variants):
+            variants.append(Variant._make(fields))
+            counts.append(0)
         counts[pick] += 1
+        picks.append(pick)
+        if result.outcome in FAILING:
+            failing.append(result)
     return Sorted(batch.item, batch.results, batch.library, variants, counts, picks, failing)
 
 
@@ -109,47 +114,55 @@ class Tally:
         self.warnings: Counter[tuple[str, str]] = Counter()  # by entry point and backend
         self.libraries: defaultdict[str, set[str]] = defaultdict(set)  # by entry point
         self.deviations: defaultdict[str, Counter[str]] = defaultdict(Counter)  # matched, fixed, different
+        self._reaches: set[tuple[str, str, Outcome, Form | None]] = set()  # those that `scope` has had
         self._curves: defaultdict[tuple[str, str, str], dict[float, float]] = defaultdict(dict)
 
     def add(self, batch: Sorted) -> None:
-        api, product, dtype, backend, _ = batch.item
-        cell = self.cells.setdefault((api, product, dtype, backend), Cell([0] * len(OUTCOMES)))
+        item = batch.item
+        api, _, dtype, backend, _ = item
+        cell = self.cells.get(place := item[:4]) or self.cells.setdefault(place, Cell([0] * len(OUTCOMES)))
         self.workload.add(backend, batch.results)
         if batch.library:
             self.libraries[api].add(batch.library)
-        for result in batch.results if dtype == SYMBOLS else ():
-            self.scope.add(batch.item, result.outcome, result.expect, result.id)
+        outcomes = self.outcomes[backend]
         for variant, count in zip(batch.variants, batch.counts, strict=True):
             outcome = variant.outcome
-            if dtype != SYMBOLS:
-                self.scope.add(batch.item, outcome, variant.expect)
             cell.counts[_POSITION[outcome]] += count
-            self.outcomes[backend][outcome] += count
-            if (reason := variant.kind if variant.kind in UNCHECKED else variant.reading) in UNCHECKED:
-                self.unchecked[backend][reason] += count
-            if variant.kind == DIGITS_LOST:
-                self.warnings[api, backend] += count
-            if outcome in JUDGED and dtype != SYMBOLS:
-                self.judged[backend].add(api)
-            if outcome in JUDGED and outcome in FAILING and not variant.unmet:
-                cell.untriaged += count
-            for name in variant.known + variant.unmet:
-                standing = "different" if outcome in FAILING else "fixed"
-                self.deviations[name]["matched" if name in variant.known else standing] += count
-        if any(variant.outcome in _DEPARTING for variant in batch.variants):
-            departing = (crc32(result.id.encode()) for result in batch.results if result.outcome in _DEPARTING)
-            cell.departures = (cell.departures + sum(departing)) % (1 << 32)
-        if measured := [result for result in batch.results if result.ulp is not None]:
-            cell.ulp = max(cell.ulp or 0, *[result.ulp or 0 for result in measured])
-            self._add_curves(batch.item, measured)
+            outcomes[outcome] += count
+            if dtype != SYMBOLS and (reach := (api, backend, outcome, variant.expect)) not in self._reaches:
+                self._reaches.add(reach)
+                self.scope.add(item, outcome, variant.expect)
+                if outcome in JUDGED:
+                    self.judged[backend].add(api)
+            if outcome in FAILING or variant.kind or variant.reading or variant.known or variant.unmet:
+                self._add_remarks(item, cell, variant, count)
+        for result in batch.results:
+            if dtype == SYMBOLS:
+                self.scope.add(item, result.outcome, result.expect, result.id)
+            if result.outcome in _DEPARTING:
+                cell.departures = (cell.departures + crc32(result.id.encode())) % (1 << 32)
+            if result.ulp is not None:
+                if cell.ulp is None or result.ulp > cell.ulp:
+                    cell.ulp = result.ulp
+                if result.curve:
+                    self._add_curve(item, result.curve)
 
-    def _add_curves(self, item: Item, results: list[Result]) -> None:
-        key = (item.api, item.dtype, item.backend)
-        for curve in [result.curve for result in results if result.curve]:
-            points = self._curves[key]
-            points.update({x: error for x, error in curve if isfinite(x) and error >= points.get(x, 0)})
-            if len(points) > 2 * _CURVE_POINTS:
-                self._curves[key] = _thinned(points, _CURVE_POINTS)
+    def _add_remarks(self, item: Item, cell: Cell, variant: Variant, count: int) -> None:
+        failed = variant.outcome in FAILING
+        if (reason := variant.kind if variant.kind in UNCHECKED else variant.reading) in UNCHECKED:
+            self.unchecked[item.backend][reason] += count
+        if variant.kind == DIGITS_LOST:
+            self.warnings[item.api, item.backend] += count
+        if failed and variant.outcome in JUDGED and not variant.unmet:
+            cell.untriaged += count
+        for name in variant.known + variant.unmet:
+            self.deviations[name]["matched" if name in variant.known else "different" if failed else "fixed"] += count
+
+    def _add_curve(self, item: Item, curve: Iterable[tuple[float, float]]) -> None:
+        points = self._curves[key := (item.api, item.dtype, item.backend)]
+        points.update({x: error for x, error in curve if isfinite(x) and error >= points.get(x, 0)})
+        if len(points) > 2 * _CURVE_POINTS:
+            self._curves[key] = _thinned(points, _CURVE_POINTS)
 
     def curves(self) -> dict[tuple[str, str, str], list[tuple[float, float]]]:
         """By entry point, dtype and backend: the worst error on any product, against the input."""

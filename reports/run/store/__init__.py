@@ -8,12 +8,13 @@ results.jsonl.gz  a line for each finished item, each its own gzip member, so th
 """
 
 from aclnn_cts.reports.run.store.reader import BatchIndex, Run, planned_ids
-from aclnn_cts.reports.run.store.results import RESULTS, mildness
+from aclnn_cts.reports.run.store.results import RESULTS, NeedsTwoPasses, mildness
 from aclnn_cts.reports.run.store.writer import RunWriter, claim_folder, locked, new_folder, pack, replacing, utc_stamp
 
 __all__ = [
     "RESULTS",
     "BatchIndex",
+    "NeedsTwoPasses",
     "Run",
     "RunWriter",
     "claim_folder",

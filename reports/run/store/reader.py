@@ -109,13 +109,18 @@ class Run:
     def case(self, case_id: str) -> Case:
         return self.calls_by_id.get(case_id) or parse_id(case_id)
 
+    def _state(self) -> object:
+        path = self.folder / RESULTS
+        return path.exists() and (path.stat().st_size, path.stat().st_mtime_ns)
+
     @property
     def _results(self) -> StoredResults:
         """Found anew when the file has changed, as it does while the run goes on."""
-        path = self.folder / RESULTS
-        state = path.exists() and (path.stat().st_size, path.stat().st_mtime_ns)
+        state = self._state()
         if self._stored is None or self._stored[0] != state:
-            self._stored = state, StoredResults(path)
+            results = StoredResults(self.folder / RESULTS)
+            results.locate()
+            self._stored = state, results
         return self._stored[1]
 
     @property
@@ -147,6 +152,12 @@ class Run:
     def batches(self) -> Iterator[Batch]:
         """Every planned item; the cases of one that did not finish are `not-run`."""
         return self._with_unfinished(self.items, self.finished_batches())
+
+    def batches_in_one_pass(self) -> Iterator[Batch]:
+        """As `batches`, but it may raise `NeedsTwoPasses` on the way."""
+        state, results = self._state(), StoredResults(self.folder / RESULTS)
+        yield from self._with_unfinished(self.items, results.read_through())
+        self._stored = state, results
 
     def _with_unfinished(self, planned: Iterable[Item], finished: Iterable[Batch]) -> Iterator[Batch]:
         pending = dict.fromkeys(planned)

@@ -1,10 +1,11 @@
 """`results.jsonl.gz`, read so that an item which was stored twice counts once, with its worst results."""
 
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
+from typing import TypeVar
 
 import msgspec
 
@@ -28,6 +29,7 @@ class _Label(msgspec.Struct):
     item: Item
 
 
+_Line = TypeVar("_Line", Batch, _Label)
 _BATCHES, _LABELS = msgspec.json.Decoder(Batch), msgspec.json.Decoder(_Label)
 
 
@@ -56,48 +58,64 @@ def whole_items(member: Member) -> list[Item]:
         return []
 
 
-class _Place(NamedTuple):
-    member: int  # its start in the file
-    line: tuple[int, int]  # within its text
+def _each_case_once(batch: Batch) -> Batch:
+    return batch if len({result.id for result in batch.results}) == len(batch.results) else worst_of(batch)
+
+
+class NeedsTwoPasses(Exception):
+    """The file holds an item twice, or is damaged, so the batches that were given so far are not its last word."""
 
 
 class StoredResults:
-    """One pass finds where each item is. Then only the items that are asked for are decoded."""
+    """`locate` or `read_through` finds where each item is. Then only the items that are asked for are decoded."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.places: dict[Item, list[_Place]] = {}
+        # The member's start in the file, and the line's start and end in its text.
+        self.places: dict[Item, list[tuple[int, int, int]]] = {}
         self.flaw = ""  # the first that was found, a torn end aside
         self.torn_from: int | None = None
         self._latest: Member | None = None
-        with closing(Members(path)) as members:
-            for member in members:
-                if member.text is None:
-                    self.torn_from = member.start if self.torn_from is None else self.torn_from
+
+    def locate(self) -> None:
+        deque(self._lines(_LABELS), maxlen=0)
+
+    def read_through(self) -> Iterator[Batch]:
+        for batch in self._lines(_BATCHES):
+            if len(self.places[batch.item]) > 1:
+                raise NeedsTwoPasses
+            yield _each_case_once(batch)
+        if self.flaw:
+            raise NeedsTwoPasses
+
+    def _lines(self, decoder: "msgspec.json.Decoder[_Line]") -> Iterator[_Line]:
+        with closing(Members(self.path)) as members:
+            for start, _, text in members:
+                if text is None:
+                    self.torn_from = start if self.torn_from is None else self.torn_from
                     continue
                 if self.torn_from is not None:
                     self.flaw, self.torn_from = self.flaw or f"is corrupt at byte {self.torn_from:,}", None
-                if not self._locate(member.start, member.text):
+                end = 0
+                while found := _NOT_BLANK.search(text, end):
+                    first = found.start()
+                    end = stop if (stop := text.find(b"\n", first)) >= 0 else len(text)
+                    try:
+                        line = decoder.decode(memoryview(text)[first:end])
+                    except UNREADABLE as error:
+                        self._note_foreign(start, error)
+                        end = 0
+                        break
+                    self.places.setdefault(line.item, []).append((start, first, end))
+                    yield line
+                if not end:
                     members.note_useless()
-
-    def _locate(self, start: int, text: bytearray) -> bool:
-        end = 0
-        try:
-            while line := _NOT_BLANK.search(text, end):
-                first = line.start()
-                end = found if (found := text.find(b"\n", first)) >= 0 else len(text)
-                item = _LABELS.decode(memoryview(text)[first:end]).item
-                self.places.setdefault(item, []).append(_Place(start, (first, end)))
-        except UNREADABLE as error:
-            self._note_foreign(start, error)
-            return False
-        return end > 0
 
     def _note_foreign(self, start: int, error: Exception) -> None:
         self.flaw = self.flaw or f"holds something other than results at byte {start:,} ({error})"
 
     def _copies(self, members: Members, item: Item) -> Iterator[Batch]:
-        for start, (first, end) in self.places.get(item, ()):
+        for start, first, end in self.places.get(item, ()):
             # A file that was compressed again is one member for all its items.
             if self._latest is None or self._latest.start != start:
                 self._latest = members.at(start)
@@ -113,5 +131,4 @@ class StoredResults:
                 for copy in self._copies(members, item):
                     worst = worst_of(worst, copy) if worst else copy
                 if worst:
-                    distinct = len({result.id for result in worst.results}) == len(worst.results)
-                    yield worst if distinct else worst_of(worst)
+                    yield _each_case_once(worst)
