@@ -76,12 +76,11 @@ class Loop:
         self.spare_the_card, self.huge = spare_the_card, huge
         self.library, self._build = "", build
 
-    def results(self, tasks: Iterable[Task]) -> Iterator[Result]:
-        """One for each task, in order."""
+    def results(self, tasks: Iterable[Task], with_values: int = CASES_PER_ITEM) -> Iterator[Result]:
+        """One for each task, in order. The first `with_values` that pass or are observed keep some values."""
         # What was sent and awaits its observations, and between them what needed no call.
         waiting: deque[list[BuiltCase] | Result] = deque()
         judged: list[Result] = []
-        with_values = 0
         for observation in _in_stretches(self.backend.run(self._calls(tasks, waiting))):
             while waiting and isinstance(waiting[0], Result):
                 yield waiting[0]
@@ -95,8 +94,8 @@ class Loop:
             judged[-1].origin = observation.origin
             if calls[0].case.recipe == SAMPLED:
                 on_samples(judged[-1], calls[0].case, self.seed)
-            elif with_values < CASES_PER_ITEM:
-                with_values += _keep_values(judged[-1], calls[len(judged) - 1], observation)
+            elif with_values:
+                with_values -= _keep_values(judged[-1], calls[len(judged) - 1], observation)
             if len(judged) == len(calls):
                 waiting.popleft()
                 yield of_sequence(calls, judged)

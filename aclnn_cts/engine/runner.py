@@ -1,9 +1,10 @@
 """Run the items of a briefing in this process, keeping each backend open from one to the next."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
+from itertools import chain, islice
 
 from aclnn_cts.backends.device.meanwhile import meanwhile
 from aclnn_cts.backends.protocol import BackendOptions
@@ -17,8 +18,10 @@ from aclnn_cts.engine.loop import Loop, Task, reference_result, shuffled
 from aclnn_cts.engine.rerun import PREDECESSORS, RerunBudget, label_failures
 from aclnn_cts.engine.schedule import POSE_FREELY, Schedule
 from aclnn_cts.engine.shared import SharedCases
+from aclnn_cts.engine.stretch import Work, stretch_of, with_first_values
 from aclnn_cts.engine.timing import add_timings
 from aclnn_cts.oracles.judging.compare import Policy
+from aclnn_cts.oracles.judging.first_values import CASES_PER_ITEM
 from aclnn_cts.oracles.judging.result import REFERENCE_BACKEND, Detail, Result
 from aclnn_cts.oracles.judging.verdict import LATER_SYMBOL
 from aclnn_cts.oracles.known.deviations import KnownDeviations, deviations_for
@@ -38,6 +41,8 @@ class Runner:
         self._rerun_budgets: defaultdict[str, RerunBudget] = defaultdict(RerunBudget)
         self._dead_cards: list[Device] = []
         self._shared = SharedCases()
+        self._in_stretches = self.schedule.products_take_turns
+        self._done: dict[Item, tuple[Work, list[Result]]] = {}  # in a stretch, before their turn
 
     def loop(self, name: str, product: str) -> Loop:
         if (name, product) in self._loops:
@@ -64,57 +69,86 @@ class Runner:
             raise EnvironmentProblem(f"no operator is installed for {api}: install the plugin that the run had")
         return oracle_for(self.briefing.documents.specs[api], operator, product)
 
-    def run(self, item: Item, following: Item | None = None) -> Batch:
-        """While a device runs this item, the host builds the `following` one."""
+    def run(self, item: Item, following: Item | None = None, likely: Iterable[Item] = ()) -> Batch:
+        """While a device runs this item, the host builds the `following` one.
+
+        Without a device, it may at once run some of the items that are `likely` to come next, in that order.
+        """
         if item.dtype == SYMBOLS:
             return Batch(item, self._symbols(item))
         if self.plan.explore:
             return self._explored(item)
-        timed = self.schedule.timed(item.api, item.product, item.dtype)
-        batch = self._enumerated(item, timed, following)
+        if self._in_stretches and item not in self._done and not item.case:
+            self._run_stretch(chain([item], likely))
+        work, results = self._done.pop(item, None) or self._run_alone(item, following)
+        timed, library = self.schedule.timed(item.api, item.product, item.dtype), ""
+        if work.tasks and item.backend != REFERENCE_BACKEND:
+            loop = self.loop(item.backend, item.product)
+            self._label(item, work.tasks, results)
+            add_timings(loop, [pair for pair in zip(work.tasks, results, strict=True) if pair[0].case.id in timed])
+            library = loop.library
+        by_id = {result.id: result for result in results}
+        batch = Batch(item, work.listed + [by_id[case.id] for case in work.runnable], library)
         for result in batch.results if timed else ():
             result.for_timing = timed.get(result.id, False)
         return batch
 
-    def _enumerated(self, item: Item, timed: Container[str], following: Item | None) -> Batch:
+    def _work(self, item: Item) -> Work:
         cases = self.schedule.cases(item)
         withheld = self.schedule.is_withheld(item.api, item.product)
-        results = [_listed(case, item) for case in cases if case.skip or withheld]
-        runnable = [] if withheld else [case for case in cases if not case.skip]
-        if not runnable:
-            return Batch(item, results)
+        listed = [_listed(case, item) for case in cases if case.skip or withheld]
+        if not (runnable := [] if withheld else [case for case in cases if not case.skip]):
+            return Work(listed, [], [])
         oracle = self.oracle(item.api, item.product)
+        return Work(listed, runnable, [Task(oracle, case) for case in shuffled(runnable, self.plan.seed)])
+
+    def _results(self, backend: str, product: str, tasks: list[Task], with_values: int) -> list[Result]:
+        if backend == REFERENCE_BACKEND or not tasks:
+            return [reference_result(*task, self.plan.seed, self._shared.build) for task in tasks]
+        loop = self.loop(backend, product)
+        loop.library = ""
+        return list(loop.results(tasks, with_values))
+
+    def _run_alone(self, item: Item, following: Item | None) -> tuple[Work, list[Result]]:
+        work = self._work(item)
         last = self.plan.products[-1] if self.schedule.products_take_turns else item.product, self.plan.backends[-1]
         self._shared.begin((item.api, item.dtype), wanted_again=(item.product, item.backend) != last)
-        if item.backend == REFERENCE_BACKEND:
-            shown = [reference_result(oracle, case, self.plan.seed, self._shared.build) for case in runnable]
-            return Batch(item, results + shown)
-        loop = self.loop(item.backend, item.product)
-        loop.library = ""
-        tasks = [Task(oracle, case) for case in shuffled(runnable, self.plan.seed)]
         with meanwhile(self._building(following, item)):
-            by_id = {result.id: result for result in self._judged(item, tasks)}
-        add_timings(loop, [(task, by_id[task.case.id]) for task in tasks if task.case.id in timed])
-        return Batch(item, results + [by_id[case.id] for case in runnable], loop.library)
+            return work, self._results(item.backend, item.product, work.tasks, CASES_PER_ITEM)
+
+    def _run_stretch(self, items: Iterable[Item]) -> None:
+        self._done = {}
+        try:
+            stretch = stretch_of(items, self._work)
+            if sum(map(len, stretch.values())) < 2:
+                return
+            cell, last = object(), next(reversed(stretch))
+            for lane, works in stretch.items():
+                self._shared.begin(cell, wanted_again=lane != last)
+                tasks = [task for work in works.values() for task in work.tasks]
+                results = iter(self._results(*lane, tasks, len(tasks)))
+                for item, work in works.items():
+                    self._done[item] = work, with_first_values(list(islice(results, len(work.tasks))))
+        except Exception:  # it goes wrong again in its own item's turn, and is then laid to that
+            self._in_stretches = False
 
     def _building(self, item: Item | None, running: Item) -> Iterator[None]:
         if item is None or (cell := (item.api, item.dtype)) == (running.api, running.dtype) or item.dtype == SYMBOLS:
             return
-        # What goes wrong here does so again in that item's turn, and is then laid to it.
-        with suppress(Exception):
-            cases = [case for case in self.schedule.cases(item) if not case.skip]
+        with suppress(Exception):  # as in a stretch
+            tasks = self._work(item).tasks
             yield
-            if not self.schedule.is_withheld(item.api, item.product):
-                oracle, seed = self.oracle(item.api, item.product), self.plan.seed
-                yield from self._shared.build_ahead(cell, oracle, shuffled(cases, seed), seed)
+            yield from self._shared.build_ahead(cell, tasks, self.plan.seed)
+
+    def _label(self, item: Item, tasks: list[Task], results: list[Result]) -> None:
+        if self.plan.rerun:
+            loop, earlier = self.loop(item.backend, item.product), self._last_tasks.get(item.backend, [])
+            label_failures(loop, earlier, tasks, results, self._rerun_budgets[item.backend])
+        self._last_tasks[item.backend] = tasks[-PREDECESSORS:]
 
     def _judged(self, item: Item, tasks: list[Task]) -> list[Result]:
-        loop = self.loop(item.backend, item.product)
-        judged = list(loop.results(tasks))
-        if self.plan.rerun:
-            earlier = self._last_tasks.get(item.backend, [])
-            label_failures(loop, earlier, tasks, judged, self._rerun_budgets[item.backend])
-        self._last_tasks[item.backend] = tasks[-PREDECESSORS:]
+        judged = list(self.loop(item.backend, item.product).results(tasks))
+        self._label(item, tasks, judged)
         return judged
 
     def _explored(self, item: Item) -> Batch:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from aclnn_cts.cases.model.case import Case
 from aclnn_cts.cases.model.sampling import SAMPLED
-from aclnn_cts.engine.loop import prepare
+from aclnn_cts.engine.loop import Task, prepare
 from aclnn_cts.oracles.judging.verdict import BuiltCase
 from aclnn_cts.oracles.reference.expectation import Answers, Oracle
 
@@ -33,11 +33,11 @@ class SharedCases:
             self._kept, self._cell, self._room = self._ahead.pop(cell, {}), cell, MOST_BYTES
         self._room *= wanted_again
 
-    def build_ahead(self, cell: object, oracle: Oracle, cases: Iterable[Case], seed: int) -> Iterator[None]:
+    def build_ahead(self, cell: object, tasks: Iterable[Task], seed: int) -> Iterator[None]:
         """The small cases of a later item, one at each step."""
         kept: dict[str, _Kept] = {}
         self._ahead, room = {cell: kept}, _MOST_AHEAD
-        for case in cases:
+        for oracle, case in tasks:
             if case.recipe != SAMPLED and (size := case.storage_bytes) < min(room, _LARGEST_AHEAD):
                 answers: Answers = {}
                 kept[case.id], room = _Kept(prepare(oracle, case, seed, answers), answers), room - size

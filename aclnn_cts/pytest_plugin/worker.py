@@ -1,7 +1,7 @@
 """The plugin's part where items run: in each xdist worker, or beside the controller without xdist."""
 
 import sys
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from typing import Any
 
 import msgspec
@@ -20,6 +20,7 @@ from aclnn_cts.reports.text import one_line, printable
 # The attribute of a test report that carries a `Delivery`, encoded.
 DELIVERY = "aclnn_cts"
 _SHOWN = 3
+_GUESS_ONE_IN = 4
 
 
 class Delivery(msgspec.Struct, omit_defaults=True):
@@ -47,19 +48,34 @@ class Executor:
         self._runner = Runner(briefing, devices, log_folder)
         self._delivery: Delivery | None = None
         self._following: Item | None = None
+        self._planned: list[Item] = []
+        self._places: dict[Item, int] = {}
+        self._place = self._in_a_row = 0
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pycollect_makeitem(self, collector: pytest.Collector, name: str, obj: Any) -> list[pytest.Item] | None:
         return [*items_of(collector, obj, self._briefing, self.conform)] if name == TEST_NAME else None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> None:
+        self._planned = [node.planned for node in session.items if isinstance(node, Conformance)]
+        self._places = {item: place for place, item in enumerate(self._planned)}
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, nextitem: pytest.Item | None) -> Generator[None, object, object]:
         self._following = nextitem.planned if isinstance(nextitem, Conformance) else None
         return (yield)
 
+    def _likely_after(self, item: Item) -> Iterator[Item]:
+        """xdist hands out neighbours and does not say how many. The more there were, the more are worth a guess."""
+        place = self._places.get(item, len(self._planned))
+        self._in_a_row, self._place = (self._in_a_row + 1) * (place == self._place + 1), place
+        end = min(place + 1 + self._in_a_row // _GUESS_ONE_IN, len(self._planned))
+        return map(self._planned.__getitem__, range(place + 1, end))
+
     def conform(self, item: Item) -> None:
         try:
-            batch = self._runner.run(item, self._following)
+            batch = self._runner.run(item, self._following, self._likely_after(item))
         except EnvironmentProblem as problem:
             self._delivery = Delivery(dead_cards=self._runner.take_dead_cards(), fatal=str(problem))
             pytest.fail(str(problem), pytrace=False)
