@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from importlib import import_module
 from inspect import signature
 from types import ModuleType
@@ -37,6 +37,7 @@ _NO_KERNEL: tuple[str, ...] = (
 _NO_KERNEL += ("all() received an invalid combination", "any() received an invalid combination", "all: You passed")
 ADVICE = "install it, or leave it out with --backend"
 JUNK_BYTES = 1 << 28
+_SIMPLE_SIZE = 1024
 # A function of the inputs, of the output view or None for a fresh output, and of the call.
 Function = Callable[[list[Any], Any, Call], Any]
 # Is given that function and its arguments, and calls it: on a card, say. Its answer is on the host.
@@ -116,10 +117,18 @@ def _view(tensor: Tensor, storage: Array) -> Any:
     dtype = _dtype(tensor.dtype)
     if not storage.size:
         return load_torch().empty_strided(tensor.shape, tensor.view_strides, dtype=dtype)
-    if tensor.strides is None and storage.size == tensor.size and storage.dtype.isbuiltin == 1:
-        return load_torch().from_numpy(storage.reshape(tensor.shape))
     flat = load_torch().frombuffer(storage.view(np.uint8), dtype=dtype)
     return flat.as_strided(tensor.shape, tensor.view_strides, tensor.offset)
+
+
+@lru_cache(maxsize=1024)
+def _junk_if_simple(tensor: Tensor) -> Array | None:
+    """For most tensors: a small one that fills its storage, in a dtype that torch takes from numpy."""
+    whole = tensor.strides is None and tensor.storage_shape is None and not tensor.offset
+    if not whole or not 0 < tensor.size <= _SIMPLE_SIZE or tensor.dtype in SMALL_DTYPES:
+        return None
+    _dtype(tensor.dtype)  # which this torch may lack
+    return view_of(tensor, new_storage(tensor, None)) if NUMPY[tensor.dtype].isbuiltin == 1 else None
 
 
 def _apply(call: Call, function: Function, inputs: list[Any], out: Any, result: str) -> None:
@@ -127,9 +136,9 @@ def _apply(call: Call, function: Function, inputs: list[Any], out: Any, result: 
 
     The form is chosen beforehand: a refusal is never tried again in the other.
     """
-    own_dtype = result == "same" and all(
-        each.dtype == out.dtype for each in inputs if isinstance(each, load_torch().Tensor)
-    )
+    tensor, dtype, own_dtype = load_torch().Tensor, out.dtype, result == "same"
+    for each in inputs if own_dtype else ():
+        own_dtype = own_dtype and (type(each) is not tensor or each.dtype is dtype)
     answer = function(inputs, out if own_dtype else None, call)
     if answer is not out:
         if not (result == "converted" or load_torch().can_cast(answer.dtype, out.dtype)):
@@ -138,60 +147,72 @@ def _apply(call: Call, function: Function, inputs: list[Any], out: Any, result: 
 
 
 class _Arguments:
-    """A call's arguments as torch takes them, with the storage behind each tensor."""
+    """A call's arguments as torch takes them, and what each tensor holds."""
 
     def __init__(self, call: Call) -> None:
         self._call = call
-        self.storages: dict[str, tuple[Tensor, Array]] = {}
-        args = call.case.args
-        self.passed = {param.name: self._argument(param, args[param.name]) for param in call.params}
-        for name, arg in args.items():
-            if isinstance(arg, Alias):
-                self.passed[name] = self.passed[arg.same_as]
-                for leaf, _ in leaves(arg.same_as, args[arg.same_as]):
-                    self.storages[name + leaf.removeprefix(arg.same_as)] = self.storages[leaf]
+        self.held: dict[str, Array] = {}
+        self.passed: dict[str, Any] = {}
+        self.widened = False
+        args, aliases = call.case.args, {}
+        for param in call.params:
+            arg = args[name := param.name]
+            if type(arg) is Tensor:
+                self.passed[name] = self._tensor(name, arg)
+            elif type(arg) is Alias:
+                aliases[name] = arg.same_as
+            else:
+                self.passed[name] = self._argument(param, arg)
+        for name, first in aliases.items():
+            self.passed[name] = self.passed[first]
+            for leaf, _ in leaves(first, args[first]):
+                self.held[name + leaf.removeprefix(first)] = self.held[leaf]
+
+    def _tensor(self, name: str, leaf: Tensor) -> Any:
+        values = self._call.values.get(name)
+        if (junk := _junk_if_simple(leaf)) is not None:
+            held = self.held[name] = np.array(junk if values is None else values, order="C")
+            return load_torch().from_numpy(held)
+        if leaf.beyond_storage:
+            raise Unsupported("torch has no such view")
+        plain = Tensor(leaf.dtype, leaf.shape) if leaf.tiled else leaf
+        if leaf.dtype in SMALL_DTYPES:
+            plain, self.widened = replace(plain, dtype=_widened(leaf.dtype)), True
+            values = values if values is None else without_small(values)
+        storage = new_storage(plain, values, junk=leaf.span < JUNK_BYTES)
+        self.held[name] = view_of(plain, storage)
+        return _view(plain, storage)
 
     def _leaf(self, name: str, leaf: object) -> Any:
         if isinstance(leaf, Scalar):
             return computable(self._call.values[name]).item()
         if not isinstance(leaf, Tensor):
             raise Unsupported("torch has no null pointers")
-        if leaf.beyond_storage:
-            raise Unsupported("torch has no such view")
-        plain, values = Tensor(leaf.dtype, leaf.shape) if leaf.tiled else leaf, self._call.values.get(name)
-        if leaf.dtype in SMALL_DTYPES:
-            plain, values = (
-                replace(plain, dtype=_widened(leaf.dtype)),
-                values if values is None else without_small(values),
-            )
-        storage = new_storage(plain, values, junk=leaf.span < JUNK_BYTES)
-        self.storages[name] = plain, storage
-        return _view(plain, storage)
+        return self._tensor(name, leaf)
 
     def _argument(self, param: Param, arg: Arg) -> Any:
-        if isinstance(arg, Tensor | Scalar) or (arg is None and not param.optional):
+        if isinstance(arg, Scalar) or (arg is None and not param.optional):
             return self._leaf(param.name, arg)
         if isinstance(arg, tuple) and param.is_list:
             return [self._leaf(member_name(param.name, at), member) for at, member in enumerate(arg)]
         return _dtype(arg) if isinstance(arg, str) and param.kind == "plain" else as_passed(arg, param.ctype)
 
-    def held(self, leaf: str) -> Array:
-        return view_of(*self.storages[leaf])
-
 
 def _pointwise(call: Call, function: Function, arguments: _Arguments, inputs: list[Any]) -> dict[str, Array]:
-    written = next((param.name for param in call.params if param.role != "in" and param.kind == "tensor"), "")
-    if written not in arguments.storages:
+    held, shapes, written = arguments.held, [], ""
+    for param in call.params:
+        if param.role != "in" and param.kind == "tensor":
+            written = written or param.name
+        if param.role != "out" and param.name in held:
+            shapes.append(held[param.name].shape)
+    if written not in held:
         raise Unsupported("the call has no output tensor")
-    shape = arguments.storages[written][0].shape
-    shapes = [
-        arguments.storages[p.name][0].shape for p in call.params if p.role != "out" and p.name in arguments.storages
-    ]
+    shape = held[written].shape
     # torch would resize the output instead.
     if shapes.count(shape) < len(shapes) and broadcast(tuple(shapes)) != shape:
         raise ValueError("the inputs do not broadcast to the output's shape")
     _apply(call, function, inputs, arguments.passed[written], _counterpart(call.case.api)[1].result)
-    return {written: arguments.held(written)}
+    return {written: held[written]}
 
 
 def _copy(answer: Any, out: Any, converted: bool) -> None:
@@ -213,13 +234,13 @@ def _whole(call: Call, function: Function, arguments: _Arguments, inputs: list[A
         if out is None or answer is None:
             continue
         if name in call.resized:
-            dtype, found = NUMPY[arguments.storages[name][0].dtype], answer.to(out.dtype).contiguous()
+            dtype, found = arguments.held[name].dtype, answer.to(out.dtype).contiguous()
             outputs[name] = found.flatten().view(load_torch().uint8).numpy().view(dtype).reshape(found.shape)
             continue
         for position, pair in enumerate(zip(answer, out, strict=True) if param.is_list else [(answer, out)]):
             _copy(*pair, _counterpart(call.case.api)[1].result == "converted")
             leaf = member_name(name, position) if param.is_list else name
-            outputs[leaf] = arguments.held(leaf)
+            outputs[leaf] = arguments.held[leaf]
     return outputs
 
 
@@ -231,9 +252,10 @@ def _observe(call: Call, route: Route | None) -> Observation:
     arguments = _Arguments(call)
     inputs = [arguments.passed[param.name] for param in call.params if param.role != "out"]
     outputs = (_pointwise if isinstance(traits.family, Pointwise) else _whole)(call, function, arguments, inputs)
-    for leaf, tensor in tensors_in(call.case.resolved()).items():
-        if tensor.dtype in SMALL_DTYPES and leaf in outputs:
-            outputs[leaf] = convert(outputs[leaf], tensor.dtype)
+    if arguments.widened:
+        for leaf, tensor in tensors_in(call.case.resolved()).items():
+            if tensor.dtype in SMALL_DTYPES and leaf in outputs:
+                outputs[leaf] = convert(outputs[leaf], tensor.dtype)
     return Observation(outputs=outputs if call.launch else None)
 
 

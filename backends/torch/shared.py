@@ -18,17 +18,13 @@ class SharedObservations:
         earlier, seen = self._latest.get(call.case.id, (None, None))
         if not (earlier and seen and _is_twin(earlier, call)):
             seen = observe(call)
-            if call.group or (size := _LEAST_BYTES + _bytes(call, seen)) > _LARGEST_BYTES:
+            if call.group or (size := _LEAST_BYTES + call.case.storage_bytes) > _LARGEST_BYTES:
                 return seen
             if self._bytes + size > _MOST_BYTES:
                 self._latest, self._bytes = {}, 0
             self._bytes += size
         self._latest[call.case.id] = call, seen
         return seen
-
-
-def _bytes(call: Call, seen: Observation) -> int:
-    return sum([array.nbytes for array in (*call.values.values(), *(seen.outputs or {}).values())])
 
 
 def _is_twin(earlier: Call, call: Call) -> bool:

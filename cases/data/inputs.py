@@ -5,10 +5,10 @@ from contextlib import suppress
 from functools import lru_cache
 from itertools import pairwise
 from math import ceil, floor, frexp, inf, isfinite, prod
-from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
+from msgspec import Struct
 from msgspec.structs import replace
 
 from aclnn_cts.cases.data import noise
@@ -37,7 +37,7 @@ _SMALL_COUNTS = {"shift": (0.0, 7.0), "exponent": (0.0, 7.0)}
 _MOST_EXPONENT = 300
 
 
-class _Slot(NamedTuple):
+class _Slot(Struct, gc=False):
     """Which input tensor is being filled."""
 
     spec: Spec
@@ -60,24 +60,29 @@ def _in_dtype(parts: Array, dtype: str) -> Array:
     return convert(parts + 1j * parts[::-1] if KIND[dtype] == "complex" else parts, dtype)
 
 
+@lru_cache(maxsize=16)
+def _pool_noise(seed: int) -> Array:
+    return noise.unit(_POOL, seed)
+
+
 @lru_cache(maxsize=128)
 def _pool(dtype: str, domain: tuple[float, float], whole_range: bool, seed: int) -> Array:
     """Ordinary values twice over, so that any stretch of up to `_POOL` is a slice."""
     seed += crc32(dtype.encode()) << 32
     if KIND[dtype] == "bool":
-        values = noise.unit(_POOL, seed) < 0.5
+        values = _pool_noise(seed) < 0.5
     elif KIND[dtype] == "int":
         bits, (least, most) = noise.random_bits(_POOL, seed), INT_RANGE[dtype]
         low, high = _ordinary_range(domain, 2 * _ORDINARY)
         first = max(ceil(low), least)  # a domain may hold no whole number
         values = _whole_between(first, min(max(floor(high), first), most), dtype, bits)
         if whole_range:
-            values = np.where(noise.unit(_POOL, seed + 1) < 0.5, values, convert(bits, dtype))
+            values = np.where(_pool_noise(seed + 1) < 0.5, values, convert(bits, dtype))
     elif dtype == "FLOAT8_E8M0":
-        values = convert(np.ldexp(1.0, (noise.unit(_POOL, seed) * 7).astype(np.int32) - 3), dtype)
+        values = convert(np.ldexp(1.0, (_pool_noise(seed) * 7).astype(np.int32) - 3), dtype)
     else:
         reach = min(_ORDINARY, float_limits(dtype)[3]) if dtype in SMALL_FLOATS else _ORDINARY
-        values = _in_dtype(noise.between(*_ordinary_range(domain, reach), noise.unit(_POOL, seed)), dtype)
+        values = _in_dtype(noise.between(*_ordinary_range(domain, reach), _pool_noise(seed)), dtype)
     pool = np.concatenate((values, values))
     pool.flags.writeable = False
     return pool

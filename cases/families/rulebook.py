@@ -82,7 +82,10 @@ class Rulebook:
         for index, check in enumerate(self.checks):
             self._groups[_group(check.condition, plain)].append(index)
         self._by_dtypes: dict[tuple[Any, ...], _ByDtypes] = {}
-        self._by_geometry: dict[tuple[Any, ...], tuple[int, ...]] = {}
+        self._geometric = {self.checks[index].rule.when: index for index in self._groups["geometry"]}
+        read = {name for index in self._groups["geometry"] for name in self.checks[index].condition.names}
+        constants = [pair for pair in self.constants.items() if pair[0] in read]
+        self._by_geometry = _shared_memory(frozenset(self._geometric), *constants)
         self._by_values: dict[tuple[Any, ...], tuple[int, ...]] = {}
 
     def _promoted(self, args: dict[str, Arg], with_scalar: Callable[[str, str], str | None]) -> str | None:
@@ -190,9 +193,10 @@ class Rulebook:
         known = self._by_dtypes.get(by_dtypes := tuple(dtypes))
         if known is None:
             known = _remember(self._by_dtypes, by_dtypes, self._check_dtypes(args))
-        more = self._by_geometry.get(key := tuple(geometry))
-        if more is None:
-            more = _remember(self._by_geometry, key, self._holding("geometry", args, known.derived))
+        if (met := self._by_geometry.get(key := tuple(geometry))) is None:
+            holding = self._holding("geometry", args, known.derived)
+            met = _remember(self._by_geometry, key, tuple([self.checks[index].rule.when for index in holding]))
+        more = tuple(map(self._geometric.__getitem__, met)) if met else ()
         if self._groups["value"]:
             by_value = self._by_values.get(key := (by_dtypes, *values))
             if by_value is None:
@@ -203,6 +207,12 @@ class Rulebook:
         if not more:
             return known.findings
         return Findings(tuple([self.checks[index] for index in sorted(known.indices + more)]), *known.findings[1:])
+
+
+@lru_cache(maxsize=64)
+def _shared_memory(conditions: frozenset[str], *constants: object) -> dict[tuple[Any, ...], tuple[str, ...]]:
+    """Which of these conditions hold, by a call's geometry. Many entry points and products have the very same."""
+    return {}
 
 
 def _naming(misfit: str, check: Check) -> Check:

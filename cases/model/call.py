@@ -88,7 +88,7 @@ def view_of(tensor: Tensor, storage: Array) -> Array:
     if tensor.strides is None or 0 in tensor.shape:
         return storage[tensor.offset : tensor.offset + tensor.size].reshape(tensor.shape)
     width = storage.itemsize
-    steps = tuple(step * width for step in tensor.strides)
+    steps = [step * width for step in tensor.strides]
     return np.ndarray(tensor.shape, storage.dtype, storage.view(np.uint8).data, tensor.offset * width, steps)
 
 

@@ -1,7 +1,7 @@
 """A case: one frozen call, described but not yet built."""
 
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from math import prod
 from operator import mul
 from typing import Literal, TypeAlias
@@ -46,7 +46,7 @@ class Draw(Struct, frozen=True):
     extras: tuple[Number, ...] = ()  # values that must appear
 
 
-class Tensor(Struct, frozen=True, cache_hash=True):
+class Tensor(Struct, frozen=True, cache_hash=True, dict=True):
     """A view of a storage. Strides and offset count elements; None means dense and just large enough."""
 
     dtype: str
@@ -67,7 +67,7 @@ class Tensor(Struct, frozen=True, cache_hash=True):
     def view_strides(self) -> Shape:
         return dense_strides(self.shape) if self.strides is None else self.strides
 
-    @property
+    @cached_property
     def span(self) -> int:
         """Elements from the start of the storage to the end of the view."""
         if self.strides is None or 0 in self.shape:
@@ -85,13 +85,13 @@ class Tensor(Struct, frozen=True, cache_hash=True):
     def storage_size(self) -> int:
         return prod(self.storage_dims)
 
-    @property
+    @cached_property
     def storage_elements(self) -> int:
         if self.strides is None and self.storage_shape is None:
             return self.offset + prod(self.shape)
         return max(self.storage_size, self.span)
 
-    @property
+    @cached_property
     def storage_bytes(self) -> int:
         return -(-self.storage_elements * BITS[self.dtype] // 8)
 
@@ -113,7 +113,7 @@ class Tensor(Struct, frozen=True, cache_hash=True):
         plain = not self.strided or self.strides == last_swapped(dense_strides(stored))
         return plain and tiles == in_tiles(stored, tiles[-1])
 
-    @property
+    @cached_property
     def strided(self) -> bool:
         """Not contiguous. An offset alone leaves a view contiguous."""
         if self.strides is None or 0 in self.shape:
@@ -139,7 +139,7 @@ class Tensor(Struct, frozen=True, cache_hash=True):
             reach += step * (extent - 1)
         return False
 
-    @property
+    @cached_property
     def beyond_storage(self) -> bool:
         return self.storage_shape is not None and 0 not in self.shape and self.span > self.storage_size
 
@@ -220,7 +220,13 @@ class Case(Struct, frozen=True):
 
     @property
     def storage_bytes(self) -> int:
-        return sum([tensor.storage_bytes for tensor in tensors_in(self.args).values()])
+        total = 0
+        for arg in self.args.values():
+            if type(arg) is Tensor:
+                total += arg.storage_bytes
+            elif type(arg) is tuple:
+                total += sum([each.storage_bytes for each in arg if type(each) is Tensor])
+        return total
 
     @property
     def lead_dtype(self) -> str:

@@ -12,6 +12,7 @@ from aclnn_cts.cases.model.parameters import base_type
 
 _BFLOAT16 = NUMPY["BFLOAT16"]
 _COMPLEX32 = NUMPY["COMPLEX32"]
+_NATIVE = frozenset(NUMPY[name] for name in DTYPES) - {_BFLOAT16, _COMPLEX32}
 _SMALL = {dtype.numpy: name for name, dtype in SMALL_DTYPES.items()}
 _EXACT_IN_FLOAT32 = frozenset(NUMPY[name] for name in ("FLOAT", "FLOAT16", "INT8", "UINT8", "INT16", "UINT16", "BOOL"))
 # numpy's own cast is right for these, and cannot warn.
@@ -35,6 +36,8 @@ def float_limits(dtype: str) -> tuple[float, float, float, float]:
 
 def computable(values: Array) -> Array:
     """The same numbers in a dtype that numpy computes in."""
+    if values.dtype in _NATIVE:
+        return values
     if values.dtype == _BFLOAT16:
         return values.astype(np.float32)
     if values.dtype == _COMPLEX32:

@@ -1,6 +1,6 @@
 """A parameter of an entry point: its C type, its role, and what the documents let it take."""
 
-from functools import cache
+from functools import cache, cached_property
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
@@ -29,7 +29,7 @@ def base_type(ctype: str) -> str:
     return "".join(word for word in ctype.replace("*", " * ").split() if word != "const")
 
 
-class Param(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+class Param(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, dict=True):
     """One argument of the first phase, `workspaceSize` and `executor` aside. None means "not stated"."""
 
     name: str
@@ -44,28 +44,23 @@ class Param(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     promoted_list: bool = False  # `dtypes` limits the promoted dtype, not this parameter's own
     taken_from: dict[str, str] = {}  # field name: the other page that filled it
 
-    @property
+    @cached_property
     def kind(self) -> ParamKind:
-        return _kind(self.ctype)
+        base = base_type(self.ctype)
+        return "plain" if base in PLAIN_TYPES else _POINTER_KINDS.get(base, "other")
 
-    @property
+    @cached_property
     def holds_tensors(self) -> bool:
         return self.kind in ("tensor", "tensor-list")
 
-    @property
+    @cached_property
     def is_list(self) -> bool:
         return self.kind in ("tensor-list", "scalar-list")
 
-    @property
+    @cached_property
     def is_typed(self) -> bool:
         """Its argument carries a dtype of its own."""
         return self.kind in ("tensor", "scalar", "tensor-list", "scalar-list")
 
     def dtypes_on(self, product: str) -> tuple[str, ...] | None:
         return next((tuple(names.split()) for key, names in self.dtypes.items() if holds_on(key, product)), None)
-
-
-@cache
-def _kind(ctype: str) -> ParamKind:
-    base = base_type(ctype)
-    return "plain" if base in PLAIN_TYPES else _POINTER_KINDS.get(base, "other")

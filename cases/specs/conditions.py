@@ -243,7 +243,10 @@ class Expression(NamedTuple):
             return None
 
     def holds(self, scope: Scope) -> bool:
-        return bool(self.value(scope))
+        try:
+            return bool(self.code(scope))
+        except NO_VALUE:
+            return False
 
 
 def _connective(parts: list[_Code], settles: bool) -> _Code:

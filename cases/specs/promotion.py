@@ -54,6 +54,11 @@ def broadcast(shapes: Sequence[tuple[int, ...]]) -> tuple[int, ...] | None:
     """The common shape, or None. Unlike numpy's, it has no limit on rank or size."""
     if len(set(shapes)) == 1:
         return shapes[0]
+    return _stretched(*shapes)
+
+
+@lru_cache(maxsize=1024)
+def _stretched(*shapes: tuple[int, ...]) -> tuple[int, ...] | None:
     rank = max(map(len, shapes), default=0)
     result = []
     for extents in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True):

@@ -111,6 +111,8 @@ def _is_telling(expected: Expected, actual: Array) -> bool:
     settled = np.ones(shape, bool) if expected.open is None else ~spread(expected.open, shape)
     if not actual.size or expected.others or (expected.between and KIND[expected.dtype] in ("int", "bool")):
         return not actual.size or bool(settled.any())
+    if actual.size <= BLOCK and np.count_nonzero(settled & ~_differing(expected.values, actual)):
+        return True
     normal = float_limits(expected.accuracy)[1] if expected.accuracy else 0
 
     def near(right: Array, most: int | None) -> bool:
@@ -180,13 +182,18 @@ def _plainly_wrong(expected: Expected, actual: Array) -> Array | None:
     return None if np.count_nonzero(differing) and any(map(_is_tiny, at)) else differing
 
 
+def identical(expected: Expected) -> Comparison:
+    """For an output that has the reference's very bits, none of them open."""
+    return _NO_ERROR if expected.accuracy else AGREE
+
+
 def compare(
     expected: Expected, actual: Array, inputs: dict[str, Array], policy: Policy, plot: bool = False
 ) -> Comparison:
     """`plot` asks for the curve of error against the first input that has the output's shape."""
     plot = plot and bool(expected.accuracy) and actual.size <= _MOST_PLOTTED
     if not plot and expected.open is None and actual.size <= BLOCK and expected.values.tobytes() == actual.tobytes():
-        return _NO_ERROR if expected.accuracy else AGREE
+        return identical(expected)
     with np.errstate(all="ignore"):
         plain = not expected.accuracy and not policy.saturating and actual.ndim and actual.size <= BLOCK
         if plain and (wrong := _plainly_wrong(expected, actual)) is not None:

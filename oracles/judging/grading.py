@@ -64,8 +64,12 @@ def _saturate(values: Array, dtype: str) -> Array:
     return np.asarray(np.nan_to_num(values, nan=0.0, posinf=largest, neginf=-largest))
 
 
+def _worst_part(rows: Array) -> Array:
+    return np.asarray(rows[0] if len(rows) == 1 else np.maximum(*rows))
+
+
 def _sizes(parts: Array) -> Array:
-    return np.asarray(np.where(np.isfinite(parts), np.abs(parts), 0).max(axis=0))
+    return _worst_part(np.where(np.isfinite(parts), np.abs(parts), 0))
 
 
 def _carried(term: Array, sizes: Array, dtype: str) -> Array:
@@ -140,7 +144,7 @@ class Grader:
             grades[gross & (grades < Grade.GROSS)] = Grade.GROSS
         grades[~(finite | (want == got) | (np.isnan(want) & np.isnan(got)))] = Grade.WRONG
         averaged = self.standard.averaged and self.standard.averaged(unexplained.max(axis=0), sizes, self.accuracy)
-        ulps = np.minimum((errors / unit).max(axis=0), _MOST_ULP)
+        ulps = np.minimum(_worst_part(errors / unit), _MOST_ULP)
         return grades, ulps, np.zeros(sizes.shape) if averaged is None else averaged
 
     def against(self, want: Array, got: Array, terms: list[Array]) -> Marks:
@@ -160,7 +164,7 @@ class Grader:
                 huge = min(float_limits(dtype)[3] for dtype in self.floats or (self.dtype,)) / 2
                 grades[np.isnan(wanted) & (gotten == 0)] = Grade.RIGHT
                 grades[np.isinf(wanted) & (gotten * np.sign(wanted) >= huge)] = Grade.RIGHT
-        return Marks(grades.max(axis=0), ulps, averaged)
+        return Marks(_worst_part(grades), ulps, averaged)
 
     def _with_leeway(self, want: Array, got: Array, arguments: list[Any]) -> Marks:
         """Against the nearest result that the formula permits."""
@@ -223,8 +227,10 @@ class Grader:
         for values, unsettled, *_ in others:
             other = _parts(np.broadcast_to(values, got.shape))
             among |= False if unsettled is None else unsettled
-            errors = np.nan_to_num(np.abs(gotten - other), nan=np.inf).max(axis=0)
+            errors = _worst_part(np.nan_to_num(np.abs(gotten - other), nan=np.inf))
             among |= ~_is_gross(errors, _sizes(other), _sizes(gotten), self.accuracy, self.normal) & (errors < np.inf)
+            if among.all():
+                break
         return among
 
     def _inexact(self, want: Array, got: Array, arguments: list[Any]) -> Array:

@@ -12,6 +12,14 @@ from aclnn_cts.cases.model.ids import LARGE, number_text
 from aclnn_cts.oracles.judging.result import Mismatch
 
 SHOWN = 5
+_MOST_COPIED = 4096
+
+
+def _raw(array: Array) -> bytes | memoryview:
+    """In logical order. A copy is quickest, unless it is large."""
+    return (
+        array.tobytes() if array.size <= _MOST_COPIED else np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+    )
 
 
 def digest(outputs: dict[str, Array]) -> str:
@@ -23,7 +31,7 @@ def digest(outputs: dict[str, Array]) -> str:
             nans = np.isnan(array)
             if np.count_nonzero(nans):
                 array = np.where(nans, array.dtype.type(np.nan), array)
-        hashed.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+        hashed.update(_raw(array))
     return hashed.hexdigest()
 
 
@@ -33,7 +41,7 @@ def digest_for(case: Case, outputs: dict[str, Array]) -> str:
         return digest(outputs)
     total = 0
     for array in outputs.values():
-        total = crc32(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data, total)
+        total = crc32(_raw(array), total)
     return f"{total:012x}"
 
 

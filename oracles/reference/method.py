@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,6 +83,8 @@ class Method:
         if stays_wide and (KIND[target] != "int" or KIND[dtype] == "float"):
             target = "COMPLEX128" if KIND[target] == "complex" else "DOUBLE"
         wide = None if self._exact else _WIDE.get(KIND[target])
+        if dtype == target and target not in ("COMPLEX32", *SMALL_DTYPES):
+            return computable if wide is None else methodcaller("astype", wide, copy=False)
         if wide is None:
             return lambda values: computable(self._convert(values, target))
         if target == "COMPLEX32" or target in SMALL_DTYPES:
