@@ -233,7 +233,9 @@ def _fitted(ordinary: Array, dtype: str, case: Case, traits: Traits, slot: _Slot
     if case.recipe == LARGE and ordinary.size > _MOST_DRAWN:
         chance = other = noise.unit_view(ordinary.shape, key)
     else:
-        chance, other = noise.unit(2 * ordinary.size, key).reshape(2, *ordinary.shape)
+        layers = 2 if case.recipe in SHAPED else 1  # only shaping has a use for the other
+        numbers = noise.unit(layers * ordinary.size, key).reshape(layers, *ordinary.shape)
+        chance, other = numbers[0], numbers[-1]
     if case.recipe in SHAPED and ordinary.size:
         ordinary = SHAPED[case.recipe](ordinary, dtype, slot.hint, traits.exact, np.asarray(other))
     member = int(slot.name.partition("[")[2].removesuffix("]") or 0)

@@ -1,23 +1,38 @@
 """Seeded pseudo-random numbers from integer arithmetic alone: numpy's generators and libm vary between hosts."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from aclnn_cts.cases.model.case import Shape
 from aclnn_cts.cases.model.dtypes import Array
 
+_STEP = 0x9E3779B97F4A7C15
+_ROUNDS = ((np.uint64(30), np.uint64(0xBF58476D1CE4E5B9)), (np.uint64(27), np.uint64(0x94D049BB133111EB)))
+_PIECE = 1 << 14  # so that no temporary leaves the processor's cache
+_FIRST_STATES = np.arange(1, _PIECE + 1, dtype=np.uint64) * np.uint64(_STEP)
+
+
+def _pieces(count: int, seed: int) -> Iterator[Array]:
+    for start in range(0, count or 1, _PIECE):
+        state = _FIRST_STATES[: count - start] + np.uint64((seed + start * _STEP) % (1 << 64))
+        for shift, factor in _ROUNDS:
+            state = (state ^ (state >> shift)) * factor
+        yield state ^ (state >> np.uint64(31))
+
 
 def random_bits(count: int, seed: int) -> Array:
     """The first `count` outputs of SplitMix64."""
-    state = np.arange(1, count + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(seed % (1 << 64))
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        state = (state ^ (state >> np.uint64(shift))) * np.uint64(factor)
-    return np.asarray(state ^ (state >> np.uint64(31)))
+    return np.concatenate([*_pieces(count, seed)])
 
 
 def unit(count: int, seed: int) -> Array:
     """Uniform on [0, 1)."""
-    return (random_bits(count, seed) >> np.uint64(11)).astype(np.float64) * 2.0**-53
+    numbers = np.empty(count)
+    for start, bits in zip(range(0, count, _PIECE), _pieces(count, seed), strict=False):
+        np.multiply((bits >> np.uint64(11)).view(np.int64), 2.0**-53, out=numbers[start : start + _PIECE])
+    return numbers
 
 
 def unit_view(shape: Shape, seed: int) -> Array:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from aclnn_cts.cases.model.convert import to_numbers
+from aclnn_cts.cases.model.convert import computable
 from aclnn_cts.cases.model.dtypes import NUMPY, Array
 from aclnn_cts.cases.model.ids import number_text
 from aclnn_cts.oracles.judging.result import Elements, FirstValues
@@ -34,6 +34,7 @@ def first_values(inputs: dict[str, Array], outputs: dict[str, Array], expected: 
 def number_texts(dtype: str, digits: str) -> list[str]:
     """Empty for what a stored run garbles, or holds in a dtype of a later release."""
     try:
-        return list(map(number_text, to_numbers(np.frombuffer(bytes.fromhex(digits), NUMPY[dtype]))))
+        numbers = computable(np.frombuffer(bytes.fromhex(digits), NUMPY[dtype]))
     except (KeyError, ValueError):
         return []
+    return list(map(number_text if numbers.dtype.kind in "bc" else repr, numbers.tolist()))
