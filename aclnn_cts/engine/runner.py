@@ -22,7 +22,7 @@ from aclnn_cts.engine.stretch import Work, stretch_of, with_first_values
 from aclnn_cts.engine.timing import add_timings
 from aclnn_cts.oracles.judging.compare import Policy
 from aclnn_cts.oracles.judging.first_values import CASES_PER_ITEM
-from aclnn_cts.oracles.judging.result import REFERENCE_BACKEND, Detail, Result
+from aclnn_cts.oracles.judging.result import FAILING, REFERENCE_BACKEND, Detail, Result
 from aclnn_cts.oracles.judging.verdict import LATER_SYMBOL
 from aclnn_cts.oracles.known.deviations import KnownDeviations, deviations_for
 from aclnn_cts.oracles.operators import operator_for
@@ -92,6 +92,11 @@ class Runner:
         for result in batch.results if timed else ():
             result.for_timing = timed.get(result.id, False)
         return batch
+
+    def has_passed(self, item: Item) -> bool:
+        """It ran in a stretch, and nothing is left to do that could fail."""
+        done = None if self.plan.time else self._done.get(item)
+        return done is not None and FAILING.isdisjoint([result.outcome for result in done[1]])
 
     def _work(self, item: Item) -> Work:
         cases = self.schedule.cases(item)

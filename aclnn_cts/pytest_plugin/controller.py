@@ -167,9 +167,9 @@ class Controller:
         if dsession := self.config.pluginmanager.get_plugin("dsession"):
             remote.survive_lost_hosts(dsession, self._notices)
         elif self.briefing:
-            self.config.pluginmanager.register(Executor(self.briefing, *self._seat("")))
+            self.config.pluginmanager.register(executor := Executor(self.briefing, *self._seat("")))
             if not phases_matter(self.config):
-                self.config.pluginmanager.register(CallOnly())
+                self.config.pluginmanager.register(CallOnly(executor.report_if_passed))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self) -> None:

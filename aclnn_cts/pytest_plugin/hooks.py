@@ -73,6 +73,6 @@ def pytest_configure(config: pytest.Config) -> None:
 
         _collect_garbage_rarely(config)
         briefing, devices, log_folder = workerinput["aclnn_cts"]
-        config.pluginmanager.register(Executor(Briefing.decode(briefing), tuple(devices), log_folder))
+        config.pluginmanager.register(executor := Executor(Briefing.decode(briefing), tuple(devices), log_folder))
         if workerinput.get("aclnn_cts_call_only") and not phases_matter(config):
-            config.pluginmanager.register(CallOnly())
+            config.pluginmanager.register(CallOnly(executor.report_if_passed))

@@ -4,8 +4,9 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from functools import cache, partial
+from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import pytest
 
@@ -13,8 +14,9 @@ from aclnn_cts.engine.briefing import Briefing, item_name
 from aclnn_cts.reports.run.records import Item
 
 TEST_NAME = "test_conforms"
-_PHASE_HOOKS = ("pytest_runtest_setup", "pytest_runtest_teardown", "pytest_runtest_logreport")
-_OWN_PACKAGES = ("_pytest", "xdist", "aclnn_cts")
+_ITEM_HOOKS = ("protocol", "logstart", "setup", "call", "teardown", "makereport", "logreport", "logfinish")
+_HARMLESS_PACKAGES = ("_pytest", "xdist", "aclnn_cts", "_hypothesis_pytestplugin")
+_DECIDING_MARKS = frozenset({"skip", "skipif", "xfail"})
 # The options with which pytest itself has a use for the setup and the teardown.
 _PHASE_OPTIONS = ("xmlpath", "usepdb", "setupshow", "setuponly", "setupplan", "log_level", "log_cli_level", "log_file")
 
@@ -58,26 +60,52 @@ def items_of(
 
 
 def phases_matter(config: pytest.Config) -> bool:
-    """Whether an option or another plugin needs each item's setup and teardown, which cost more than its cases."""
-    listeners = (each.function for hook in _PHASE_HOOKS for each in getattr(config.hook, hook).get_hookimpls())
-    foreign = any(function.__module__.partition(".")[0] not in _OWN_PACKAGES for function in listeners)
+    """Whether an option or another plugin needs each item's whole protocol, which costs more than its cases."""
+    hooks = (getattr(config.hook, f"pytest_runtest_{name}") for name in _ITEM_HOOKS)
+    listeners = (each.function for hook in hooks for each in hook.get_hookimpls())
+    foreign = any(function.__module__.partition(".")[0] not in _HARMLESS_PACKAGES for function in listeners)
     return foreign or any(getattr(config.option, name, None) for name in _PHASE_OPTIONS)
 
 
 class CallOnly:
-    """Runs the items without a setup or a teardown."""
+    """Runs the items without a setup or a teardown. One that has passed in an earlier item's stretch is only told."""
+
+    def __init__(self, report_if_passed: Callable[[Conformance], pytest.TestReport | None]) -> None:
+        self._report_if_passed = report_if_passed
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_runtestloop(self, session: pytest.Session) -> None:
-        self._applies = all(isinstance(item, Conformance) for item in session.items)
-        if self._applies and (logging := session.config.pluginmanager.get_plugin("logging-plugin")):
-            session.config.pluginmanager.unregister(logging)
-        self._hooks = (session.items[0] if session.items else session).ihook  # all items are of one module
+    def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
+        config, items = session.config, session.items
+        self._applies = all(isinstance(item, Conformance) for item in items)
+        if self._applies and (logging := config.pluginmanager.get_plugin("logging-plugin")):
+            config.pluginmanager.unregister(logging)
+        self._hooks = (items[0] if items else session).ihook  # all items are of one module
+        if hasattr(config, "workerinput") or config.option.collectonly or session.testsfailed:
+            return None
+        for item, following in zip_longest(items, items[1:]):
+            if not self._told(item):
+                config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+            if session.shouldfail:
+                raise session.Failed(session.shouldfail)
+            if session.shouldstop:
+                raise session.Interrupted(session.shouldstop)
+        return True
+
+    def _takes(self, item: pytest.Item) -> TypeGuard[Conformance]:
+        return self._applies and _DECIDING_MARKS.isdisjoint([mark.name for mark in item.own_markers])
+
+    def _told(self, item: pytest.Item) -> bool:
+        if self._takes(item) and (report := self._report_if_passed(item)):
+            self._hooks.pytest_runtest_logreport(report=report)
+            return True
+        return False
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> bool | None:
-        if not self._applies or any(m.name.startswith("skip") for m in item.own_markers):
+        if not self._takes(item):
             return None
+        if self._told(item):
+            return True
         hooks, where = self._hooks, {"nodeid": item.nodeid, "location": item.location}
         hooks.pytest_runtest_logstart(**where)
         ending = (pytest.exit.Exception, KeyboardInterrupt)

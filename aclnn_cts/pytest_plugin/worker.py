@@ -20,6 +20,7 @@ from aclnn_cts.reports.text import one_line, printable
 # The attribute of a test report that carries a `Delivery`, encoded.
 DELIVERY = "aclnn_cts"
 _SHOWN = 3
+_UNSUPPORTED = "unsupported"
 _GUESS_ONE_IN = 4
 
 
@@ -42,6 +43,10 @@ def _complaint(batch: Batch) -> str:
     return "\n".join(line[: len(line) - len(line.lstrip())] + one_line(line) for line in lines) if failing else ""
 
 
+def _is_unsupported(batch: Batch) -> bool:
+    return all(result.outcome == _UNSUPPORTED for result in batch.results)
+
+
 class Executor:
     def __init__(self, briefing: Briefing, devices: tuple[int, ...], log_folder: str | None) -> None:
         self._briefing = briefing
@@ -56,10 +61,10 @@ class Executor:
     def pytest_pycollect_makeitem(self, collector: pytest.Collector, name: str, obj: Any) -> list[pytest.Item] | None:
         return [*items_of(collector, obj, self._briefing, self.conform)] if name == TEST_NAME else None
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtestloop(self, session: pytest.Session) -> None:
-        self._planned = [node.planned for node in session.items if isinstance(node, Conformance)]
-        self._places = {item: place for place, item in enumerate(self._planned)}
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if session.config.getoption("durations", None) is None:  # or each item must take its own time
+            self._planned = [node.planned for node in session.items if isinstance(node, Conformance)]
+            self._places = {item: place for place, item in enumerate(self._planned)}
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, nextitem: pytest.Item | None) -> Generator[None, object, object]:
@@ -73,6 +78,16 @@ class Executor:
         end = min(place + 1 + self._in_a_row // _GUESS_ONE_IN, len(self._planned))
         return map(self._planned.__getitem__, range(place + 1, end))
 
+    def report_if_passed(self, node: Conformance) -> pytest.TestReport | None:
+        if not self._runner.has_passed(node.planned):
+            return None
+        batch = self._runner.run(node.planned, None, self._likely_after(node.planned))
+        report = pytest.TestReport(node.nodeid, node.location, {}, "passed", None, "call")
+        if _is_unsupported(batch):
+            report.outcome, report.longrepr = "skipped", (__file__, 1, f"Skipped: {_UNSUPPORTED}")
+        setattr(report, DELIVERY, msgspec.msgpack.encode(Delivery(pack(batch))))
+        return report
+
     def conform(self, item: Item) -> None:
         try:
             batch = self._runner.run(item, self._following, self._likely_after(item))
@@ -82,8 +97,8 @@ class Executor:
         self._delivery = Delivery(pack(batch), self._runner.take_dead_cards())
         if complaint := _complaint(batch):
             pytest.fail(complaint, pytrace=False)
-        if all(result.outcome == "unsupported" for result in batch.results):
-            pytest.skip("unsupported")
+        if _is_unsupported(batch):
+            pytest.skip(_UNSUPPORTED)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, pytest.TestReport]:

@@ -135,5 +135,11 @@ class RunWriter:
         self._write("items.json", _ENCODER.encode(items))
 
     def append(self, packed: bytes) -> None:
-        with naming_failures(self._results), self._results.open("ab") as file:
-            file.write(packed)
+        """Without a file object, which costs more than a small item does."""
+        with naming_failures(self._results):
+            descriptor = os.open(self._results, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+            try:
+                while packed:
+                    packed = packed[os.write(descriptor, packed) :]
+            finally:
+                os.close(descriptor)
