@@ -15,7 +15,8 @@ from aclnn_cts.reports.run.records import Item
 
 TEST_NAME = "test_conforms"
 _ITEM_HOOKS = ("protocol", "logstart", "setup", "call", "teardown", "makereport", "logreport", "logfinish")
-_HARMLESS_PACKAGES = ("_pytest", "xdist", "aclnn_cts", "_hypothesis_pytestplugin")
+# execnet gives the last name to xdist's plugin in a worker.
+_HARMLESS_PACKAGES = ("_pytest", "xdist", "aclnn_cts", "_hypothesis_pytestplugin", "__channelexec__")
 _DECIDING_MARKS = frozenset({"skip", "skipif", "xfail"})
 # The options with which pytest itself has a use for the setup and the teardown.
 _PHASE_OPTIONS = ("xmlpath", "usepdb", "setupshow", "setuponly", "setupplan", "log_level", "log_cli_level", "log_file")
