@@ -27,20 +27,21 @@ def bits_of(mask: int) -> Iterator[int]:
         mask ^= lowest
 
 
-def bit_rows(masks: Iterable[int], width: int) -> NDArray[np.uint8]:
-    """A row of zeros and ones for each mask."""
+def byte_rows(masks: Iterable[int], width: int) -> NDArray[np.uint8]:
+    """A row for each mask of `width` bits, the lowest first."""
     size = width // 8 + 1
-    rows = np.frombuffer(b"".join([mask.to_bytes(size, "little") for mask in masks]), np.uint8).reshape(-1, size)
-    return np.unpackbits(rows, axis=1, count=width, bitorder="little")
+    return np.frombuffer(b"".join([mask.to_bytes(size, "little") for mask in masks]), np.uint8).reshape(-1, size)
 
 
 def _columns(masks: Sequence[int], width: int) -> list[int]:
-    """For each feature, the cases that have it."""
-    packed = np.zeros((len(masks) // 8 + 1, width), np.uint8)
-    for place in range(8):
-        rows = bit_rows(masks[place::8], width)
-        packed[: len(rows)] |= rows * np.uint8(1 << place)
-    return [int.from_bytes(column.tobytes(), "little") for column in packed.T]
+    """For each feature, the cases that have it. A case has few of a run's features."""
+    rows = byte_rows(masks, width)
+    cases, places = np.divmod(np.flatnonzero(rows != 0), rows.shape[1])
+    filled, columns = rows[cases, places], np.zeros((width, len(masks) // 8 + 1), np.uint8)
+    for bit in range(8):
+        has = (filled >> bit & 1).view(bool)
+        np.add.at(columns, (8 * places[has] + bit, cases[has] // 8), (1 << cases[has] % 8).astype(np.uint8))
+    return [int.from_bytes(column.data, "little") for column in columns]
 
 
 def _confusion(failing: int, passing: int) -> float:

@@ -104,17 +104,19 @@ class Coverage:
         self._kinds: defaultdict[tuple[str, str], Counter[Kind]] = defaultdict(Counter)
         self._examples: defaultdict[tuple[str, str], dict[str, None]] = defaultdict(dict)
         self._judged: dict[tuple[str, ...], array[int]] = {}  # the hashes of ids, by entry point, product and dtype
+        self._cell: tuple[str, ...] = ()  # the latest of those, whose hashes are in a set
+        self._hashes: set[int] = set()
 
     def _first_judged(self, batch: Sorted) -> dict[int, list[str]]:
         """By variant, the ids that this batch is the first to judge on its product."""
-        judged = self._judged.setdefault(batch.item[:3], array("q"))
-        before = set(judged)
-        fresh: dict[int, list[str]] = defaultdict(list)
-        counted = [variant.outcome in JUDGED for variant in batch.variants]
+        if (cell := batch.item[:3]) != self._cell:
+            self._judged[self._cell] = array("q", self._hashes)
+            self._cell, self._hashes = cell, set(self._judged.get(cell, ()))
+        fresh: dict[int, list[str]] = {}
         for result, pick in zip(batch.results, batch.picks, strict=True):
-            if counted[pick] and hash(result.id) not in before:
-                fresh[pick].append(result.id)
-                judged.append(hash(result.id))
+            if result.outcome in JUDGED and (hashed := hash(result.id)) not in self._hashes:
+                fresh.setdefault(pick, []).append(result.id)
+                self._hashes.add(hashed)
         return fresh
 
     def add(self, batch: Sorted) -> None:

@@ -1,6 +1,6 @@
 """What can be said about a case without running it: the words in which triage explains a group of failures."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache, reduce
 from itertools import starmap
@@ -267,12 +267,16 @@ def facts_of(spec: Spec, case: Case) -> set[str]:
 
 
 class Vocabulary:
-    """Turns a result into an integer with one bit for each feature that it has."""
+    """Turns a result into an integer with one bit for each feature that it has.
 
-    def __init__(self, run: Run) -> None:
+    One for passing cases is given the features `of_failures`, and adds only those whose absence could explain them.
+    """
+
+    def __init__(self, run: Run, of_failures: Sequence[Feature] = ()) -> None:
         self._specs, self._calls = run.documents.specs, run.calls_by_id
-        self.features: list[Feature] = []
-        self._bits: dict[Feature, int] = {}
+        self.features = list(of_failures)
+        self._places = {feature: place for place, feature in enumerate(of_failures)}
+        self._params = {"", *(each.name for each in of_failures if each.scope == "param")} if of_failures else None
         self._item = lru_cache(maxsize=64)(self._item_mask)
         self._rest = lru_cache(maxsize=4096)(self._rest_mask)
         self._part = lru_cache(maxsize=65536, typed=True)(lambda facts, *about: self.mask(*facts(*about)))
@@ -282,10 +286,12 @@ class Vocabulary:
     def mask(self, *features: Feature) -> int:
         mask = 0
         for feature in features:
-            if not (bit := self._bits.get(feature)):
-                bit = self._bits[feature] = 1 << len(self.features)
+            if (place := self._places.get(feature)) is None:
+                if self._params and not (feature.absent and feature.param in self._params):
+                    continue
+                place = self._places[feature] = len(self.features)
                 self.features.append(feature)
-            mask |= bit
+            mask |= 1 << place
         return mask
 
     def _item_mask(self, item: Item) -> tuple[int, _Roles]:

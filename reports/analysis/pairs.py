@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from aclnn_cts.reports.analysis.contrast import bit_rows
+from aclnn_cts.reports.analysis.contrast import byte_rows
 from aclnn_cts.reports.analysis.kinds import Aspect, Kind
 
 _MOST_LISTED = 300
@@ -68,7 +68,8 @@ class PairCoverage:
         for kind, mask in kinds.items():
             for aspect in kind.aspects:
                 partners[aspect] |= mask
-        due, met = np.triu(_can_meet(aspects)), bit_rows(partners.values(), len(aspects)).view(bool)
+        rows = np.unpackbits(byte_rows(partners.values(), len(aspects)), axis=1, count=len(aspects), bitorder="little")
+        due, met = np.triu(_can_meet(aspects)), rows.view(bool)
         missed = np.argwhere(due & ~met)
         examples = [(first, second) for first, second in missed[:_MOST_LISTED].tolist()]
         return Pairs(int((due & met).sum()), len(missed), aspects * bool(examples), examples)

@@ -158,18 +158,18 @@ class Triage:
         symptom_kinds = [looks for symptom_kind, looks in self._looks.items() if symptom_kind.backend == backend]
         apis = {look.item.api for looks in symptom_kinds for look in looks.values()}
         quota = _PASSING_SAMPLE / len(apis)
-        passing = []
+        vocabulary, passing = Vocabulary(self._run, self._vocabulary.features), []
         wanted = {(backend, api) for api in apis if self._others[backend, api]}
         for batch in self._run.finished_batches(lambda item: (item.backend, item.api) in wanted) if wanted else ():
             # By a hash of the id, so that the order of the batches does not matter.
             limit = (1 << 32) * quota / self._others[backend, batch.item.api]
             passing += [
-                self._vocabulary.describe(batch.item, result)[0]
+                vocabulary.describe(batch.item, result)[0]
                 for result in batch.results
                 if result.outcome in ("pass", "observed") and crc32(result.id.encode()) < limit
             ]
         whole = all(self._others[backend, api] <= quota for api in apis)
-        return Contrast(list(self._vocabulary.features), passing), whole
+        return Contrast(vocabulary.features, passing), whole
 
     def _clusters(self, backend: str, contrast: Contrast) -> list[_Cluster]:
         def cluster(symptom_kind: _Symptom, looks: list[_Look]) -> _Cluster:

@@ -14,8 +14,8 @@ from aclnn_cts.oracles.judging.result import FAILING, JUDGED, Detail, FirstValue
 from aclnn_cts.reports.analysis.kinds import spelled
 from aclnn_cts.reports.analysis.timing import duration_text, rate_text, seconds
 from aclnn_cts.reports.html.arguments import ShownArgument, shown_argument
+from aclnn_cts.reports.html.blocks import Blocks
 from aclnn_cts.reports.html.cells import Cells, short_ulp
-from aclnn_cts.reports.html.page import data_block
 from aclnn_cts.reports.run.records import SYMBOLS, Batch
 from aclnn_cts.reports.run.scope import entry_point_of
 from aclnn_cts.reports.run.store import Run
@@ -87,11 +87,12 @@ class Chunks:
     """Blocks are named `<prefix>-<number>`, and the run may take `share` of the page's room."""
 
     def __init__(self, run: Run, spool: IO[str], prefix: int, share: float) -> None:
-        self._calls, self._spool, self._prefix, self._share = run.calls_by_id, spool, prefix, share
+        self._calls, self._prefix, self._share = run.calls_by_id, prefix, share
+        self.blocks = Blocks(spool)
         self.cells = Cells()
         self._segments: set[str] = set()
         self.omitted_results = self.omitted_details = 0
-        self._number, self._written = 0, _CELL_BYTES * len({item[:4] for item in run.items})
+        self._number, self._set_aside = 0, _CELL_BYTES * len({item[:4] for item in run.items})
         self._detail_bytes = {True: 0, False: 0}  # failures have their own allowance
         self._items_left = len(run.items)
         self._values_left = _WITH_VALUES * share / (4 if self._items_left > _MANY_ITEMS else 1)
@@ -107,7 +108,7 @@ class Chunks:
         self._size = 0
 
     def write_block(self, name: object, content: object) -> None:
-        self._written += self._spool.write(data_block(f"{self._prefix}-{name}", content))
+        self.blocks.write(f"{self._prefix}-{name}", content)
 
     def flush(self) -> None:
         if self._rows:
@@ -116,7 +117,7 @@ class Chunks:
             self._start_chunk()
 
     def _kept(self, batch: Sorted) -> tuple[list[Result], list[int]]:
-        used = self._written / self._share
+        used = (self._set_aside + self.blocks.written) / self._share
         if used < _ALL_RESULTS:
             return batch.results, batch.picks
         most = len(batch.results) if used < _ALL_FAILURES else 1 if used < _FIRST_FAILURES else 0

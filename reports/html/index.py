@@ -68,9 +68,11 @@ def run_index(summary: Summary, chunks: Chunks, coverage: Coverage, membership: 
     chunks.write_block("pairs", {api: coverage.pairs.of(api) for api in apis})
     chunks.write_block("curves", _curves(tally))
     chunks.write_block("arguments", chunks.arguments(group.smallest.id for group in summary.groups))
+    cells = chunks.cells.packed(tally, groups, chunks.write_block)
+    chunks.blocks.wait()
     return {
         **run_commands(run),
-        **chunks.cells.packed(tally, groups, chunks.write_block),
+        **cells,
         "manifest": replace(manifest, workload=None, entry_points=None),
         "precision": PRECISIONS.get(manifest.plan.precision, ""),
         "passed": summary.passed,

@@ -25,9 +25,13 @@ _POLICY = "default-src 'none'; script-src 'unsafe-inline' data:; style-src 'unsa
 _IMPORT = re.compile(r'(?<= from ")\.[^"]+(?=";)')
 
 
-def data_block(name: str, content: object) -> str:
-    packed = base64.b64encode(zlib.compress(msgspec.json.encode(content), 5)).decode()
+def packed_block(name: str, text: bytes) -> str:
+    packed = base64.b64encode(zlib.compress(text, 5)).decode()
     return f'<script type="application/octet-stream" id="{name}">{packed}</script>\n'
+
+
+def data_block(name: str, content: object) -> str:
+    return packed_block(name, msgspec.json.encode(content))
 
 
 def report_address(folder: Path, page: Path) -> str:

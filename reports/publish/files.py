@@ -1,6 +1,6 @@
 """Write report.html and junit.xml from a stored run."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -21,18 +21,30 @@ from aclnn_cts.reports.run.tally import Sorted, Tally, sort_batch
 __all__ = ["JUNIT", "REPORT", "publish", "write_report"]
 
 JUNIT = "junit.xml"
+_STRETCH_RESULTS = 500
 _Also: TypeAlias = Callable[[Sorted], None] | None
+
+
+def _stretches(batches: Iterable[Batch]) -> Iterator[list[Sorted]]:
+    """Most batches are small, and each step is quicker when it is taken many times in a row."""
+    stretch, size = [], 0
+    for batch in batches:
+        stretch.append(batch)
+        if (size := size + len(batch.results)) >= _STRETCH_RESULTS:
+            yield list(map(sort_batch, stretch))
+            stretch, size = [], 0
+    yield list(map(sort_batch, stretch))
 
 
 def _read(run: Run, batches: Iterable[Batch], chunks: Chunks, also: _Also) -> tuple[Summary, dict[str, object]]:
     tally, coverage, triage = Tally(run.manifest.workload), Coverage(run), Triage(run)
-    for batch in map(sort_batch, batches):
-        tally.add(batch)
-        coverage.add(batch)
-        chunks.add(batch, len(triage))
-        triage.add(batch.item, batch.failing, len(batch.results))
-        if also:
-            also(batch)
+    for stretch in _stretches(batches):
+        for add in filter(None, (tally.add, coverage.add, also)):
+            for batch in stretch:
+                add(batch)
+        for batch in stretch:
+            chunks.add(batch, len(triage))
+            triage.add(batch.item, batch.failing, len(batch.results))
     chunks.flush()
     summary = Summary(run, tally, triage.groups())
     return summary, run_index(summary, chunks, coverage, triage.membership())

@@ -4,7 +4,6 @@ import shutil
 from collections import Counter
 from functools import lru_cache
 from html import escape
-from operator import attrgetter
 from typing import IO
 
 from aclnn_cts.oracles.judging.result import FAILING, JUDGED, Result
@@ -15,7 +14,6 @@ from aclnn_cts.reports.run.tally import Sorted
 from aclnn_cts.reports.text import counted, one_line, printable
 
 _LISTED = 3
-_outcome = attrgetter("outcome")
 
 
 @lru_cache(maxsize=4096)
@@ -28,6 +26,15 @@ def _failure_line(result: Result) -> str:
     return "\n  ".join(filter(None, [f"{result.outcome}: {result.id}", *said]))
 
 
+@lru_cache(maxsize=4096)
+def _skipped(*counts: tuple[str, int]) -> str:
+    return _element("skipped", outcome_counts(dict(counts)))
+
+
+def _element(tag: str, message: str, body: str = "") -> str:
+    return f'<{tag} message="{_text(one_line(message))}">{_text(body)}</{tag}>'
+
+
 class JUnit:
     """The totals come first in the file, so the test cases wait in `spool`."""
 
@@ -35,17 +42,13 @@ class JUnit:
         self._plan, self._spool = plan, spool
         self._totals: Counter[str] = Counter()
 
-    def _case(self, group: str, name: str, tag: str = "", message: str = "", body: str = "") -> None:
+    def _case(self, group: str, name: str, tag: str = "", inner: str = "") -> None:
         self._totals[tag] += 1
-        inner = f'<{tag} message="{_text(one_line(message))}">{_text(body)}</{tag}>' if tag else ""
         self._spool.write(f'<testcase classname="{_text(group)}" name="{_text(name)}">{inner}</testcase>\n')
 
     def add(self, batch: Sorted) -> None:
         item = batch.item
         names = f"{item.backend}.{item.api}", f"{item.product}-{item.case or item.dtype}"
-        if not batch.failing and not JUDGED.isdisjoint(map(_outcome, batch.variants)):
-            self._case(*names)
-            return
         counts: dict[str, int] = {}
         for variant, count in zip(batch.variants, batch.counts, strict=True):
             counts[variant.outcome] = counts.get(variant.outcome, 0) + count
@@ -56,13 +59,16 @@ class JUnit:
             if batch.failing[0].id != item.case or not self._plan.explore:  # a turn that never ran drew no case
                 lines.append(rerun_command(self._plan, item, batch.failing[0].id))
             tag = "error" if counts.keys() & FAILING == {"not-run"} else "failure"
-            self._case(*names, tag, outcome_counts(counts), "\n".join(lines))
+            self._case(*names, tag, _element(tag, outcome_counts(counts), "\n".join(lines)))
+        elif JUDGED.isdisjoint(counts):
+            self._case(*names, "skipped", _skipped(*counts.items()))
         else:
-            self._case(*names, "skipped", outcome_counts(counts))
+            self._case(*names)
 
     def write(self, summary: Summary, file: IO[str]) -> None:
         reasons = "; ".join(reason.en for reason in summary.reasons)
-        self._case("aclnn-cts", "gate", "" if summary.passed else "failure", reasons, "\n".join(summary.lines()))
+        failure = () if summary.passed else ("failure", _element("failure", reasons, "\n".join(summary.lines())))
+        self._case("aclnn-cts", "gate", *failure)
         totals, manifest = self._totals, summary.run.manifest
         file.write(
             f'<?xml version="1.0" encoding="UTF-8"?>\n<testsuites>\n<testsuite name="aclnn-cts" '
