@@ -80,7 +80,7 @@ class Runner:
             return self._explored(item)
         if self._in_stretches and item not in self._done and not item.case:
             self._run_stretch(chain([item], likely))
-        work, results = self._done.pop(item, None) or self._run_alone(item, following)
+        work, results = self._done.pop(item) if item in self._done else self._run_alone(item, following)
         timed, library = self.schedule.timed(item.api, item.product, item.dtype), ""
         if work.tasks and item.backend != REFERENCE_BACKEND:
             loop = self.loop(item.backend, item.product)

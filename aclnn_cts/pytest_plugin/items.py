@@ -28,6 +28,11 @@ class Conformance(pytest.Item):
         self.planned, self._test = planned, test
         self.location = (where, 0, self.name)  # pytest would work out the path for each item
 
+    @property
+    def is_plain(self) -> bool:
+        """No marker says that it is to be skipped, or to fail."""
+        return _DECIDING_MARKS.isdisjoint([mark.name for mark in self.own_markers])
+
     def runtest(self) -> None:
         self._test()
 
@@ -93,7 +98,7 @@ class CallOnly:
         return True
 
     def _takes(self, item: pytest.Item) -> TypeGuard[Conformance]:
-        return self._applies and _DECIDING_MARKS.isdisjoint([mark.name for mark in item.own_markers])
+        return self._applies and isinstance(item, Conformance) and item.is_plain
 
     def _told(self, item: pytest.Item) -> bool:
         if self._takes(item) and (report := self._report_if_passed(item)):

@@ -63,7 +63,7 @@ class Executor:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if session.config.getoption("durations", None) is None:  # or each item must take its own time
-            self._planned = [node.planned for node in session.items if isinstance(node, Conformance)]
+            self._planned = [node.planned for node in session.items if isinstance(node, Conformance) and node.is_plain]
             self._places = {item: place for place, item in enumerate(self._planned)}
 
     @pytest.hookimpl(wrapper=True)

@@ -30,7 +30,10 @@ def test_noise_is_splitmix64(seed):
         z = (z ^ z >> 27) * 0x94D049BB133111EB % 2**64
         return z ^ z >> 31
 
-    assert noise.random_bits(3, seed).tolist() == [mixed((seed + n * 0x9E3779B97F4A7C15) % 2**64) for n in (1, 2, 3)]
+    places = [0, 1, 2, 16383, 16384, 32768, 39999]
+    due = [mixed((seed + (n + 1) * 0x9E3779B97F4A7C15) % 2**64) for n in places]
+    assert noise.random_bits(40000, seed)[places].tolist() == due
+    assert noise.unit(40000, seed)[places].tolist() == [(bits >> 11) / 2**53 for bits in due]
 
 
 TRAPPING = ("zeros", "lowest")

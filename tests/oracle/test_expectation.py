@@ -1,9 +1,12 @@
+import itertools
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from aclnn_cts.cases.documents import load_documents
+from aclnn_cts.cases.enumeration.levels import enumerate_cases
 from aclnn_cts.cases.families import rulebook as rules
 from aclnn_cts.cases.model.case import Alias, Tensor
 from aclnn_cts.cases.model.dtypes import DTYPES
@@ -147,8 +150,23 @@ def test_remembered_findings_equal_fresh_ones(calls):
         assert book.check(args).broken == tuple(check for check in book.checks if check.condition.holds(scope))
 
 
+def test_entry_points_and_products_share_findings_on_geometry_only_where_their_rules_agree():
+    specs, memories = load_documents("9.1.0").specs, []
+    for name, product in itertools.product(
+        ("Sin", "Cos", "Abs", "Ceil", "Relu", "Add", "Sub", "Maximum"), ("a2", "950")
+    ):
+        spec = specs[f"aclnn{name}"]
+        book = rules.Rulebook(spec, traits := operator_for(spec.api).traits, product)
+        memories.append(book._by_geometry)
+        for case in enumerate_cases(spec, traits, product, "FLOAT", "smoke"):
+            scope = book.scope(case.args, book.compute_dtype(case.args))
+            assert book.check(case.args).broken == tuple(check for check in book.checks if check.condition.holds(scope))
+    assert 1 < len({id(memory) for memory in memories}) < len(memories) / 2
+
+
 def test_memory_is_bounded(monkeypatch):
     monkeypatch.setattr(rules, "MOST_REMEMBERED", 8)
+    rules._shared_memory.cache_clear()
     spec = load_documents("baseline").specs["aclnnClampMax"]
     book = rules.Rulebook(spec, operator_for(spec.api).traits, "a2")
     for n, dtype in enumerate(DTYPES):

@@ -154,3 +154,14 @@ def test_a_case_that_one_batch_holds_twice_counts_once_as_its_worst(small, tmp_p
     run = derive(small, tmp_path, keep=lambda item: False)
     RunWriter(tmp_path).append(pack(replace(batch, results=[crashed, *batch.results])))
     assert [each.results for each in run.batches()] == [[crashed, *batch.results[1:]]]
+
+
+@pytest.mark.parametrize("worse_first", [False, True])
+def test_the_report_counts_an_item_that_was_stored_twice_once_as_its_worst(small, tmp_path, worse_first):
+    batch = next(batch for batch in small.batches() if batch.results[0].outcome == "pass")
+    worse = pack(replace(batch, results=[replace(batch.results[0], outcome="crash"), *batch.results[1:]]))
+    stored = derive(small, tmp_path).folder / "results.jsonl.gz"
+    stored.write_bytes(worse + stored.read_bytes() if worse_first else stored.read_bytes() + worse)
+    totals = publish(Run(tmp_path)).totals
+    assert (totals["crash"], totals.total()) == (1, len(results_of(small)))
+    assert (tmp_path / "junit.xml").read_text().count("<testcase ") == len(small.items) + 1
