@@ -95,10 +95,12 @@ class Loop:
             if calls[0].case.recipe == SAMPLED:
                 on_samples(judged[-1], calls[0].case, self.seed)
             elif with_values:
-                with_values -= _keep_values(judged[-1], calls[len(judged) - 1], observation)
+                _keep_values(judged[-1], calls[len(judged) - 1], observation)
             if len(judged) == len(calls):
                 waiting.popleft()
-                yield of_sequence(calls, judged)
+                result = of_sequence(calls, judged)
+                with_values -= result.values is not None
+                yield result
                 judged = []
             del calls, observation  # large operands go before the next case is built
         for rest in waiting:
@@ -136,13 +138,11 @@ class Loop:
             del calls
 
 
-def _keep_values(result: Result, built: BuiltCase, seen: Observation) -> bool:
-    if result.outcome not in ("pass", "observed") or not seen.outputs:
-        return False
-    readings = built.expectation.readings
-    as_expected = result.outcome == "pass" and bool(readings) and result.reading == readings[0].name
-    result.values = first_values(built.inputs, seen.outputs, (as_expected and built.expectation.outputs) or {})
-    return True
+def _keep_values(result: Result, built: BuiltCase, seen: Observation) -> None:
+    if result.outcome in ("pass", "observed") and seen.outputs:
+        readings = built.expectation.readings
+        as_expected = result.outcome == "pass" and bool(readings) and result.reading == readings[0].name
+        result.values = first_values(built.inputs, seen.outputs, (as_expected and built.expectation.outputs) or {})
 
 
 def _stretches(tasks: Iterable[Task]) -> Iterator[list[Task]]:

@@ -11,7 +11,7 @@ from aclnn_cts.oracles.judging.first_values import CASES_PER_ITEM
 from tests.suite.command import cts, results
 from tests.suite.test_options import planned
 
-SMOKE = ("--docs=9.1.0", "--level=smoke", "--op=Abs,Addcmul,Sin,Sort,Mul")
+SMOKE = ("--docs=9.1.0", "--level=smoke", "--op=Abs,Addcmul,CtcLoss,Sin,Sort,Mul")
 MARKER = """
 import pytest
 def pytest_collection_modifyitems(items):
@@ -62,7 +62,7 @@ def test_items_give_together_what_they_give_alone(stretches, capsys):
 
 def test_an_item_of_a_stretch_keeps_no_more_values_than_another():
     pytest.importorskip("torch")
-    briefing = planned("--product=a2", "--op=Abs", "--level=standard")
+    briefing = planned("--backend=torch", "--op=Abs", "--level=standard")
     first, *others = (item for item in briefing.items if item.backend == "torch" and item.dtype in ("FLOAT", "INT8"))
     both = runner.Runner(briefing)
     small = [case for case in both.schedule.cases(first) if case.storage_bytes < 1000][: 3 * CASES_PER_ITEM]

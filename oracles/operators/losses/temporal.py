@@ -244,6 +244,8 @@ def _torch_loss(
 ) -> Any:
     inputs = _wide(t, logs).reshape(len(logs), len(frames), -1), _torch_labels(targets, logs), frames, lengths, blank
     reached = t.ops.aten._ctc_loss(*inputs)[1]
+    for own, used, length in zip(reached, frames, lengths, strict=True):
+        own[used:], own[:, 2 * length + 1 :] = 0, 0  # torch leaves stale memory there, which differs from run to run
     losses = t.nn.functional.ctc_loss(*inputs, "none", zeroed)
     return losses, t.nn.functional.pad(reached, (0, out_shape[2] - reached.shape[2]))
 
