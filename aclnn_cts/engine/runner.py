@@ -18,7 +18,7 @@ from aclnn_cts.engine.loop import Loop, Task, reference_result, shuffled
 from aclnn_cts.engine.rerun import PREDECESSORS, RerunBudget, label_failures
 from aclnn_cts.engine.schedule import POSE_FREELY, Schedule
 from aclnn_cts.engine.shared import SharedCases
-from aclnn_cts.engine.stretch import Work, stretch_of, with_first_values
+from aclnn_cts.engine.stretch import Work, cell_of, stretch_of, with_first_values
 from aclnn_cts.engine.timing import add_timings
 from aclnn_cts.oracles.judging.compare import Policy
 from aclnn_cts.oracles.judging.first_values import CASES_PER_ITEM
@@ -42,6 +42,7 @@ class Runner:
         self._dead_cards: list[Device] = []
         self._shared = SharedCases()
         self._in_stretches = self.schedule.products_take_turns
+        self._cell = ("", "")  # of the latest item
         self._done: dict[Item, tuple[Work, list[Result]]] = {}  # in a stretch, before their turn
 
     def loop(self, name: str, product: str) -> Loop:
@@ -78,8 +79,9 @@ class Runner:
             return Batch(item, self._symbols(item))
         if self.plan.explore:
             return self._explored(item)
-        if self._in_stretches and item not in self._done and not item.case:
+        if self._in_stretches and cell_of(item) != self._cell and item not in self._done and not item.case:
             self._run_stretch(chain([item], likely))
+        self._cell = cell_of(item)
         work, results = self._done.pop(item) if item in self._done else self._run_alone(item, following)
         timed, library = self.schedule.timed(item.api, item.product, item.dtype), ""
         if work.tasks and item.backend != REFERENCE_BACKEND:
@@ -117,7 +119,7 @@ class Runner:
     def _run_alone(self, item: Item, following: Item | None) -> tuple[Work, list[Result]]:
         work = self._work(item)
         last = self.plan.products[-1] if self.schedule.products_take_turns else item.product, self.plan.backends[-1]
-        self._shared.begin((item.api, item.dtype), wanted_again=(item.product, item.backend) != last)
+        self._shared.begin(cell_of(item), wanted_again=(item.product, item.backend) != last)
         with meanwhile(self._building(following, item)):
             return work, self._results(item.backend, item.product, work.tasks, CASES_PER_ITEM)
 
@@ -125,9 +127,7 @@ class Runner:
         self._done = {}
         try:
             stretch = stretch_of(items, self._work)
-            if sum(map(len, stretch.values())) < 2:
-                return
-            cell, last = object(), next(reversed(stretch))
+            cell, last = object(), next(reversed(stretch), None)
             for lane, works in stretch.items():
                 self._shared.begin(cell, wanted_again=lane != last)
                 tasks = [task for work in works.values() for task in work.tasks]
@@ -138,7 +138,7 @@ class Runner:
             self._in_stretches = False
 
     def _building(self, item: Item | None, running: Item) -> Iterator[None]:
-        if item is None or (cell := (item.api, item.dtype)) == (running.api, running.dtype) or item.dtype == SYMBOLS:
+        if item is None or (cell := cell_of(item)) == cell_of(running) or item.dtype == SYMBOLS:
             return
         with suppress(Exception):  # as in a stretch
             tasks = self._work(item).tasks

@@ -52,7 +52,7 @@ def test_items_give_together_what_they_give_alone(stretches, capsys):
     options = [*SMOKE, "--backend=numpy,torch", "--product=310p,a2", "-v"]
     assert run_suite([*options, "--out=alone", "--durations=1"]) == 0
     told = outcomes_told(capsys)
-    assert max(map(len, stretches)) == 1
+    assert not any(stretches)
     assert run_suite([*options, "--out=together"]) == 0
     assert max(map(len, stretches)) > 20
     assert list(Run("together").batches()) == list(Run("alone").batches())
@@ -63,7 +63,9 @@ def test_items_give_together_what_they_give_alone(stretches, capsys):
 def test_an_item_of_a_stretch_keeps_no_more_values_than_another():
     pytest.importorskip("torch")
     briefing = planned("--backend=torch", "--op=Abs", "--level=standard")
-    first, *others = (item for item in briefing.items if item.backend == "torch" and item.dtype in ("FLOAT", "INT8"))
+    first, *others = (
+        item for item in briefing.items if item.backend == "torch" and item.dtype in ("FLOAT", "INT8", "INT16")
+    )
     both = runner.Runner(briefing)
     small = [case for case in both.schedule.cases(first) if case.storage_bytes < 1000][: 3 * CASES_PER_ITEM]
     both.schedule.cases = lambda item: small
