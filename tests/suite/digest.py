@@ -1,6 +1,7 @@
-"""Print one digest of every baseline case's id, inputs, expected status and expected outputs.
+"""Print a digest of every baseline case's id, inputs, expected status and expected outputs, and one of the inputs of
+all families' smoke cases.
 
-It must be the same on every host, Python and numpy.
+Each must be the same on every host, Python and numpy.
 """
 
 import platform
@@ -8,6 +9,7 @@ from hashlib import sha256
 
 import numpy as np
 
+from aclnn_cts.cases.data.inputs import input_values
 from aclnn_cts.cases.documents import load_documents
 from aclnn_cts.cases.model.products import PRODUCTS
 from aclnn_cts.engine.loop import prepare
@@ -31,5 +33,16 @@ def suite_digest(products=PRODUCTS, level="standard"):
     return hashed.hexdigest()
 
 
+def inputs_digest():
+    documents = load_documents("9.1.0")
+    schedule = Schedule(Plan(("numpy",), ("a2", "950"), "9.1.0", "smoke"), documents, ())
+    hashed = sha256()
+    for item in schedule.items():
+        for case in schedule.cases(item):
+            inputs = input_values(documents.specs[item.api], operator_for(item.api).traits, case)
+            hashed.update(f"{case.id} {digest(inputs)}".encode())
+    return hashed.hexdigest()
+
+
 if __name__ == "__main__":
-    print(f"Python {platform.python_version()}, numpy {np.__version__}: {suite_digest()}")
+    print(f"Python {platform.python_version()}, numpy {np.__version__}: {suite_digest()} {inputs_digest()}")

@@ -80,7 +80,7 @@ def _sorter(filling: Filling, sequence: Tensor, x: object, narrow: bool, right: 
 
 
 def _sequence(filling: Filling, *inputs: Any) -> Array:
-    ascending = np.sort(_coarse(filling))
+    ascending = np.sort(_coarse(filling), kind="stable")  # or the processor decides which zero comes first
     return ascending if inputs[-1] is None else np.take_along_axis(ascending, np.argsort(_sorter(filling, *inputs)), -1)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from aclnn_cts.cases.families.described import need, stated
 from aclnn_cts.cases.families.family import Filling, Misfit
 from aclnn_cts.cases.model.case import Shape, Tensor
+from aclnn_cts.cases.model.convert import computable
 from aclnn_cts.cases.model.dtypes import Array
 from aclnn_cts.oracles.operators.definition import Hazard
 from aclnn_cts.oracles.operators.quantised.parts.in_torch import torch_rounded, torch_symmetric
@@ -182,7 +183,7 @@ def _counts(c: Call) -> Array:
 
 def _mixing(filling: Filling, c: Call) -> Array:
     """Few terms in each sum, so that the roundings before it leave a narrow bound."""
-    return np.where(np.argsort(filling.chance, 0, kind="stable") < 3, filling.ordinary, 0)
+    return np.where(np.argsort(filling.chance, 0, kind="stable") < 3, computable(filling.ordinary), 0)
 
 
 def _scaled(v: Call, c: Call) -> Answers:

@@ -137,7 +137,7 @@ def _drafts(c: Call) -> Drafts:
 def _weights(at: int, filling: Filling, c: Call) -> Array:
     weight = _layer(c, at).weight
     if "INT" in weight.dtype:
-        return np.asarray(np.floor((filling.chance - 0.5) * 2 ** BITS[weight.dtype]))
+        return np.asarray(np.floor((filling.chance - 0.5) * 2.0 ** BITS[weight.dtype]))
     return np.asarray((2 * filling.chance - 1) / sqrt(weight.shape[-2]))
 
 
