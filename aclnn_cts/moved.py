@@ -92,7 +92,7 @@ _MODULES = {
     "reports.coverage": "reports.analysis.coverage",
     "reports.diff.settings": "reports.run.settings",
     "reports.export": "reports.publish.export",
-    "reports.features": "reports.analysis.features",
+    "reports.features": "reports.analysis.features reports.analysis.vocabulary",
     "reports.gate": "reports.run.gate reports.analysis.summary",
     "reports.history": "reports.diff.history",
     "reports.junit": "reports.publish.junit",

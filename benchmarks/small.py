@@ -39,7 +39,8 @@ def measure() -> dict[str, float]:
     empties, ones, sixes = zip(*rounds, strict=True)
     empty, one, six = harmonic_mean(empties), _mean(ones), _mean(sixes)
     figures = {"pytest, empty items a second": empty, "elementwise: six products over one": six.seconds / one.seconds}
-    for label, cost in {"elementwise": one, "all families": suite(*_SMOKE)}.items():
+    costs = {"elementwise": one, "elementwise, -n 2": suite(*elementwise, "-n2"), "all families": suite(*_SMOKE)}
+    for label, cost in costs.items():
         figures[f"{label}: passing cases"] = cost.passed
         figures[f"{label}: a second"] = cost.passed / cost.seconds
         figures[f"{label}: ratio"] = cost.passed / cost.seconds / empty

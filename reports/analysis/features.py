@@ -1,28 +1,18 @@
 """What can be said about a case without running it: the words in which triage explains a group of failures."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from functools import lru_cache, reduce
-from itertools import starmap
+from collections.abc import Iterator
+from functools import lru_cache
 from math import isinf, prod
-from operator import or_
 from typing import Any, NamedTuple, TypeAlias
 
-from aclnn_cts.cases.model.case import Alias, Arg, Case, Members, Scalar, Shape, Tensor, leaves
+from aclnn_cts.cases.model.case import Alias, Arg, Case, Members, Scalar, Shape, Tensor
 from aclnn_cts.cases.model.dtypes import BITS, KIND, NUMPY, Number
-from aclnn_cts.cases.model.ids import parse_id
 from aclnn_cts.cases.model.layouts import BLOCK_BYTES
-from aclnn_cts.cases.plumbing.errors import InputError
 from aclnn_cts.cases.specs.spec import Spec
-from aclnn_cts.oracles.judging.result import Result
-from aclnn_cts.reports.analysis.kinds import spelled
-from aclnn_cts.reports.run.records import SYMBOLS, Item
-from aclnn_cts.reports.run.store import Run
 from aclnn_cts.reports.text import Words
 
 # A function that yields some features, and its arguments. Far fewer of these differ than tensors do.
 _Part: TypeAlias = tuple[Any, ...]
-_Roles: TypeAlias = tuple[tuple[str, str], ...]
 _BYTE_STEPS = {"32 bytes": 5, "256 bytes": 8, "4 KiB": 12, "64 KiB": 16, "128 KiB": 17, "1 MiB": 20, "8 MiB": 23}
 _EXTENT_STEPS = (16, 64, 256, 4096, 65535)
 _MEMBER_STEPS = (1, 2, 16, 32, 50, 256)
@@ -230,26 +220,29 @@ def _members_facts(name: str, members: Members, role: str) -> Iterator[Feature]:
         yield from _arg_facts(name, member, role)
 
 
-_BROADCAST = _whole("the inputs differ in shape", "输入形状不同", Words("the inputs have one shape", "输入形状相同"))
-_MIXED = _whole("the inputs differ in dtype", "输入类型不同", Words("the inputs have one dtype", "输入类型相同"))
-_CAST = _whole("the output's dtype is not the first input's", "输出类型与首个输入不同")
-_IN_PLACE = _whole("the call is in place", "原地调用")
+BROADCAST = _whole("the inputs differ in shape", "输入形状不同", Words("the inputs have one shape", "输入形状相同"))
+MIXED = _whole("the inputs differ in dtype", "输入类型不同", Words("the inputs have one dtype", "输入类型相同"))
+CAST = _whole("the output's dtype is not the first input's", "输出类型与首个输入不同")
+IN_PLACE = _whole("the call is in place", "原地调用")
 
 
-class _Summed(NamedTuple):
-    """What one argument adds to its case."""
+def call_facts(data: str, compute: str, claims: tuple[str, ...]) -> Iterator[Feature]:
+    """`data` is the last part of an id."""
+    sequence, _, recipe = data.rpartition("+")
+    if recipe in _RECIPES:
+        absent = Words("the data is not random", "数据不是随机值") if recipe == "random" else None
+        yield _whole(f"the data is {recipe}", f"数据为{_RECIPES[recipe]}", absent)
+    if sequence:
+        yield _whole("the case is several calls", "用例包含多次调用")
+        yield _whole(f"the sequence is {sequence}", f"调用序列为 {sequence}")
+    if compute in KIND:
+        yield from _dtype_facts(Words("the compute dtype", "计算类型"), compute)
+    for kind in sorted({claim.partition(":")[0] for claim in claims}):
+        yield _whole(f"the call breaks a {kind} rule", f"调用违反 {kind} 规则")
 
-    mask: int
-    size: int
-    shape: tuple[int, ...] | None  # of an input tensor
-    dtype: str | None  # of an input tensor or scalar
-    out_dtype: str | None
 
-
-def parse_segment(segment: str) -> tuple[str, Arg] | None:
-    """One argument of an enumerated id; None for any other text."""
-    name, _, text = segment.partition(":")
-    return next(((name, arg) for arg in spelled(text)), None)
+def parts_of(name: str, arg: Arg, role: str) -> tuple[_Part, ...]:
+    return _tensor_parts(name, arg, role) if isinstance(arg, Tensor) else ((_arg_facts, name, arg, role),)
 
 
 @lru_cache(maxsize=16384)
@@ -263,105 +256,4 @@ def facts_of(spec: Spec, case: Case) -> set[str]:
     args = [*case.resolved().items(), *[pair for pair in case.args.items() if isinstance(pair[1], Alias)]]
     facts = set[str]().union(*(_worded(name, arg, roles.get(name, "in")) for name, arg in args))
     shapes = {arg.shape for name, arg in args if isinstance(arg, Tensor) and roles.get(name) != "out"}
-    return facts | {_BROADCAST.name} if len(shapes) > 1 else facts
-
-
-class Vocabulary:
-    """Turns a result into an integer with one bit for each feature that it has.
-
-    One for passing cases is given the features `of_failures`, and adds only those whose absence could explain them.
-    """
-
-    def __init__(self, run: Run, of_failures: Sequence[Feature] = ()) -> None:
-        self._specs, self._calls = run.documents.specs, run.calls_by_id
-        self.features = list(of_failures)
-        self._places = {feature: place for place, feature in enumerate(of_failures)}
-        self._params = {"", *(each.name for each in of_failures if each.scope == "param")} if of_failures else None
-        self._item = lru_cache(maxsize=64)(self._item_mask)
-        self._rest = lru_cache(maxsize=4096)(self._rest_mask)
-        self._part = lru_cache(maxsize=65536, typed=True)(lambda facts, *about: self.mask(*facts(*about)))
-        self._segment = lru_cache(maxsize=65536)(self._segment_summed)
-        self._broadcast, self._mixed, self._cast = (self.mask(each) for each in (_BROADCAST, _MIXED, _CAST))
-
-    def mask(self, *features: Feature) -> int:
-        mask = 0
-        for feature in features:
-            if (place := self._places.get(feature)) is None:
-                if self._params and not (feature.absent and feature.param in self._params):
-                    continue
-                place = self._places[feature] = len(self.features)
-                self.features.append(feature)
-            mask |= 1 << place
-        return mask
-
-    def _item_mask(self, item: Item) -> tuple[int, _Roles]:
-        """Also the names of the outputs and their roles, as a key that many entry points share."""
-        spec = self._specs.get(item.api)
-        scopes = {"api": item.api, "page": spec.page if spec else item.api, "dtype": item.dtype}
-        features = [Feature(name, scope) for scope, name in (scopes | {"product": item.product}).items()]
-        outputs = spec.outputs if spec else ()
-        features += [_IN_PLACE] * any(param.role == "inout" for param in outputs)
-        return self.mask(*features), tuple((param.name, param.role) for param in outputs)
-
-    def _rest_mask(self, data: str, expect: str | None, compute: str, claims: tuple[str, ...], symptom: str) -> int:
-        sequence, _, recipe = data.rpartition("+")
-        features = [Feature(str(expect), "expect"), Feature(symptom, "symptom")]
-        if recipe in _RECIPES:
-            absent = Words("the data is not random", "数据不是随机值") if recipe == "random" else None
-            features.append(_whole(f"the data is {recipe}", f"数据为{_RECIPES[recipe]}", absent))
-        if sequence:
-            features.append(_whole("the case is several calls", "用例包含多次调用"))
-            features.append(_whole(f"the sequence is {sequence}", f"调用序列为 {sequence}"))
-        if compute in KIND:
-            features += _dtype_facts(Words("the compute dtype", "计算类型"), compute)
-        for kind in sorted({claim.partition(":")[0] for claim in claims}):
-            features.append(_whole(f"the call breaks a {kind} rule", f"调用违反 {kind} 规则"))
-        return self.mask(*features)
-
-    def _arg_summed(self, name: str, arg: Arg, roles: _Roles) -> _Summed:
-        role = next((role for output, role in roles if output == name), "in")
-        parts = _tensor_parts(name, arg, role) if isinstance(arg, Tensor) else [(_arg_facts, name, arg, role)]
-        mask = reduce(or_, starmap(self._part, parts))
-        own = [leaf for _, leaf in leaves(name, arg)]
-        tensors, dtype = [leaf for leaf in own if isinstance(leaf, Tensor)], own[0].dtype if own else None
-        if not tensors:
-            return _Summed(mask, 0, None, dtype, None)
-        # An axis counts for a little, so that the plainest of equal sizes is the smallest.
-        size = sum(16 * max(each.size, each.span) + len(each.shape) + (each.layout != "dense") for each in tensors)
-        return _Summed(mask, size, *((None, None, dtype) if role == "out" else (tensors[0].shape, dtype, None)))
-
-    def _segment_summed(self, segment: str, roles: _Roles) -> _Summed:
-        parsed = parse_segment(segment)
-        return self._arg_summed(*parsed, roles) if parsed else _Summed(0, 0, None, None, None)
-
-    def _call_parts(self, case: Case, roles: _Roles) -> tuple[list[_Summed], str]:
-        """An alias also has all the features of its tensor."""
-        args = [*case.resolved().items(), *[pair for pair in case.args.items() if isinstance(pair[1], Alias)]]
-        return [self._arg_summed(name, arg, roles) for name, arg in args], f"{case.sequence}+{case.recipe}"
-
-    def describe(self, item: Item, result: Result, symptom: str = "") -> tuple[int, int]:
-        """The mask, and a measure of the case's size."""
-        mask, roles = self._item(item._replace(api=result.id.split("/")[0]) if item.dtype == SYMBOLS else item)
-        case = self._calls.get(result.id)
-        if case is None and ":same_as:" in result.id:
-            with suppress(InputError):
-                case = parse_id(result.id)
-        if case:
-            parts, data = self._call_parts(case, roles)
-        else:
-            *segments, data = result.id.split("/")
-            parts = [self._segment(segment, roles) for segment in segments[1:]]
-        mask |= self._rest(data, result.expect, result.compute, result.claims, symptom)
-        size, first_shape, first_dtype = 0, None, None
-        for bits, elements, shape, dtype, out_dtype in parts:
-            mask |= bits
-            size += elements
-            first_dtype = first_dtype or dtype
-            first_shape = shape if first_shape is None else first_shape
-            if shape is not None and shape != first_shape:
-                mask |= self._broadcast
-            if dtype and dtype != first_dtype:
-                mask |= self._mixed
-            if out_dtype and out_dtype != first_dtype:
-                mask |= self._cast
-        return mask, size
+    return facts | {BROADCAST.name} if len(shapes) > 1 else facts

@@ -25,19 +25,19 @@ class Pairs(NamedTuple):
     examples: list[tuple[int, int]]  # the first of those missed, as places in `aspects`
 
 
-def _equal(texts: NDArray[np.str_]) -> NDArray[np.bool_]:
-    numbers = np.unique(texts, return_inverse=True)[1]
-    return np.equal.outer(numbers, numbers)
+def _equal(texts: Iterable[str]) -> NDArray[np.bool_]:
+    numbers: dict[str, int] = {}
+    coded = np.array([numbers.setdefault(text, len(numbers)) for text in texts])
+    return np.asarray(coded[:, None] == coded)
 
 
 def _can_meet(aspects: list[Aspect]) -> NDArray[np.bool_]:
     """For any two. The pages decide which dtypes go together, and the matrix shows that."""
-    kinds, params, values = np.array(aspects, str).T
-    of_one_param = _equal(params)
-    apart = of_one_param & _equal(kinds)
+    kinds, of_one_param = np.array([each.kind for each in aspects]), _equal(each.param for each in aspects)
+    apart = of_one_param & _equal(each.kind for each in aspects)
     apart |= np.outer(kinds == "dtype", kinds == "dtype")
     apart |= (kinds == "alias")[:, None] & (of_one_param | (kinds == "alias"))
-    apart |= np.outer((kinds == "shape") & (values == "0-d"), kinds == "layout")
+    apart |= np.outer([each.kind == "shape" and each.value == "0-d" for each in aspects], kinds == "layout")
     can: NDArray[np.bool_] = ~(apart | apart.T)
     return can
 

@@ -16,7 +16,7 @@ from msgspec import Struct
 
 from aclnn_cts.oracles.judging.result import Result
 from aclnn_cts.reports.analysis.contrast import Contrast, Split
-from aclnn_cts.reports.analysis.features import Vocabulary
+from aclnn_cts.reports.analysis.vocabulary import Vocabulary
 from aclnn_cts.reports.run.records import Item
 from aclnn_cts.reports.run.store import Run
 from aclnn_cts.reports.text import Words, counted, joined
