@@ -29,14 +29,22 @@ def _declare(name: str, result: Any, *parameters: Any) -> Any:
 def _wrap(name: str, *inputs: Any, before: tuple[Any, ...] = (), after: tuple[Any, ...] = ()) -> Callable[..., Any]:
     """Wrap a C function whose output pointers come `before` or `after` its inputs."""
     function = _declare(name, c_int32, *map(ctypes.POINTER, before), *inputs, *map(ctypes.POINTER, after))
-    plain_ints = (int,) * len(inputs)
-    output_types = before + after
+    count, output_types = len(inputs), before + after
+
+    def refuse(arguments: tuple[int, ...]) -> TypeError:
+        return TypeError(f"{name} takes {count} plain ints, not {arguments!r}")
 
     def call(*arguments: int) -> Any:
-        if tuple(map(type, arguments)) != plain_ints:
-            raise TypeError(f"{name} takes {len(inputs)} plain ints, not {arguments!r}")
+        for argument in arguments:
+            if type(argument) is not int:
+                raise refuse(arguments)
+        if len(arguments) != count:
+            raise refuse(arguments)
         if not output_types:
             return function(*arguments)
+        if len(before) == len(output_types) == 1:  # as for every allocation
+            status = function(byref(output := before[0]()), *arguments)
+            return output.value or 0, status
         outputs = [output_type() for output_type in output_types]
         pointers = map(byref, outputs)
         status = function(*pointers, *arguments) if before else function(*arguments, *pointers)

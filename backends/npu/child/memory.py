@@ -8,6 +8,7 @@ from aclnn_cts.backends.npu.child.runtime import Runtime, RuntimeFailure
 from aclnn_cts.backends.npu.wire import ALIGNMENT, FRONT_GUARD, Buffer, Fill, Span, guarded, padded
 
 _CHUNK = 1 << 20
+_MOST_AT_ONCE = 1 << 14  # up to here, a workspace with its guards is read sooner than the two alone
 _MOST_SET = 1 << 30  # at a time, so that no 32-bit count in the runtime is blamed on an operator
 _TO_DEVICE, _TO_HOST = 1, 2
 _HUGE_FIRST = 0
@@ -115,11 +116,14 @@ class Memory:
             self._fill(region + FRONT_GUARD + size, padded(size, self._spare) - size, 0)
 
     def check_workspace(self, region: int, size: int) -> list[str]:
-        stray = []
-        rear = FRONT_GUARD + padded(size, self._spare)
-        for side, start, end in (("before", 0, FRONT_GUARD), ("after", rear, guarded(size))):
-            self._download(region + start, end - start)
-            if not self._guard.startswith(after := self._scratch_view[: end - start]):
+        stray, whole = [], guarded(size)
+        if at_once := whole <= _MOST_AT_ONCE:
+            self._download(region, whole)
+        for side, start, end in (("before", 0, FRONT_GUARD), ("after", FRONT_GUARD + padded(size, self._spare), whole)):
+            if not at_once:
+                self._download(region + start, end - start)
+            after = self._scratch_view[start:end] if at_once else self._scratch_view[: end - start]
+            if not self._guard.startswith(after):
                 count = _changed(self._guard[: end - start], bytes(after))[1]
                 stray.append(f"{_amount(count)} changed in the guard {side} the workspace of {size} bytes")
         return stray
