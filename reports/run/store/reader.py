@@ -154,7 +154,7 @@ class Run:
         return self._with_unfinished(self.items, self.finished_batches())
 
     def batches_in_one_pass(self) -> Iterator[Batch]:
-        """As `batches`, but it may raise `NeedsTwoPasses` on the way."""
+        """As `batches`, but it may raise `reports.run.store.NeedsTwoPasses`: then start again with `batches`."""
         state, results = self._state(), StoredResults(self.folder / RESULTS)
         yield from self._with_unfinished(self.items, results.read_through())
         self._stored = state, results
