@@ -136,9 +136,8 @@ def _apply(call: Call, function: Function, inputs: list[Any], out: Any, result: 
 
     The form is chosen beforehand: a refusal is never tried again in the other.
     """
-    tensor, dtype, own_dtype = load_torch().Tensor, out.dtype, result == "same"
-    for each in inputs if own_dtype else ():
-        own_dtype = own_dtype and (type(each) is not tensor or each.dtype is dtype)
+    tensor = load_torch().Tensor
+    own_dtype = result == "same" and all(each.dtype == out.dtype for each in inputs if isinstance(each, tensor))
     answer = function(inputs, out if own_dtype else None, call)
     if answer is not out:
         if not (result == "converted" or load_torch().can_cast(answer.dtype, out.dtype)):

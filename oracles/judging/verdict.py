@@ -182,7 +182,7 @@ def _worst(expected: dict[str, Expected], built: BuiltCase, seen: Observation, p
         else:
             plot = built.case.recipe in ("sweep", "patterns")
             findings.append(_Finding(name, compare_once(output, actual, inputs, policy, plot), output))
-        if len(expected) == 1 or not policy.accepts(findings[-1].comparison.kind):
+        if len(expected) == 1 or not _acceptable(findings[-1].comparison, policy):
             return findings[-1]
     worst = max(findings, key=lambda finding: _gravity(finding.comparison))
     filled = [finding.comparison.telling for finding in findings if expected[finding.name].values.size]

@@ -8,7 +8,7 @@ from aclnn_cts.backends.npu.child.runtime import Runtime, RuntimeFailure
 from aclnn_cts.backends.npu.wire import ALIGNMENT, FRONT_GUARD, Buffer, Fill, Span, guarded, padded
 
 _CHUNK = 1 << 20
-_MOST_AT_ONCE = 1 << 14  # up to here, a workspace with its guards is read sooner than the two alone
+_MOST_AT_ONCE = 1 << 14  # up to here, a workspace and both its guards are read in one copy
 _MOST_SET = 1 << 30  # at a time, so that no 32-bit count in the runtime is blamed on an operator
 _TO_DEVICE, _TO_HOST = 1, 2
 _HUGE_FIRST = 0
